@@ -1,0 +1,1 @@
+"""Streaming anomaly detection that names the sensor to blame."""

@@ -1,0 +1,26 @@
+"""What changes a model apart from rows. Replayed at the same place in the stream, each has the same effect."""
+
+from typing import Literal
+
+import msgspec
+
+
+class Command(msgspec.Struct, frozen=True, kw_only=True, tag="command"):
+    """An operator's order."""
+
+    verb: Literal["accept", "hold", "resume", "reset"]
+    key: str
+    """A key, or a glob of keys."""
+    sensor: str | None = None
+    """Limits the command to one sensor."""
+    until: int | None = None
+    """The event time, in nanoseconds, at which a hold ends."""
+
+
+class Silence(msgspec.Struct, frozen=True, tag="silence"):
+    """The reader is caught up, and no record has come for this long by the wall clock."""
+
+    seconds: float
+
+
+Action = Command | Silence

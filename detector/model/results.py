@@ -1,0 +1,102 @@
+"""What comes out of the engine: verdicts, incident events and the state of keys."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.model.rows import Floats
+
+KINDS = ("anomaly", "drift", "stuck", "missing", "no_data")
+
+
+class RowState(IntEnum):
+    """What became of a row. Only a scored row has a score, and a rejected one changed nothing."""
+
+    SCORED = 0
+    WARMING = 1
+    HELD = 2
+    OFF = 3
+    REJECTED = 4
+
+
+class Blame(msgspec.Struct, frozen=True):
+    """A sensor's part in an alarm or incident, in the sensor's own units."""
+
+    name: str
+    observed: float | None
+    expected: float | None
+    share: float
+
+
+class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A step in an incident's life. Its JSON form is the event line."""
+
+    id: str
+    status: str
+    kind: str
+    key: str | None
+    offset: int
+    time: str | None
+    summary: str
+    sensors: list[Blame]
+    reason: str | None = None
+    mode: str | None = None
+    index: int | None = None
+    partition: int | None = None
+    source: str | None = None
+
+
+class Refusal(msgspec.Struct, frozen=True):
+    """Why the engine rejected a row."""
+
+    row: int
+    cause: str
+    """One of a few fixed words, fit for a metric label."""
+    reason: str
+
+
+@dataclass(slots=True)
+class Verdicts:
+    """One entry per row. Score, distance and p-value are NaN unless the row's state is SCORED."""
+
+    state: NDArray[np.int8]
+    score: Floats
+    distance: Floats
+    p_value: Floats
+    alarm: NDArray[np.bool_]
+    events: list[Event] = field(default_factory=list)
+    refusals: list[Refusal] = field(default_factory=list)
+    blame: dict[int, list[Blame]] = field(default_factory=dict)
+    """By row, for alarms, when asked for."""
+    notices: list[str] = field(default_factory=list)
+    """Things to tell the user, each once."""
+
+
+class KeyStatus(msgspec.Struct, frozen=True, kw_only=True):
+    """One key as an operator sees it."""
+
+    key: str
+    state: Literal["warming", "normal", "incident", "held", "off"]
+    records: int
+    learned: int
+    """Progress toward `warmup`, in the key's current mode."""
+    warmup: int
+    sensors: int
+    score: float | None
+    """Of the key's latest record."""
+    time: str | None
+    held_until: str | None
+    incidents: list[Event]
+    """The latest event of each open incident."""
+
+
+class Census(msgspec.Struct, frozen=True):
+    """How many keys there are."""
+
+    keys: int
+    warming: int
+    held: int

@@ -1,0 +1,85 @@
+"""What a user can tell the model. Each field is also a top-level key of the config file."""
+
+import math
+from typing import Literal, get_args
+
+import msgspec
+
+from detector.errors import UsageError
+
+Profile = Literal["sensors", "textbook", "independent"]
+
+STRUCTURAL = ("profile", "project", "seed")
+"""The settings that shape a saved model. Any other may change between runs, and the models are kept."""
+
+
+class SensorRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What an operator knows about a sensor."""
+
+    min: float = -math.inf
+    """A value below this is missing."""
+    max: float = math.inf
+    """A value above this is missing."""
+    sentinels: tuple[float, ...] = ()
+    """Values that stand for no reading, such as -9999."""
+    min_change: float = 0.0
+    """The smallest departure from the expected value that may page, in the sensor's units."""
+    direction: Literal["both", "up", "down"] = "both"
+    """The departures that may page."""
+
+    def __post_init__(self) -> None:
+        if not self.min <= self.max:
+            raise UsageError(f"min ({self.min}) is above max ({self.max})")
+        if not self.min_change >= 0:
+            raise UsageError(f"min_change must be 0 or more, not {self.min_change}")
+
+
+class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Durations are seconds of event time."""
+
+    profile: Profile = "sensors"
+    warmup: int | None = None
+    """Records learned per key before the first verdict; by default 400, or 10 per modelled dimension if more."""
+    alpha: float = 0.001
+    """The share of healthy records that may raise `alarm`."""
+    project: int | Literal["auto"] | None = None
+    """Random-project records to this many dimensions."""
+    seed: int = 0
+    lower_tail: bool = False
+    """In `independent`, also alarm on records too close to the mean."""
+    rules: dict[str, SensorRule] = {}
+    """By sensor name or glob. An exact name wins, then the first glob that matches."""
+    evidence: float = 1.0
+    """Multiplies the evidence that an anomaly needs before it pages. It changes no score."""
+    min_duration: float = 0.0
+    """How long an anomaly must last before it pages."""
+    no_data_after: float | None = None
+    """The silence that raises `no_data`; by default learned from each key's rate. 0 turns it off."""
+    evict_after: float | None = None
+    """Forget a key that has been idle for this long, unless it has an open incident other than `no_data`."""
+    max_keys: int = 100_000
+    """Keys per file run or Kafka partition. Records of further keys are rejected."""
+    max_sensors: int = 20_000
+    """Sensors per record and per key. A record that brings more is rejected."""
+
+    def __post_init__(self) -> None:
+        self._require("profile", self.profile in get_args(Profile), "sensors, textbook or independent")
+        self._require("warmup", self.warmup is None or _whole(self.warmup, 1), "a whole number, 1 or more")
+        self._require("alpha", 0 < self.alpha < 0.5, "above 0 and below 0.5")
+        self._require("project", self.project in (None, "auto") or _whole(self.project, 1), "auto, or 1 or more")
+        self._require("seed", _whole(self.seed, 0) and self.seed < 2**63, "a whole number from 0 to 2^63 - 1")
+        self._require("lower_tail", not self.lower_tail or self.profile == "independent", "off outside `independent`")
+        self._require("evidence", self.evidence > 0, "above 0")
+        self._require("min_duration", self.min_duration >= 0, "0 or more seconds")
+        self._require("no_data_after", self.no_data_after is None or self.no_data_after >= 0, "0 or more seconds")
+        self._require("evict_after", self.evict_after is None or self.evict_after > 0, "above 0 seconds")
+        self._require("max_keys", _whole(self.max_keys, 1), "1 or more")
+        self._require("max_sensors", _whole(self.max_sensors, 1), "1 or more")
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise UsageError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+
+def _whole(value: object, least: int) -> bool:
+    return isinstance(value, int) and value >= least

@@ -1,0 +1,1 @@
+"""The versioned form of saved state, and the places that hold it."""

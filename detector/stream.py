@@ -1,0 +1,98 @@
+"""One ordered stream of records, with all that it has learned: a run of files, or one Kafka partition."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from detector.decode.decoder import Decoder
+from detector.decode.settings import InputSettings
+from detector.model.actions import Action
+from detector.model.engine import Engine
+from detector.model.results import Event, Refusal
+from detector.model.rows import Rows
+from detector.model.settings import ModelSettings
+from detector.records import Decoded, Messages, Output, Reject
+from detector.state import models
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class End:
+    """No record will follow, so half-built rows are scored as they are."""
+
+    source: str | None = None
+
+
+Step = Messages | Action | End
+
+
+class Stream:
+    """A deterministic machine: from the same saved entries, the same steps give the same output in any batches."""
+
+    def __init__(
+        self,
+        inputs: InputSettings,
+        model: ModelSettings,
+        group: str = "",
+        source: str | None = None,
+        partition: int | None = None,
+    ) -> None:
+        self.source, self.partition = source, partition
+        self.decoder = Decoder(inputs, model.max_sensors)
+        self.engine = Engine(model, group, "" if partition is None else f"{source or ''}/{partition}")
+        self.lock = threading.Lock()
+        """Held while the engine changes. Another thread holds it to look."""
+
+    def step(self, step: Step) -> Output:
+        """Score and learn a batch, or apply an action."""
+        if isinstance(step, Messages):
+            return self._score(self.decoder.decode(step), step, step.source)
+        if isinstance(step, End):
+            return self._score(self.decoder.finish(), None, step.source)
+        with self.lock:
+            events = self.engine.apply(step)
+        return Output(self._place(events, self.source), source=self.source, partition=self.partition)
+
+    def snapshot(self, changed_only: bool = False) -> dict[str, bytes | None]:
+        """The stream's saved form as named entries: all, or those changed since the last snapshot or restore.
+
+        None deletes an entry.
+        """
+        with self.lock:
+            return models.snapshot(self.engine, changed_only) | self.decoder.snapshot(changed_only)
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        """Load a snapshot into a new stream. Entries that belong to others are passed over."""
+        with self.lock:
+            models.restore(self.engine, entries)
+            self.decoder.restore(entries)
+
+    def _score(self, decoded: Decoded, messages: Messages | None, source: str | None) -> Output:
+        with self.lock:
+            verdicts = self.engine.process(decoded.rows)
+        for notice in verdicts.notices:
+            log.warning(notice)
+        rejects = decoded.rejects + [_reject(refusal, decoded.rows, messages) for refusal in verdicts.refusals]
+        rejects.sort(key=lambda reject: (reject.offset, reject.index or 0))
+        events = self._place(verdicts.events, source)
+        return Output(events, decoded.rows, verdicts, rejects, decoded.tombstones, messages, source, self.partition)
+
+    def _place(self, events: list[Event], source: str | None) -> list[Event]:
+        for event in events:
+            event.source, event.partition = source, self.partition
+        return events
+
+
+def _reject(refusal: Refusal, rows: Rows, messages: Messages | None) -> Reject:
+    offset = int(rows.offset[refusal.row])
+    index = int(rows.index[refusal.row]) if rows.index is not None and rows.index[refusal.row] >= 0 else None
+    record = None
+    if messages is not None:
+        place = int(np.searchsorted(messages.offsets, offset))
+        if place < len(messages.offsets) and messages.offsets[place] == offset:
+            record = messages.payloads[place]
+    return Reject(offset, refusal.cause, refusal.reason, record or b"", index)
