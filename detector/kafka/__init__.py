@@ -1,0 +1,1 @@
+"""Kafka: one small client port, its two adapters, and the protocol that keeps streams in a topic."""
