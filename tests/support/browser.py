@@ -1,0 +1,52 @@
+"""A headless Chromium, driven by Selenium, that can reach nothing but files and loopback."""
+
+import os
+import shutil
+
+import pytest
+
+FLAGS = (
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-dev-shm-usage",
+    "--no-first-run",
+    "--no-proxy-server",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+    "--window-size=1280,900",
+)
+
+
+def start_browser(profile):
+    """A Selenium driver whose profile is the given empty folder, or None if Chromium is not installed."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    driver = shutil.which("chromedriver")
+    if not (program and driver):
+        return None
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    for flag in (*FLAGS, f"--user-data-dir={profile}"):
+        options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+def console_errors(browser):
+    """The errors that pages have logged since the last call, blocked requests among them."""
+    return [entry["message"] for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    driver = start_browser(tmp_path_factory.mktemp("chromium"))
+    if driver is None:
+        pytest.skip("chromium and chromedriver are not on PATH")
+    yield driver
+    driver.quit()
