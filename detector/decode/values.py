@@ -1,0 +1,75 @@
+"""A field's value as a number or as text."""
+
+import math
+import re
+from decimal import Decimal
+
+from detector.decode.record import BadRecord, Tag, shown
+
+BOOLEANS = {"true": 1.0, "false": 0.0}
+EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+"""1,234 is about one or about a thousand, depending on who wrote it."""
+SPELLINGS = {
+    mark: re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?")
+    for mark, other in (".,", ",.")
+}
+TYPOGRAPHY = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+
+
+def number(value: object, decimal: str | None) -> float:
+    """The value as a number, or NaN. `decimal` is the decimal mark, if it is known.
+
+    >>> number("1.234,5", None), number("1,234", "."), number(True, None), number("I/O Timeout", None)
+    (1234.5, 1234.0, 1.0, nan)
+    """
+    if type(value) is float:
+        return value
+    if isinstance(value, str):
+        return math.nan if type(value) is Tag else _spelled(value, decimal)
+    if isinstance(value, int | Decimal):
+        try:
+            return float(value)
+        except OverflowError:
+            pass
+    return math.nan
+
+
+def text(value: object) -> str:
+    """The value as a key, mode or label: "" if there is none, and the same for 7, 7.0 and "7"."""
+    if isinstance(value, str):
+        return value.strip()
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def decimal_mark(cell: str) -> str | None:
+    """The decimal mark that the cell proves its writer uses, if it proves one."""
+    cell = cell.strip().translate(TYPOGRAPHY)
+    marks = [mark for mark in ".," if mark in cell and SPELLINGS[mark].fullmatch(cell)]
+    return marks[0] if marks and cell[-1].isdigit() and not EITHER_MARK.fullmatch(cell) else None
+
+
+def _spelled(cell: str, decimal: str | None) -> float:
+    if decimal != "," and "_" not in cell:  # float() would read the name 1_2 as 12
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    cell = cell.strip().translate(TYPOGRAPHY)
+    if decimal is None and "," in cell and EITHER_MARK.fullmatch(cell):
+        raise BadRecord(
+            "ambiguous", f"the comma in {shown(cell)} may mark decimals or thousands: set --decimal to ',' or '.'"
+        )
+    for mark in ",." if decimal == "," else ".,":
+        if SPELLINGS[mark].fullmatch(cell):
+            try:
+                return float(cell.translate(PLAIN[mark]))
+            except ValueError:
+                break
+    return BOOLEANS.get(cell.lower(), math.nan)
