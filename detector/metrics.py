@@ -1,0 +1,127 @@
+"""The Prometheus metrics. All are built at scrape time, and the series that name a key are capped."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from detector.model.results import Event
+from detector.monitor.health import Health, Watched
+from detector.monitor.labels import incident_labels, label
+from detector.monitor.report import BusyError, Report, survey
+from detector.monitor.tally import Histogram, Tally
+
+PREFIX = "detector_"
+MAX_KEYS = 300
+MAX_INCIDENTS = 800
+"""With the longest labels, these keys and incidents and the resolved ones fill about 900 kB."""
+
+
+class Metrics(Collector):
+    def __init__(self, tally: Tally, health: Health) -> None:
+        self._tally, self._health = tally, health
+        self._version = version("detector")
+        self._seen = survey([], "*", MAX_KEYS)
+
+    def collect(self) -> Iterator[Metric]:
+        feed = self._health.feed
+        with suppress(BusyError):  # the last look is still true: no batch has ended since
+            self._seen = survey(feed.streams() if feed else [], "*", MAX_KEYS)
+        report, opened = self._seen
+        yield _gauges("build_info", "The release.", "version", {self._version: 1})
+        yield from _progress(self._health, feed)
+        with self._tally.lock:
+            totals = list(_totals(self._tally))
+        yield from totals
+        yield from _keys(report)
+        yield _gauges("incidents_open", "Open incidents.", "kind", report.counts.incidents)
+        yield from _incidents(opened, self._tally.recently_resolved())
+
+
+def _progress(health: Health, feed: Watched | None) -> Iterator[Metric]:
+    yield _gauge("ready", "1 once the saved models are restored.", health.ready)
+    yield _gauge("loop_timestamp_seconds", "When the loop last turned.", time.time() - health.quiet_for())
+    saved_at = feed.committed_at if feed else None
+    yield _gauge("checkpoint_timestamp_seconds", "When all work was last known to be saved.", saved_at)
+    yield _counter("aborts", "Kafka transactions that were aborted and redone.", getattr(feed, "aborts", 0))
+    lag = GaugeMetricFamily(PREFIX + "consumer_lag_records", "Records not yet read.", labels=["topic", "partition"])
+    for (topic, partition), records in sorted(feed.lag().items() if feed else []):
+        lag.add_metric([topic, str(partition)], records)
+    yield lag
+
+
+def _totals(tally: Tally) -> Iterator[Metric]:
+    verdicts = tally.verdicts()
+    records = sum(verdicts.values()) + tally.rejects.total()
+    yield _counter("records", "Records read. Each gave a verdict or a reject.", records)
+    yield _counters("verdicts", "Usable records, by the state of their key.", "state", verdicts)
+    yield _counters("rejects", "Records that could not be used.", "reason", tally.rejects)
+    yield _counter("tombstones", "Kafka messages with no value, which are passed over.", tally.tombstones)
+    yield _counter("alarms", "Records that raised an alarm.", tally.alarms)
+    yield _counters("incidents", "Incidents that fired.", "kind", tally.incidents)
+    yield _histogram("score", "Scores of records. Those below 0 count as 0.", tally.scores)
+    yield _histogram("latency_seconds", "From a Kafka message's timestamp to its committed verdict.", tally.latency)
+
+
+def _keys(report: Report) -> Iterator[Metric]:
+    counts = report.counts
+    yield _gauge("keys", "Keys that have a model.", counts.keys)
+    yield _gauge("keys_warming", "Keys that give no verdict yet.", counts.warming)
+    yield _gauge("keys_held", "Keys that an operator has put on hold.", counts.held)
+    yield _gauge("keys_unlisted", "Keys beyond the cap on series of their own.", counts.keys - len(report.keys))
+    # A key on several partitions may have only one series. The first has the incident, if any has.
+    keys = {label(key.key): key for key in reversed(report.keys)}
+    states = GaugeMetricFamily(PREFIX + "key_state", "1 for the state that a key is in.", labels=["key", "state"])
+    for name, key in sorted(keys.items()):
+        states.add_metric([name, key.state], 1)
+    yield states
+    scores = {name: key.score for name, key in keys.items() if key.score is not None}
+    yield _gauges("key_score", "The score of a key's latest record.", "key", scores)
+    warming = {name: key.learned / key.warmup for name, key in keys.items() if key.state == "warming"}
+    yield _gauges("key_warmup_ratio", "A warming key's progress, from 0 to 1.", "key", warming)
+
+
+def _incidents(opened: Sequence[Event], resolved: Sequence[Event]) -> Iterator[Metric]:
+    listed = opened[:MAX_INCIDENTS]
+    yield _gauge("incidents_unlisted", "Open incidents beyond the cap on series.", len(opened) - len(listed))
+    events = {event.id: event for event in (*resolved, *listed)}
+    firing = GaugeMetricFamily(PREFIX + "incident_firing", "1 while an incident is open, then 0 for five minutes.")
+    for event in events.values():
+        firing.add_sample(firing.name, incident_labels(event), float(event.status != "resolved"))
+    yield firing
+    blamed = {event.id: event.sensors[0] for event in listed if event.sensors}
+    observed = {name: blame.observed for name, blame in blamed.items() if blame.observed is not None}
+    expected = {name: blame.expected for name, blame in blamed.items() if blame.expected is not None}
+    yield _gauges("incident_observed", "The blamed sensor's value at an open incident's last event.", "id", observed)
+    yield _gauges("incident_expected", "What the model expected of that sensor.", "id", expected)
+
+
+def _gauge(name: str, meaning: str, value: float | None) -> Metric:
+    return GaugeMetricFamily(PREFIX + name, meaning, value)
+
+
+def _counter(name: str, meaning: str, value: int) -> Metric:
+    return CounterMetricFamily(PREFIX + name, meaning, value)
+
+
+def _gauges(name: str, meaning: str, by: str, values: Mapping[str, float]) -> Metric:
+    return _filled(GaugeMetricFamily(PREFIX + name, meaning, labels=[by]), values)
+
+
+def _counters(name: str, meaning: str, by: str, values: Mapping[str, int]) -> Metric:
+    return _filled(CounterMetricFamily(PREFIX + name, meaning, labels=[by]), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
+    for name, value in sorted(values.items()):
+        family.add_metric([name], value)
+    return family
+
+
+def _histogram(name: str, meaning: str, histogram: Histogram) -> Metric:
+    buckets = list(zip(map(floatToGoString, histogram.bounds), histogram.counts.tolist(), strict=True))
+    return HistogramMetricFamily(PREFIX + name, meaning, buckets, histogram.sum)

@@ -1,0 +1,50 @@
+"""Whether the loop is turning, and whether it has its models."""
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from detector.stream import Stream
+
+STALL_SECONDS = 30.0
+"""The loop turns at least once a second, and no request to a broker should take a third of this."""
+
+
+class Watched(Protocol):
+    """What other threads read of a feed. None of it does I/O."""
+
+    @property
+    def ready(self) -> bool:
+        """The saved models are restored."""
+
+    @property
+    def committed_at(self) -> float | None:
+        """When all work was last known to be saved, or None if nothing is being saved."""
+
+    def streams(self) -> Sequence["Stream"]: ...
+
+    def lag(self) -> dict[tuple[str, int], int]: ...
+
+
+class Health:
+    """Follows the loop's beat. The HTTP thread answering proves nothing about the loop."""
+
+    def __init__(self) -> None:
+        self.feed: Watched | None = None
+        self._beat = time.monotonic()
+
+    def beat(self) -> None:
+        self._beat = time.monotonic()
+
+    def quiet_for(self) -> float:
+        """Seconds since the loop last turned. Until there is a feed there is no loop to stall."""
+        return 0.0 if self.feed is None else time.monotonic() - self._beat
+
+    @property
+    def healthy(self) -> bool:
+        return self.quiet_for() < STALL_SECONDS
+
+    @property
+    def ready(self) -> bool:
+        return self.feed is not None and self.feed.ready
