@@ -1,0 +1,158 @@
+# DetectorDown and DetectorAbsent find the detector by a job name that contains "detector".
+groups:
+  - name: detector-incidents
+    rules:
+      # First half: the last word on an incident stands for 15 minutes, so a restart or a rebalance neither resolves it
+      # nor pages again, and a 0 from its new owner outweighs a stale 1 from the old.
+      # Second half: any incident pages for its first minute, even one that was over before the first scrape.
+      - record: id:detector_incident_firing:paging
+        expr: |
+          min by (job, namespace, id, key, kind, sensor) (last_over_time(detector_incident_firing[15m])) == 1
+          or
+          group by (job, namespace, id, key, kind, sensor) (
+            detector_incident_firing
+            unless on (job, namespace, id) last_over_time(detector_incident_firing[1h] offset 1m)
+          )
+
+      - alert: DetectorIncident
+        expr: id:detector_incident_firing:paging{kind=~"anomaly|no_data"}
+        labels:
+          severity: critical
+        annotations: &incident
+          summary: >-
+            {{ with $labels.key }}{{ . }}: {{ end }}{{ $labels.kind }}{{ with $labels.sensor }} in {{ . }}{{ end }}
+            {{- range printf "max(last_over_time(detector_incident_observed{id=%q}[15m]))" $labels.id | query }},
+            which read {{ .Value | printf "%.5g" }}{{ end }}
+            {{- range printf "max(last_over_time(detector_incident_expected{id=%q}[15m]))" $labels.id | query }},
+            expected {{ .Value | printf "%.5g" }}{{ end }}
+          runbook: docs/runbook.md#detectorincident
+
+      - alert: DetectorIncident
+        expr: id:detector_incident_firing:paging{kind!~"anomaly|no_data"}
+        labels:
+          severity: warning
+        annotations: *incident
+
+      - alert: DetectorIncidentStorm
+        expr: sum by (job, namespace) (detector_incidents_unlisted) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} more incidents are open than can have alerts of their own'
+          runbook: docs/runbook.md#detectorincidentstorm
+
+  - name: detector-blind
+    rules:
+      - alert: DetectorDown
+        expr: up{job=~".*detector.*"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} does not answer, so its keys may be unwatched"
+          runbook: docs/runbook.md#detectordown
+
+      - alert: DetectorAbsent
+        expr: absent(up{job=~".*detector.*"})
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: Prometheus knows of no detector to scrape
+          runbook: docs/runbook.md#detectorabsent
+
+      - alert: DetectorRestarting
+        expr: changes(detector_process_start_time_seconds[30m]) > 3
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has restarted {{ $value }} times in 30 minutes"
+          runbook: docs/runbook.md#detectorrestarting
+
+      - alert: DetectorStalled
+        expr: timestamp(detector_loop_timestamp_seconds) - detector_loop_timestamp_seconds > 30
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has been stuck for {{ $value | humanizeDuration }}"
+          runbook: docs/runbook.md#detectorstalled
+
+      - alert: DetectorNotReady
+        expr: detector_ready == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is still joining its group or restoring its models"
+          runbook: docs/runbook.md#detectornotready
+
+      - alert: DetectorNotSaving
+        expr: timestamp(detector_checkpoint_timestamp_seconds) - detector_checkpoint_timestamp_seconds > 120
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has saved nothing for {{ $value | humanizeDuration }}"
+          runbook: docs/runbook.md#detectornotsaving
+
+      # More than a minute's work behind. The floor keeps a trickle of records from counting.
+      - alert: DetectorLagging
+        expr: |
+          sum without (topic, partition) (detector_consumer_lag_records) > 100
+          > 60 * rate(detector_records_total[5m])
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} is {{ $value | printf "%.0f" }} records behind, so its pages are late'
+          runbook: docs/runbook.md#detectorlagging
+
+      - alert: DetectorRejecting
+        expr: |
+          sum by (job, namespace) (rate(detector_rejects_total[5m]))
+          / sum by (job, namespace) (rate(detector_records_total[5m])) > 0.05
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its records"
+          runbook: docs/runbook.md#detectorrejecting
+
+      # A key that has a model and falls silent raises a no_data incident. This is for input that never came.
+      - alert: DetectorNoInput
+        expr: sum by (job, namespace) (detector_keys) == 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} has not seen one usable record"
+          runbook: docs/runbook.md#detectornoinput
+
+      # Eight hours covers the default warm-up at one record a minute. Shorten it if yours come faster.
+      - alert: DetectorNeverWarm
+        expr: sum by (job, namespace) (detector_keys_warming) / sum by (job, namespace) (detector_keys) > 0.1
+        for: 8h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the keys of {{ $labels.job }} still give no verdict"
+          runbook: docs/runbook.md#detectorneverwarm
+
+      - alert: DetectorHoldForgotten
+        expr: sum by (job, namespace) (detector_keys_held) > 0
+        for: 1d
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} has had keys on hold for a day ({{ $value }} now)"
+          runbook: docs/runbook.md#detectorholdforgotten
+
+      - alert: DetectorCannotPage
+        expr: max without (alertmanager) (detector_alertmanager_up) == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} can reach no Alertmanager"
+          runbook: docs/runbook.md#detectorcannotpage
