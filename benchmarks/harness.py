@@ -1,0 +1,145 @@
+"""What the benchmarks share: one core, interleaved repeats, and a table of medians, spreads and ratios."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+DETECTOR = [str(Path(sys.executable).with_name("detector"))]
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+
+# Import this module before numpy, which reads them once.
+os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Repeated measurements of one thing."""
+
+    samples: Sequence[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+    def rate(self, count: int) -> "Figure":
+        """From seconds for `count` records to records a second."""
+        return Figure([count / seconds for seconds in self.samples])
+
+    def __str__(self) -> str:
+        """The median, and half the range as a share of it."""
+        spread = (max(self.samples) - min(self.samples)) / 2 / self.median if self.median else 0
+        number = f"{self.median:,.0f}" if self.median >= 100 else f"{self.median:.3g}"
+        return f"{number} ±{spread:.0%}" if len(self.samples) > 1 else number
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a process cost."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def start(description: str | None, one_core: bool = True) -> bool:
+    """Read the command line and say whether it asks for `--quick`. Pins this process and its children."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--quick", action="store_true", help="small sizes: shows that it runs, not how fast")
+    quick = parser.parse_args().quick
+    if one_core and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    return quick
+
+
+def cpu_seconds(work: Callable[[], Any]) -> float:
+    """The CPU time of one call, which other load on the machine disturbs less than it does the clock."""
+    before = time.process_time()
+    work()
+    return time.process_time() - before
+
+
+def run_process(command: Sequence[Any], env: Mapping[str, str] | None = None) -> Usage:
+    """Run a command to its end, with its standard output discarded. Raises if it fails."""
+    with tempfile.TemporaryFile() as errors:
+        before = time.perf_counter()
+        environment = os.environ | dict(env or {})
+        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - before
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            errors.seek(0)
+            raise RuntimeError(f"{command} exited with {process.returncode}:\n{errors.read().decode()}")
+    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+
+
+def measure(contenders: Mapping[str, Callable[[], float]], repeats: int = 5, warm_up: bool = True) -> dict[str, Figure]:
+    """Each contender returns one measurement. They take turns, so that a slow spell falls on all alike."""
+    rounds = [{name: once() for name, once in contenders.items()} for _ in range(repeats + warm_up)]
+    return {name: Figure([results[name] for results in rounds[warm_up:]]) for name in contenders}
+
+
+class Report:
+    """A Markdown table of the product against its peers, printed when the `with` block ends."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.table = Table("work", "ours", "against", "theirs", "ratio", "floor", "goal", "", box=box.MARKDOWN)
+
+    def __enter__(self) -> "Report":
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        console = Console(width=200, markup=False, highlight=False)
+        console.print(self.title)
+        console.print(self.table)
+
+    def compare(
+        self,
+        work: str,
+        ours: Figure,
+        against: str,
+        theirs: Figure,
+        floor: float | None = None,
+        goal: float | None = None,
+        lower_is_better: bool = False,
+    ) -> None:
+        """A row with the ratio of our median to theirs."""
+        ratio = ours.median / theirs.median
+        ratios = ["" if value is None else f"{value:.3g}×" for value in (ratio, floor, goal)]
+        self.table.add_row(work, str(ours), against, str(theirs), *ratios, _met(ratio, floor, goal, lower_is_better))
+
+    def note(
+        self,
+        work: str,
+        ours: Figure,
+        floor: float | None = None,
+        goal: float | None = None,
+        lower_is_better: bool = True,
+    ) -> None:
+        """A row for a figure that has no peer, such as bytes per key."""
+        targets = ["" if value is None else f"{value:,g}" for value in (floor, goal)]
+        self.table.add_row(work, str(ours), "", "", "", *targets, _met(ours.median, floor, goal, lower_is_better))
+
+
+def _met(value: float, floor: float | None, goal: float | None, lower_is_better: bool) -> str:
+    def reaches(target: float) -> bool:
+        return value <= target if lower_is_better else value >= target
+
+    if goal is not None and reaches(goal):
+        return "goal met"
+    if floor is not None:
+        return "floor met" if reaches(floor) else "FLOOR MISSED"
+    return "" if goal is None else "goal missed"

@@ -1,0 +1,50 @@
+"""Everything that is not data goes to standard error through `logging`, as plain lines or as JSON."""
+
+import logging
+import sys
+import time
+
+from detector.text import printable
+
+
+class TextFormatter(logging.Formatter):
+    """One line a message, marked only if it is more than information."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        mark = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        return mark + printable(record.message)
+
+
+class JsonFormatter(logging.Formatter):
+    """One object a line. Pass `extra={"fields": {...}}` to add fields that a program can read."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        import json
+
+        stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created)) + f".{int(record.msecs):03}Z"
+        line = {"time": stamp, "level": record.levelname.lower(), "message": record.getMessage()}
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(line | getattr(record, "fields", {}))
+
+
+class StandardError(logging.Handler):
+    """Looks up `sys.stderr` for each line, since a progress bar stands in for it while it is drawn."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            sys.stderr.write(self.format(record) + "\n")
+            sys.stderr.flush()
+        except OSError:
+            self.handleError(record)
+
+
+def configure(form: str = "text", level: str = "info") -> None:
+    """Libraries retry and log each attempt, so their warnings are shown only at the level `debug`."""
+    handler = StandardError()
+    handler.setFormatter(JsonFormatter() if form == "json" else TextFormatter())
+    if level != "debug":
+        handler.addFilter(logging.Filter("detector"))
+    root = logging.getLogger()
+    root.handlers = [other for other in root.handlers if not isinstance(other, StandardError)] + [handler]
+    logging.getLogger("detector").setLevel(level.upper())

@@ -1,0 +1,140 @@
+"""The flags that commands share. A flag is a config key with dashes; the config converts and checks its text."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from detector.cli import logs
+from detector.errors import UsageError
+
+if TYPE_CHECKING:
+    from detector.config import Config
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Flags = dict[str, tuple[str | None, str]]
+"""By config key: the name of the flag's value, or None for a switch, and its help."""
+
+FIELDS: Flags = {
+    "key": ("FIELD", "One model per value. By default the format's tags, else the message key."),
+    "key_by_file": (None, "Make each file a key of its own."),
+    "time": ("FIELD", "The event time. By default a field plainly named as one."),
+    "label": ("FIELD", "A field that marks known faults. It is never a sensor."),
+    "sensors": ("A,B", "Names or globs. By default every numeric field with no other role."),
+    "ignore": ("A,B", "Names or globs of fields that are not sensors."),
+    "counters": ("A,B", "Sensors that only count up, to be turned into rates."),
+    "mode": ("FIELD", "The operating mode. Each mode of a key has its own model."),
+    "off_when": ("TEST", "When the machine is off, such as 'speed < 10'."),
+}
+FORMAT: Flags = {
+    "format": ("NAME", "csv, json, parquet, avro, telegraf, influx, kepware or prometheus."),
+    "encoding": ("NAME", "Of text that is not UTF-8."),
+    "columns": ("A,B", "The names for CSV that has no header."),
+    "delimiter": ("CHAR", "Between the cells of CSV."),
+    "decimal": ("CHAR", "The decimal mark: . or ,"),
+    "date_order": ("dmy|mdy", "For dates such as 03/04/2020."),
+    "time_unit": ("UNIT", "Of a time that is a number: s, ms, us, ns or excel."),
+    "timezone": ("NAME", "Of a time that names none. By default UTC."),
+    "registry": ("URL", "The Schema Registry."),
+    "max_record_bytes": ("N", "A longer record is rejected."),
+    "max_depth": ("N", "A record nested deeper is rejected."),
+}
+NARROW: Flags = {
+    "pivot": ("NAME,VALUE", "The fields with the sensor's name and its value."),
+    "grid": ("DURATION", "Join the records of each step. By default those of equal time."),
+    "lateness": ("DURATION", "How long a row waits for more records."),
+    "max_age": ("DURATION", "How long a sensor's last value stands in for a new one."),
+}
+MODEL: Flags = {
+    "profile": ("NAME", "sensors (time series; the default), independent or textbook."),
+    "warmup": ("N", "Records learned per key before its first verdict. By default 400, or 10 per dimension if more."),
+    "alpha": ("A", "The share of healthy records that may alarm. By default 0.001."),
+    "project": ("K", "Random-project records to K dimensions."),
+    "seed": ("S", "Of the projection."),
+}
+OUTPUT: Flags = {
+    "scores": ("SINK", "Write a score for each record."),
+    "events": ("SINK", "Write incidents. By default to standard output, if it is free."),
+    "rejects": ("SINK", "Write the records that gave no score, and why."),
+    "include_record": (None, "Carry the original record in each score."),
+}
+OPERATION: Flags = {
+    "state": ("DIR", "The folder of saved models."),
+    "group": ("ID", "The consumer group, with the topics ID.state and ID.commands."),
+    "source": ("kafka://...", "The input of the group."),
+    "from": ("earliest|latest", "Where a new reader of a topic starts. By default earliest."),
+    "stop_at_end": (None, "Exit when caught up with the topic."),
+    "metrics": ("HOST:PORT", "Serve /metrics, /-/healthy, /-/ready and a status page."),
+    "alertmanager": ("URL", "Send incidents to Alertmanager."),
+}
+LOG: Flags = {
+    "log_format": ("text|json", "Of standard error."),
+    "log_level": ("LEVEL", "debug, info (the default), warning or error."),
+}
+INPUT = FIELDS | FORMAT | NARROW
+SECTIONS = {
+    "Outputs": OUTPUT,
+    "Fields": FIELDS,
+    "Model": MODEL,
+    "Operation": OPERATION | LOG,
+    "Format": FORMAT,
+    "Records of one sensor each": NARROW,
+}
+FLAGS: Flags = {key: flag for section in SECTIONS.values() for key, flag in section.items()}
+LISTS = ("sensors", "ignore", "counters", "alertmanager")
+"""Flags that may be repeated."""
+
+
+class Sectioned(click.Command):
+    """A command with so many flags that its help lists them under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        flags = [flag for flag in self.get_params(ctx) if isinstance(flag, click.Option)]
+        rows = {flag.name or "": row for flag in flags if (row := flag.get_help_record(ctx))}
+        for title, keys in {"Options": [key for key in rows if key not in FLAGS], **SECTIONS}.items():
+            if section := [rows[key] for key in keys if key in rows]:
+                with formatter.section(title):
+                    formatter.write_dl(section)
+
+
+def settings(*keys: str) -> Callable[[Function], Function]:
+    """Give a command the flags of these keys, with --config and --set. It takes them as `**flags`, for `load`."""
+    decorators = [
+        *map(_flag, keys),
+        click.option("--config", metavar="FILE", envvar="DETECTOR_CONFIG", help="A YAML file of settings."),
+        click.option("--set", metavar="KEY=VALUE", multiple=True, help="Set any config key. May be repeated."),
+    ]
+
+    def decorate(command: Function) -> Function:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def load(flags: Mapping[str, Any]) -> "Config":
+    """The config for a command's `**flags`, which may include `source`. Also sets up logging as it says."""
+    from detector import config
+
+    given = {key: value for key, value in flags.items() if value not in (None, (), False)}
+    given |= {key: ",".join(given[key]) for key in LISTS if key in given}
+    path, assignments = given.pop("config", None), given.pop("set", ())
+    logs.configure(given.get("log_format") or os.environ.get(config.variable("log_format"), "text"))
+    loaded = config.load(path, dict(map(_assignment, assignments)) | given)
+    logs.configure(loaded.log_format, loaded.log_level)
+    return loaded
+
+
+def _flag(key: str) -> Callable[[Function], Function]:
+    value, text = FLAGS[key]
+    name = "--" + key.replace("_", "-")
+    return click.option(name, key, metavar=value, is_flag=not value, multiple=key in LISTS, help=text)
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise UsageError(f"--set takes KEY=VALUE, not {text!r}")
+    return key, value

@@ -1,0 +1,29 @@
+"""`detector run`: the main job."""
+
+from typing import Any
+
+import click
+
+from detector.cli import options, signals
+
+OPERATION = ("state", "group", "from", "stop_at_end", "metrics", "alertmanager")
+
+
+@click.command(cls=options.Sectioned)
+@click.argument("source", nargs=-1)
+@options.settings(*options.INPUT, *options.MODEL, *options.OUTPUT, *OPERATION, *options.LOG)
+def run(**flags: Any) -> None:
+    """Score records and report incidents.
+
+    A SOURCE or SINK is a path, - or kafka://HOST:PORT/TOPIC. Several files, or a folder, are read as one stream.
+    Flags override DETECTOR_* environment variables, which override the config file.
+
+    \b
+      detector run pump.csv --scores scores.jsonl
+      detector run kafka://localhost:9092/pumps --key pump --group plant
+    """
+    with signals.stop_on_signals() as stop:
+        config = options.load(flags)
+        from detector import job
+
+        job.run(config, stop, protected=[flags["config"]] if flags["config"] else [])

@@ -1,0 +1,142 @@
+"""All settings of a run, from flags over environment variables over a YAML file."""
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import fields
+
+from detector.decode.settings import SECRETS, InputSettings
+from detector.errors import UsageError
+from detector.kafka.settings import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
+from detector.model.settings import ModelSettings
+from detector.spelling import build, convert, nearest, read_yaml, unknown_key
+
+log = logging.getLogger(__name__)
+
+ENVIRONMENT_PREFIX = "DETECTOR_"
+PASSWORD_VARIABLES = (PASSWORD_VARIABLE, KEY_PASSWORD_VARIABLE)
+STANDARD_STREAM = "-"
+NOWHERE = "none"
+"""The sink that turns an output off."""
+
+
+class Config(msgspec.Struct, frozen=True, kw_only=True):
+    """The fields of `model` and `inputs` are top-level keys of the file; `kafka` is its one section."""
+
+    source: tuple[str, ...] = ()
+    scores: str | None = None
+    events: str | None = None
+    rejects: str | None = None
+    include_record: bool = False
+    """Carry the original record in each score line."""
+    state: str | None = None
+    checkpoint_interval: float = 1.0
+    """The least time between saves to the state folder, in seconds."""
+    group: str | None = None
+    start: Literal["earliest", "latest"] = msgspec.field(default="earliest", name="from")
+    stop_at_end: bool = False
+    metrics: str | None = None
+    alertmanager: tuple[str, ...] = ()
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    model: ModelSettings = msgspec.field(default_factory=ModelSettings)
+    inputs: InputSettings = msgspec.field(default_factory=InputSettings)
+    kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)
+
+    def outputs(self) -> dict[str, str]:
+        """The sink of each output that is on. Events go to standard output unless another output was sent there."""
+        default = None if STANDARD_STREAM in (self.scores, self.rejects) else STANDARD_STREAM
+        sinks = {"scores": self.scores, "events": self.events or default, "rejects": self.rejects}
+        return {name: sink for name, sink in sinks.items() if sink and sink != NOWHERE}
+
+
+FLATTENED: dict[str, type[msgspec.Struct]] = {"model": ModelSettings, "inputs": InputSettings}
+SECTION = "kafka"
+
+
+def keys() -> dict[str, Any]:
+    """The type of every key. A key of the section is spelt `kafka.NAME`."""
+    top = [field for owner in (Config, *FLATTENED.values()) for field in fields(owner)]
+    found = {field.encode_name: field.type for field in top if field.name not in (*FLATTENED, SECTION)}
+    return found | {f"{SECTION}.{field.encode_name}": field.type for field in fields(KafkaSettings)}
+
+
+def variable(key: str) -> str:
+    """The environment variable that sets a key."""
+    return ENVIRONMENT_PREFIX + key.replace(".", "_").upper()
+
+
+def load(path: str | None = None, flags: Mapping[str, Any] | None = None) -> Config:
+    """The settings in force. `flags` maps keys to values or to their spelling."""
+    values = (_from_file(path) if path else {}) | _from_environment() | _typed(flags or {}, "")
+    parts = {name: build(owner, _take(values, owner)) for name, owner in FLATTENED.items()}
+    parts[SECTION] = build(KafkaSettings, _take(values, KafkaSettings, f"{SECTION}."))
+    return build(Config, values | parts)
+
+
+def dump(config: Config) -> str:
+    """YAML for the settings of the inputs and the model that are not at their defaults, less any secret."""
+    import yaml
+
+    changed = {}
+    for part in (config.inputs, config.model):
+        defaults = msgspec.to_builtins(type(part)())
+        changed |= {key: value for key, value in msgspec.to_builtins(part).items() if value != defaults[key]}
+    shown = {key: value for key, value in changed.items() if key not in SECRETS}
+    return yaml.safe_dump(shown, sort_keys=False, allow_unicode=True) if shown else ""
+
+
+def _from_file(path: str) -> dict[str, Any]:
+    try:
+        text = Path(path).read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
+    given = read_yaml(text, path) or {}
+    if not isinstance(given, dict):
+        raise UsageError(f"{path}: a config is a set of `key: value` lines")
+    section = given.pop(SECTION, None) or {}
+    if not isinstance(section, dict):
+        raise UsageError(f"{path}: {SECTION} is a section of indented `key: value` lines")
+    return _typed(given | {f"{SECTION}.{key}": value for key, value in section.items()}, f"{path}: ")
+
+
+def _from_environment() -> dict[str, Any]:
+    """An unknown variable is no error: Kubernetes sets DETECTOR_PORT and the like for a service named detector."""
+    types = keys()
+    known = {variable(key): key for key in types}
+    values = {}
+    for name, text in os.environ.items():
+        if name in known and text:
+            values[known[name]] = convert(text, types[known[name]], known[name], f"{name}: ")
+        elif text and name.startswith(ENVIRONMENT_PREFIX) and name not in PASSWORD_VARIABLES:
+            _warn_if_misspelt(name, known)
+    return values
+
+
+def _warn_if_misspelt(name: str, known: Mapping[str, str]) -> None:
+    bare = {variable.removeprefix(ENVIRONMENT_PREFIX): variable for variable in known}
+    if near := nearest(name.removeprefix(ENVIRONMENT_PREFIX), bare, likeness=0.8):
+        log.warning("%s is not a setting; did you mean %s?", name, bare[near])
+
+
+def _typed(given: Mapping[str, Any], place: str) -> dict[str, Any]:
+    types = keys()
+    values = {}
+    for spelt, value in given.items():
+        key = str(spelt).replace("-", "_")
+        if variable(key) in PASSWORD_VARIABLES:
+            raise UsageError(f"{place}{key} is not a setting: use {variable(key)} or {key}_file")
+        if key not in types:
+            raise unknown_key(str(spelt), [*types, SECTION], place)
+        if value is not None:
+            values[key] = convert(value, types[key], key, place)
+    return values
+
+
+def _take(values: dict[str, Any], owner: type[msgspec.Struct], prefix: str = "") -> dict[str, Any]:
+    names = [field.encode_name for field in fields(owner)]
+    return {name: values.pop(prefix + name) for name in names if prefix + name in values}

@@ -1,0 +1,151 @@
+"""Puts together the source and the sinks that a config names, and runs the loop on them."""
+
+import logging
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
+from typing import Any
+
+from detector import pipeline
+from detector.config import STANDARD_STREAM, Config
+from detector.errors import DetectorError, UsageError
+from detector.kafka.settings import is_kafka
+from detector.model import jit
+from detector.pipeline import Sink
+from detector.sinks.outputs import local_outputs, open_outputs, refuse_clashes, whole_lines
+from detector.sinks.progress import progress_bar
+from detector.sinks.summary import Summary
+from detector.sources.file_feed import FileFeed
+from detector.sources.files import expand
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config, stop: threading.Event, protected: Sequence[str] = ()) -> None:
+    """Work until the input ends or `stop` is set. No output may overwrite an input or a `protected` file."""
+    paths = _input_files(config)
+    refuse_clashes(local_outputs(config), [*paths, *protected], config.state)
+    if sys.stderr.isatty():
+        jit.on_compile(_say_compiling)
+        if STANDARD_STREAM in paths and sys.stdin.isatty():
+            log.info("reading records from the keyboard; Ctrl-D ends them")
+    with ExitStack() as stack:
+        job = Job(config, stop, stack)
+        job.open_files(paths) if paths else job.open_topics()
+        job.work()
+
+
+class Job:
+    """One run. `stack` closes what it opens."""
+
+    feed: Any
+
+    def __init__(self, config: Config, stop: threading.Event, stack: ExitStack) -> None:
+        self.config, self.stop, self.stack = config, stop, stack
+        self.summary = Summary()
+        self.sinks: list[Sink] = []
+        self.beat: Callable[[], None] = lambda: None
+        self.monitor = None
+        if config.metrics:  # first, so that a port in use costs nothing and probes are answered during a restore
+            from detector.monitor.server import serve
+
+            self.monitor = stack.enter_context(serve(config.metrics))
+            self.beat = self.monitor.beat
+
+    def open_files(self, paths: Sequence[str]) -> None:
+        if not self.config.state:
+            self.feed = FileFeed(paths, self.config)
+            self.sinks = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config))]
+            self.sinks += self._observers()
+            return
+        from detector.sources.saved_feed import SavedFeed
+        from detector.state.directory import StateDirectory
+
+        directory = StateDirectory(self.config.state)
+        self.stack.enter_context(directory.lock())
+        self.feed = feed = SavedFeed(paths, self.config, directory, usable=self._had_usable_record)
+        outputs = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config, feed.kept))]
+        feed.before_commit += [sink.flush for sink in outputs]
+        self.sinks = [*outputs, *self._observers(), feed]
+        feed.start(self.sinks)
+
+    def open_topics(self) -> None:
+        """Under a group a file is added to, since the records behind its lines will not be read again."""
+        from detector.sources.kafka import open_kafka
+
+        self.feed, topic_sinks = self.stack.enter_context(open_kafka(self.config, self.stop))
+        self.feed.beat = self.beat
+        local = open_outputs(self.config, whole_lines) if self.config.group else open_outputs(self.config)
+        outputs = self.stack.enter_context(local)
+        if self.config.group:
+            self.feed.before_commit += [sink.flush for sink in outputs]
+        self.sinks = [*topic_sinks, *outputs, *map(self.feed.after_commit, self._observers())]
+
+    def work(self) -> None:
+        with ExitStack() as display:
+            bar = display.enter_context(progress_bar(self.feed)) if self._wants_bar() else []
+            pipeline.run(self.feed, [*self.sinks, *bar], self.stop, self.beat)
+        if self.stop.is_set():
+            log.info("stopped on request")
+        self.summary.report(self.feed.streams())
+        self._fail_if_nothing_was_usable()
+
+    def _topic_sinks(self) -> list[Any]:
+        if not any(map(is_kafka, self.config.outputs().values())):
+            return []
+        from detector.sinks.kafka import open_topic_sinks
+
+        return [self.stack.enter_context(open_topic_sinks(self.config))]
+
+    def _observers(self) -> list[Sink]:
+        observers: list[Sink] = [self.summary]
+        if self.monitor:
+            self.monitor.watch(self.feed)
+            observers.append(self.monitor)
+        if self.config.alertmanager:
+            from detector.sinks.alertmanager import open_alertmanager
+
+            registry = self.monitor.registry if self.monitor else None
+            pager = open_alertmanager(self.config.alertmanager, self.feed, self.config.group, registry)
+            observers.append(self.stack.enter_context(pager))
+        return observers
+
+    def _wants_bar(self) -> bool:
+        """Not where it would be drawn over JSON, typing, or the output of another program in a pipeline."""
+        config = self.config
+        typing = STANDARD_STREAM in config.source and sys.stdin.isatty()
+        scores_scroll_by = config.scores == STANDARD_STREAM
+        return config.log_format == "text" and config.log_level == "info" and not typing and not scores_scroll_by
+
+    def _had_usable_record(self) -> bool:
+        continues = self.config.state or self.config.group or self.stop.is_set()
+        return bool(self.summary.rows or (self.summary.half_built and continues))
+
+    def _fail_if_nothing_was_usable(self) -> None:
+        if self._had_usable_record():
+            return
+        if self.summary.first_reject:
+            raise DetectorError(f"no record was usable; the first reject was {self.summary.first_reject}")
+        nothing_new = self.config.group or getattr(self.feed, "resumed", False) or self.config.start == "latest"
+        if not (nothing_new or self.stop.is_set()):
+            raise DetectorError(f"no record was usable: {', '.join(self.config.source)} held none")
+
+
+@cache
+def _say_compiling() -> None:
+    log.info("compiling for this machine, which takes up to half a minute; later runs start at once")
+
+
+def _input_files(config: Config) -> list[str]:
+    """Empty if the source is Kafka."""
+    if not config.source:
+        raise UsageError("name a SOURCE: a file, a folder, - or kafka://HOST:PORT/TOPIC")
+    if all(map(is_kafka, config.source)):
+        return []
+    if any(map(is_kafka, config.source)):
+        raise UsageError("the sources must be all files or all topics")
+    if config.group:
+        raise UsageError("--group is for a Kafka source; with files, --state DIR keeps the models")
+    return expand(list(config.source))

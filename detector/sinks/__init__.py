@@ -1,0 +1,1 @@
+"""Where scores, events and rejects go."""

@@ -1,0 +1,40 @@
+"""JSON Lines to a file or a pipe."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+from detector.errors import DetectorError
+from detector.records import Output
+
+
+class LineSink:
+    """Writes through on every batch, so that a reader sees a verdict at once."""
+
+    def __init__(self, file: BinaryIO, name: str, encode: Callable[[Output], bytes]) -> None:
+        self.file, self.name, self.encode = file, name, encode
+
+    def write(self, output: Output) -> None:
+        if lines := self.encode(output):
+            with writing(self.name):
+                self.file.write(lines)
+                self.file.flush()
+
+    def flush(self) -> None:
+        """Make what was written survive a loss of power, before progress that counts on it is saved."""
+        with writing(self.name):
+            if self.file.seekable() and stat.S_ISREG(os.fstat(self.file.fileno()).st_mode):
+                os.fsync(self.file.fileno())
+
+
+@contextmanager
+def writing(name: object) -> Iterator[None]:
+    """Name the file in a failure, such as a full disk. A closed pipe is no failure, and passes as it is."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise DetectorError(f"cannot write {name}: {error.strerror}") from None

@@ -1,0 +1,190 @@
+"""From what a user types, in a flag, a variable or YAML, to a value of the setting's type."""
+
+import difflib
+import math
+import re
+import types
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+from msgspec.structs import fields
+
+from detector.errors import UsageError
+
+DURATIONS = {
+    *("checkpoint_interval", "min_duration", "no_data_after", "evict_after", "grid", "lateness", "max_age", "--for"),
+    *("kafka.commit_interval", "kafka.snapshot_interval"),
+    *("kafka.timeout", "kafka.session_timeout", "kafka.drain_timeout"),
+}
+"""The keys that hold seconds, and so may be spelt with a unit."""
+UNIT_SECONDS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0}
+TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+
+Settings = TypeVar("Settings", bound=msgspec.Struct)
+
+
+class Bare(str):
+    """An unquoted YAML word, kept as it was spelt: YAML would read a field named `off` as false and `010` as 8."""
+
+    meaning: Any
+
+
+def read_yaml(text: str | bytes, place: str) -> Any:
+    """The document, with every number, truth value and date left as a Bare word."""
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+            seen = set()
+            for key, _ in node.value:
+                if (name := str(key.value)) in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{name} is set twice", problem_mark=key.start_mark)
+                seen.add(name)
+            return super().construct_mapping(node, deep)
+
+    def bare(loader: Loader, node: yaml.ScalarNode) -> Bare:
+        word = Bare(node.value)
+        word.meaning = yaml.SafeLoader.yaml_constructors[node.tag](loader, node)
+        return word
+
+    for tag in ("bool", "int", "float"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", bare)
+    for tag in ("timestamp", "value"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+    try:
+        return yaml.load(text, Loader)
+    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{place}{line}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise UsageError(f"{place} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
+
+
+def convert(value: Any, kind: Any, key: str, place: str = "") -> Any:
+    """`value` as a `kind`. `place` starts the message of any error."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Annotated:
+        return convert(value, parts[0], key, place)
+    if kind is Any:
+        return _as_written(value)
+    if origin in (Union, types.UnionType):
+        return None if value is None and type(None) in parts else _first_fit(value, parts, key, place)
+    if origin in (tuple, list):
+        return origin(_items(value, parts if origin is tuple else (*parts, ...), key, place))
+    if origin is dict:
+        given = _mapping(value, key, place)
+        return {str(name): convert(item, parts[1], f"{key}.{name}", place) for name, item in given.items()}
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return value if isinstance(value, kind) else _section(_mapping(value, key, place), kind, key, place)
+    try:
+        return _word(value, kind, key)
+    except (ValueError, KeyError):
+        raise _misfit(value, [kind], key, place) from None
+
+
+def build(owner: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """Settings from values that are named as in the file and already converted."""
+    names = {field.encode_name: field.name for field in fields(owner)}
+    return owner(**{names[key]: value for key, value in values.items()})
+
+
+def seconds(text: str) -> float:
+    """
+    >>> seconds("90"), seconds("5m"), seconds("1.5h")
+    (90.0, 300.0, 5400.0)
+    """
+    number = text.rstrip("mshdw")
+    length = float(number) * UNIT_SECONDS[text[len(number) :]]
+    if not 0 <= length < math.inf:
+        raise ValueError(text)
+    return length
+
+
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known word most like this one, if any is alike enough."""
+    return next(iter(difflib.get_close_matches(word, list(known), 1, likeness)), None)
+
+
+def unknown_key(key: str, known: list[str], place: str, parent: str = "") -> UsageError:
+    """A key in the wrong section is pointed to the right one."""
+    misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+    near = misplaced[0] if misplaced else nearest(key, known, likeness=0)
+    return UsageError(f"{place}unknown key {parent}{key}; did you mean {near}?")
+
+
+def _word(value: Any, kind: Any, key: str) -> Any:
+    if not isinstance(value, str | int | float):
+        raise ValueError(value)
+    text = str(value)
+    if get_origin(kind) is Literal:
+        return {str(choice): choice for choice in get_args(kind)}[text]
+    if kind is bool:
+        return TRUTHS[text.lower()]
+    if kind is float:
+        return seconds(text) if key in DURATIONS else float(re.sub(r"\.(?=inf$)", "", text))
+    return kind(text)
+
+
+def _first_fit(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> Any:
+    choices = [kind for kind in kinds if kind is not type(None)]
+    if len(choices) == 1:
+        return convert(value, choices[0], key, place)
+    if isinstance(value, Bare) and type(value.meaning) in choices:
+        return value.meaning
+    if type(value) in choices:
+        return value
+    for kind in choices:
+        try:
+            return convert(value, kind, key, place)
+        except UsageError:
+            continue
+    raise _misfit(value, choices, key, place)
+
+
+def _items(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> list[Any]:
+    """A list is a YAML list, or one text with commas."""
+    items = [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+    if not isinstance(items, list | tuple):
+        items = [items]
+    if kinds[-1] is ...:
+        kinds = kinds[:1] * len(items)
+    if len(items) != len(kinds):
+        raise UsageError(f"{place}{key} takes {len(kinds)} items with commas between them, not {len(items)}")
+    return [convert(item, kind, key, place) for item, kind in zip(items, kinds, strict=True)]
+
+
+def _mapping(value: Any, key: str, place: str) -> Mapping[str, Any]:
+    given = read_yaml(value, f"{place}{key}") if isinstance(value, str) else value
+    if not isinstance(given, Mapping):
+        raise UsageError(f"{place}{key} must be a mapping, such as {{name: value}}")
+    return given
+
+
+def _section(given: Mapping[str, Any], owner: type[Settings], key: str, place: str) -> Settings:
+    kinds = {field.encode_name: field.type for field in fields(owner)}
+    for name in given:
+        if name not in kinds:
+            raise unknown_key(str(name), list(kinds), place, f"{key}.")
+    for field in fields(owner):
+        if field.required and field.encode_name not in given:
+            raise UsageError(f"{place}{key} needs {field.encode_name}")
+    values = {name: convert(item, kinds[name], f"{key}.{name}", place) for name, item in given.items()}
+    try:
+        return build(owner, values)
+    except UsageError as error:
+        raise UsageError(f"{place}{key}: {error}") from None
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_written(item) for item in value]
+    return value.meaning if isinstance(value, Bare) else value
+
+
+def _misfit(value: Any, kinds: Iterable[Any], key: str, place: str) -> UsageError:
+    wanted = WANTED | ({float: "a duration such as 90, 30s, 5m or 2h"} if key in DURATIONS else {})
+    choices = [str(word) for kind in kinds for word in get_args(kind) or [wanted.get(kind, "a mapping")]]
+    given = repr(str(value)) if isinstance(value, str | int | float) else "empty" if value is None else "several values"
+    return UsageError(f"{place}{key} must be {' or '.join(choices)}, not {given}")

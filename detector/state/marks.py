@@ -1,0 +1,72 @@
+"""How far a run had come in each file, in a form that tells whether a file is still the same one."""
+
+import hashlib
+import logging
+import os
+import zlib
+from pathlib import Path
+
+import msgspec
+
+log = logging.getLogger(__name__)
+
+CHUNK_BYTES = 1 << 20
+TAIL_BYTES = 4096
+"""Of an output file: many lines, each with its offset and score."""
+
+
+class InputMark(msgspec.Struct):
+    """A file is the one that was marked if it has its name or inode, and still begins with the same bytes."""
+
+    path: bytes
+    inode: int
+    size: int
+    digest: bytes
+    """SHA-256 of the first `size` bytes."""
+    records: int = 0
+    """How many the models reflect."""
+    finished: bool = False
+
+
+class OutputMark(msgspec.Struct, frozen=True):
+    """The end of the lines that the models reflect."""
+
+    size: int
+    tail: int
+    """CRC-32 of the bytes just before `size`."""
+
+
+def mark_input(path: str, marks: list[InputMark]) -> InputMark:
+    """The file's mark, brought up to date and kept in `marks`. A new file gets a new one."""
+    real, status = os.fsencode(os.path.realpath(path)), os.stat(path)
+    name = b"/" + os.path.basename(real)
+    likely = [mark for mark in marks if mark.inode == status.st_ino or mark.path.endswith(name)]
+    digests = _prefix_digests(path, {status.st_size, *(mark.size for mark in likely if mark.size < status.st_size)})
+    same = [mark for mark in likely if mark.records and digests.get(mark.size) == mark.digest]
+    mark = InputMark(real, status.st_ino, status.st_size, digests[status.st_size])
+    if earlier := max(same, key=lambda mark: mark.size, default=None):
+        mark.records, mark.finished = earlier.records, earlier.finished and earlier.size == mark.size
+        marks.remove(earlier)
+    elif any(other.path == real and other.records for other in likely):
+        log.info("%s has been rewritten since it was last read, so it is read as a new file", path)
+    marks.append(mark)
+    return mark
+
+
+def mark_output(path: str, size: int | None = None) -> OutputMark:
+    """A mark at the end of a file, or at `size`."""
+    size = os.path.getsize(path) if size is None else size
+    start = max(0, size - TAIL_BYTES)
+    with open(path, "rb") as file:
+        file.seek(start)
+        return OutputMark(size, zlib.crc32(file.read(size - start)))
+
+
+def _prefix_digests(path: str, sizes: set[int]) -> dict[int, bytes]:
+    digest, digests = hashlib.sha256(), {}
+    with Path(path).open("rb") as file:
+        for size in sorted(sizes):
+            while chunk := file.read(min(CHUNK_BYTES, size - file.tell())):
+                digest.update(chunk)
+            digests[size] = digest.digest()
+    return digests
