@@ -26,8 +26,6 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     """`auto` is exactly once when there is a group, every output is a topic and the service has transactions."""
     instance: str | None = None
     """A name that is unique in the group and the same after a restart. It makes recovery from a crash immediate."""
-    include_record: bool = False
-    """Carry the input record along in each score message."""
     on_data_loss: Literal["stop", "continue"] = "stop"
     """What to do when retention has removed records that are still needed."""
     create_topics: bool = True

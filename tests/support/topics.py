@@ -1,0 +1,111 @@
+"""What a test does to a broker, through a client of its own that shares no code with the product."""
+
+import json
+import time
+import uuid
+from typing import NamedTuple
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+
+WAIT_SECONDS = 60
+
+
+class Record(NamedTuple):
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    timestamp: int
+
+    @property
+    def json(self):
+        return json.loads(self.value)
+
+
+def fresh(prefix="t"):
+    """A name for a topic or group that no other test uses."""
+    return f"{prefix}-{uuid.uuid4().hex[:8]}"
+
+
+class Topics:
+    def __init__(self, address):
+        self.address = address
+        self.options = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 200}
+        self.admin = AdminClient(self.options)
+
+    def answers(self):
+        try:
+            return bool(self.admin.list_topics(timeout=0.5).brokers)
+        except KafkaException:
+            return False
+
+    def url(self, topic=""):
+        return f"kafka://{self.address}/{topic}"
+
+    def topic(self, partitions=1, name=None, config=None):
+        """Create a topic, and return its name once it takes records."""
+        name = name or fresh()
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[name].result()
+        deadline = time.monotonic() + WAIT_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                if len(self.ends(name)) == partitions:
+                    return name
+            except KafkaException:
+                pass
+            time.sleep(0.02)
+        raise TimeoutError(f"{name} has no leaders")
+
+    def partitions(self, topic):
+        """The topic's partition numbers: none if it does not exist."""
+        return sorted(self.admin.list_topics(topic, timeout=WAIT_SECONDS).topics[topic].partitions)
+
+    def ends(self, topic):
+        """The high watermark of each partition."""
+        asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in self.partitions(topic)}
+        answers = self.admin.list_offsets(asked, isolation_level=IsolationLevel.READ_UNCOMMITTED) if asked else {}
+        return {place.partition: answer.result(WAIT_SECONDS).offset for place, answer in answers.items()}
+
+    def producer(self, report=None, **options):
+        """It places keys as Java's producer does. Write `_` for `.` in the options' names."""
+        given = {name.replace("_", "."): value for name, value in options.items()}
+        given |= {"on_delivery": report} if report else {}
+        return Producer(self.options | {"partitioner": "murmur2_random", "enable.idempotence": True} | given)
+
+    def send(self, topic, records, **options):
+        """Write (key, value) or (key, value, partition) tuples. A dict or list is sent as JSON."""
+        failures = []
+        producer = self.producer(lambda error, _: error and failures.append(error), **options)
+        for count, (key, value, *partition) in enumerate(records, 1):
+            producer.produce(topic, json.dumps(value) if isinstance(value, dict | list) else value, key, *partition)
+            if count % 50_000 == 0:
+                producer.flush(WAIT_SECONDS)
+        assert producer.flush(WAIT_SECONDS) == 0 and not failures, failures[:1]
+
+    def consumer(self, topic):
+        """A `read_committed` reader at the start of every partition."""
+        consumer = Consumer(self.options | {"group.id": fresh(), "enable.auto.commit": False, "fetch.wait.max.ms": 10})
+        consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in self.partitions(topic)])
+        return consumer
+
+    def read(self, topic):
+        """Every committed record, by partition and offset. It waits for open transactions to end."""
+        ends = {number: end for number, end in self.ends(topic).items() if end}
+        consumer, records, deadline = self.consumer(topic), [], time.monotonic() + WAIT_SECONDS
+        while any(at.offset < ends.get(at.partition, at.offset) for at in consumer.position(consumer.assignment())):
+            assert time.monotonic() < deadline, f"{topic} could not be read to its end"
+            for got in consumer.consume(10_000, 0.02):
+                assert not got.error(), got.error()
+                records.append(Record(got.partition(), got.offset(), got.key(), got.value(), got.timestamp()[1]))
+        consumer.close()
+        return sorted(records, key=lambda record: record[:2])
+
+    def committed(self, group, topic):
+        """The group's offsets, by partition."""
+        consumer = Consumer(self.options | {"group.id": group, "isolation.level": "read_uncommitted"})
+        places = [TopicPartition(topic, number) for number in self.partitions(topic)]
+        try:
+            return {at.partition: at.offset for at in consumer.committed(places, WAIT_SECONDS) if at.offset >= 0}
+        finally:
+            consumer.close()
