@@ -26,6 +26,11 @@ format: $(VENV)/.dev
 bench: $(VENV)/.bench
 	@set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS); done
 
+# The Dockerfile's steps and command, outside a container. Needs root, to become the image's user.
+.PHONY: image-rehearsal
+image-rehearsal: $(VENV)/.dev
+	$(BIN)/python -m pytest tests/integration/image_rehearsal.py
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("detector needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)

@@ -7,8 +7,10 @@ import pytest
 
 pytest_plugins = [
     "tests.support.broker",
+    "tests.support.broker",
     "tests.support.browser",
     "tests.support.command",
+    "tests.support.servers",
 ]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

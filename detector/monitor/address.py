@@ -5,7 +5,8 @@ import re
 from detector.errors import UsageError
 
 LOOPBACK = "127.0.0.1"
-ADDRESS = re.compile(r"(?:(?:\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[A-Za-z0-9_.-]*)):)?(?P<port>[0-9]{1,5})")
+HOST = r"\[(?P<ipv6>[0-9A-Fa-f:.]+)\]|(?P<host>[\w-]+(?:\.[\w-]+)*)?"
+ADDRESS = re.compile(rf"(?:(?:{HOST}):)?(?P<port>[0-9]{{1,5}})", re.ASCII)
 
 
 def parse(address: str) -> tuple[str, int]:

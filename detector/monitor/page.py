@@ -15,6 +15,7 @@ PAGE = """<!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="refresh" content="{refresh}">
+<link rel="icon" href="data:,">
 <title>detector: {headline}</title>
 <style>{style}</style>
 <header>
