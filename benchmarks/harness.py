@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +17,15 @@ from rich.table import Table
 
 DETECTOR = [str(Path(sys.executable).with_name("detector"))]
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+LAUNCHER = """
+import os, sys, time
+silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+before = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=silence), 0)
+print(time.perf_counter() - before, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
+"""A process starts with its parent's peak memory as its own, so the parent must be a small one."""
 
 # Import this module before numpy, which reads them once.
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
@@ -72,17 +80,12 @@ def cpu_seconds(work: Callable[[], Any]) -> float:
 
 def run_process(command: Sequence[Any], env: Mapping[str, str] | None = None) -> Usage:
     """Run a command to its end, with its standard output discarded. Raises if it fails."""
-    with tempfile.TemporaryFile() as errors:
-        before = time.perf_counter()
-        environment = os.environ | dict(env or {})
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=errors, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - before
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            errors.seek(0)
-            raise RuntimeError(f"{command} exited with {process.returncode}:\n{errors.read().decode()}")
-    return Usage(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    done = subprocess.run(launch, capture_output=True, text=True, env=os.environ | dict(env or {}))
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr}")
+    seconds, cpu, peak = map(float, done.stdout.split())
+    return Usage(seconds, cpu, int(peak) * (1 if sys.platform == "darwin" else 1024))
 
 
 def measure(contenders: Mapping[str, Callable[[], float]], repeats: int = 5, warm_up: bool = True) -> dict[str, Figure]:

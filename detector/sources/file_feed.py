@@ -68,4 +68,5 @@ class FileFeed:
                 yield Silence(time.monotonic() - heard)
 
     def _source(self, path: str) -> str | None:
-        return str(path) if len(self.paths) > 1 else None
+        """A file's name need not be UTF-8, and the outputs must be."""
+        return os.fsencode(path).decode(errors="backslashreplace") if len(self.paths) > 1 else None

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 import zlib
-from pathlib import Path
 
 import msgspec
 
@@ -47,6 +46,8 @@ def mark_input(path: str, marks: list[InputMark]) -> InputMark:
     if earlier := max(same, key=lambda mark: mark.size, default=None):
         mark.records, mark.finished = earlier.records, earlier.finished and earlier.size == mark.size
         marks.remove(earlier)
+        if earlier.finished and not mark.finished and _splits_a_line(path, earlier.size):
+            log.warning("the last line of %s was not yet complete when it was read, and is not read again", path)
     elif any(other.path == real and other.records for other in likely):
         log.info("%s has been rewritten since it was last read, so it is read as a new file", path)
     marks.append(mark)
@@ -62,9 +63,16 @@ def mark_output(path: str, size: int | None = None) -> OutputMark:
         return OutputMark(size, zlib.crc32(file.read(size - start)))
 
 
+def _splits_a_line(path: str, place: int) -> bool:
+    with open(path, "rb") as file:
+        file.seek(place - 1)
+        around = file.read(2)
+    return not path.endswith(".gz") and not set(around) & set(b"\r\n")
+
+
 def _prefix_digests(path: str, sizes: set[int]) -> dict[int, bytes]:
     digest, digests = hashlib.sha256(), {}
-    with Path(path).open("rb") as file:
+    with open(path, "rb") as file:
         for size in sorted(sizes):
             while chunk := file.read(min(CHUNK_BYTES, size - file.tell())):
                 digest.update(chunk)

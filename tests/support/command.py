@@ -2,8 +2,11 @@
 
 import json
 import logging
+import subprocess
 import sys
+import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -29,6 +32,19 @@ def cli():
     yield invoke
     logging.getLogger().handlers = handlers
     logging.getLogger("detector").setLevel(logging.NOTSET)
+
+
+@contextmanager
+def started(*arguments, **options):
+    """The command as a process with unbuffered pipes. It is killed at the end of the block, or if a test hangs."""
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], 0, **{"stderr": subprocess.PIPE} | options) as process:
+        watchdog = threading.Timer(120, process.kill)
+        watchdog.start()
+        try:
+            yield process
+        finally:
+            watchdog.cancel()
+            process.kill()
 
 
 def json_lines(source):

@@ -1,0 +1,77 @@
+"""What only a real process shows: pipes, signals, a terminal and what gets imported."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from subprocess import PIPE
+
+import pytest
+
+from tests.support import readings
+from tests.support.command import json_lines, started
+from tests.support.readings import FLAGS, HEADER
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_trickled_record_is_answered_at_once_and_a_signal_ends_cleanly(number):
+    with started("run", "-", "--scores", "-", stdin=PIPE, stdout=PIPE) as process:
+        for offset in range(3):
+            process.stdin.write(b'{"flow": %d}\n' % offset)
+            assert json.loads(process.stdout.readline())["offset"] == offset
+        process.send_signal(number)
+        assert process.wait(30) == 0
+        assert process.stderr.read().splitlines()[-1].startswith(b"3 records")
+
+
+def test_a_silent_pipe_raises_no_data():
+    with started("run", "-", *FLAGS, "--set", "no_data_after=1s", stdin=PIPE, stdout=PIPE) as process:
+        process.stdin.write((HEADER + "".join(readings.lines(300))).encode())
+        assert json.loads(process.stdout.readline())["kind"] == "no_data"
+
+
+def test_a_closed_pipe_ends_quietly(tmp_path):
+    source = readings.write(tmp_path / "a.csv", readings.lines(20_000))
+    with started("run", source, *FLAGS, "--scores", "-", "--log-level", "warning", stdout=PIPE) as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert (process.wait(30), process.stderr.read()) == (0, b"")
+
+
+def test_redirection_cannot_make_an_input_an_output(tmp_path):
+    source = readings.write(tmp_path / "a.csv")
+    with source.open("rb") as file, started("run", "-", "--scores", source, stdin=file) as process:
+        assert process.wait(30) == 2
+    with source.open("ab") as file, started("run", source, stdout=file) as process:
+        assert process.wait(30) == 2
+    assert source.read_text() == HEADER + "".join(readings.lines())
+
+
+def test_a_terminal_gets_readable_lines_and_a_bar_and_no_control_characters_of_the_input(tmp_path):
+    source = readings.write(tmp_path / "a.csv", [line.replace("pump-", "[red]\x1b]0;") for line in readings.lines()])
+    screen, terminal = pty.openpty()
+    shown = b""
+    with started("run", source, *FLAGS, stdout=terminal, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        with suppress(OSError):  # Linux ends a terminal's output with an error
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+    os.close(screen)
+    firing = next(line for line in shown.decode().splitlines() if "firing" in line)
+    assert r"[red]\x1b]0;1  anomaly  flow is " in firing
+    assert b"100%" in shown
+    assert b"\x1b]0;" not in shown
+
+
+def test_help_imports_nothing_slow():
+    script = """if True:
+        import json, sys
+        from detector.cli import COMMANDS, main
+        for command in [[], *([name] for name in COMMANDS)]:
+            main([*command, "--help"], standalone_mode=False)
+        print(json.dumps(list(sys.modules)), file=sys.stderr)"""
+    [modules] = json_lines(subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr)
+    assert not {"numpy", "numba", "msgspec", "rich", "yaml", "kafka"} & set(modules)

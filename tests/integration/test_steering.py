@@ -1,0 +1,126 @@
+"""`accept`, `hold`, `resume` and `reset` on a state folder, at rest and under a run."""
+
+import os
+from pathlib import Path
+from subprocess import PIPE
+
+import pytest
+
+from detector.model.actions import Command
+from detector.state import directory, steering
+from detector.state.directory import StateDirectory
+from tests.support import readings
+from tests.support.command import json_lines, started, wait_for
+from tests.support.readings import FLAGS, HEADER
+
+MODELS = ("--state", "models")
+SAVED = (*FLAGS, *MODELS, "--scores", "scores", "--events", "events")
+LINES = readings.lines()
+CUT = 700
+"""In the middle of the fault."""
+
+
+@pytest.fixture(autouse=True)
+def in_an_incident(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cli("run", readings.write(Path("a.csv"), LINES[:CUT]), *SAVED)
+    assert [event["status"] for event in json_lines(Path("events"))] == ["firing"]
+
+
+def carry_on(cli, name="b.csv", rows=LINES[CUT:]):
+    """The state of each key's next score lines."""
+    assert cli("run", readings.write(Path(name), rows), *SAVED).exit_code == 0
+    scores = json_lines(Path("scores"))[-len(rows) :]
+    return {key: [line.get("state") for line in scores if line["key"] == key] for key in ("pump-0", "pump-1")}
+
+
+def resolutions():
+    first, *rest = json_lines(Path("events"))
+    return [event["reason"] for event in rest if event["id"] == first["id"] and event["status"] == "resolved"]
+
+
+@pytest.mark.parametrize(("verb", "reason"), [("accept", "accepted"), ("reset", "reset")])
+def test_at_rest_the_state_changes_at_once_and_the_next_run_writes_the_event_once(cli, verb, reason):
+    assert cli(verb, "pump-1", *MODELS).exit_code == 0
+    assert directory.read("models")[0].engine.incidents() == []
+    carry_on(cli, "b.csv", LINES[CUT:800])
+    carry_on(cli, "c.csv", LINES[800:])
+    assert resolutions() == [reason]
+
+
+def test_reset_warms_only_that_key_again(cli):
+    cli("reset", "pump-1", *MODELS)
+    assert carry_on(cli) == {"pump-0": [None] * 250, "pump-1": ["warming"] * 100 + [None] * 150}
+
+
+def test_a_glob_is_held_until_it_is_resumed(cli):
+    assert cli("hold", "pump-*", *MODELS).stderr == "hold pump-0, pump-1: done\n"
+    assert carry_on(cli, "b.csv", LINES[CUT:800]) == {"pump-0": ["held"] * 50, "pump-1": ["held"] * 50}
+    cli("resume", "pump-0", *MODELS)
+    assert carry_on(cli, "c.csv", LINES[800:]) == {"pump-0": [None] * 200, "pump-1": ["held"] * 200}
+
+
+@pytest.mark.parametrize("end", [["2024-01-01T00:06:40Z"], ["2024-01-01 01:06:40", "--set", "timezone=Europe/Berlin"]])
+def test_a_hold_ends_by_event_time(cli, end):
+    assert "warning" not in cli("hold", "pump-0", *MODELS, "--until", *end).stderr
+    assert carry_on(cli)["pump-0"] == ["held"] * 50 + [None] * 200
+
+
+def test_a_hold_by_the_clock_on_old_records_gets_a_warning(cli):
+    assert "is from 2024-01-01T00:05:49Z" in cli("hold", "pump-0", *MODELS, "--for", "2h").stderr
+
+
+def test_holding_one_sensor_leaves_the_others_judged(cli):
+    assert cli("hold", "pump-1", "--sensor", "flow", *MODELS).exit_code == 0
+    assert carry_on(cli)["pump-1"] == [None] * 250
+    assert max(line["score"] for line in json_lines(Path("scores"))[CUT:]) < 6
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["reset", "pmup-1", *MODELS], 2, "no key matches 'pmup-1'; did you mean 'pump-1'?"),
+        (["hold", "fan*", *MODELS], 2, "the keys are pump-0, pump-1"),
+        (["reset", "pump-1", "--sensor", "flwo", *MODELS], 2, "no sensor 'flwo'; did you mean 'flow'?"),
+        (["hold", "pump-1", "--for", "soon", *MODELS], 2, "--for must be a duration"),
+        (["hold", "pump-1", "--for", "1e30", *MODELS], 2, "between the years"),
+        (["hold", "pump-1", "--until", "noon", *MODELS], 2, "--until must be a time"),
+        (["hold", "pump-1", "--for", "1h", "--until", "2030-01-01", *MODELS], 2, "not both"),
+        (["accept", "pump-1"], 2, "say where the models are"),
+        (["accept", "pump-1", "--state", "absent"], 1, "absent holds no saved state"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(cli, arguments, status, cause):
+    before = {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+    result = cli(*arguments)
+    [line] = result.stderr.splitlines()
+    assert (result.exit_code, cause in line) == (status, True), line
+    assert {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")} == before
+
+
+def test_a_run_takes_a_command_and_a_kill_does_not_undo_or_repeat_it(cli):
+    with started("run", "-", *SAVED, stdin=PIPE) as process:
+        process.stdin.write((HEADER + "".join(LINES[CUT : CUT + 10])).encode())
+        wait_for(lambda: Path("scores").read_bytes().count(b"\n") == CUT + 10)
+        assert cli("reset", "pump-1", *MODELS).stderr == "reset pump-1: done\n"
+        assert resolutions() == ["reset"]
+    assert carry_on(cli, rows=LINES[CUT + 10 :])["pump-1"].count("warming") == 100
+    assert resolutions() == ["reset"]
+
+
+def test_a_command_waits_for_the_holder_of_the_lock_or_its_successor(cli, monkeypatch):
+    monkeypatch.setattr(steering, "PATIENCE", 0.1)
+    with StateDirectory("models").lock():
+        assert "queued" in cli("hold", "pump-*", *MODELS).stderr
+        assert "queued" in cli("resume", "pump-1", *MODELS).stderr
+    assert carry_on(cli) == {"pump-0": ["held"] * 250, "pump-1": [None] * 250}
+
+
+def test_a_command_whose_file_outlived_its_save_is_not_applied_again(cli, monkeypatch):
+    StateDirectory("models").submit(Command(verb="reset", key="pump-1"))
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "unlink", lambda *_, **__: None)
+        carry_on(cli, "b.csv", LINES[CUT:1000])
+    assert os.listdir("models/commands")
+    assert carry_on(cli, "c.csv", LINES[1000:])["pump-1"] == [None] * 100
+    assert not os.listdir("models/commands")
