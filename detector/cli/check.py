@@ -1,0 +1,96 @@
+"""`detector check`: find what would stop a run, before starting one."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from detector.cli import options
+from detector.cli.run import OPERATION
+from detector.errors import DetectorError
+from detector.text import counted, printable
+
+if TYPE_CHECKING:
+    from detector.config import Config
+
+
+class Findings:
+    """Prints a line for each trial, as it ends."""
+
+    failures = 0
+
+    def attempt(self, subject: str, trial: Callable[[], str]) -> bool:
+        try:
+            passed, found = True, trial()
+        except DetectorError as error:
+            passed, found = False, str(error)
+        self.failures += not passed
+        click.echo(printable(f"{'ok' if passed else 'FAILED':8}{subject}: {found}"))
+        return passed
+
+
+@click.command(cls=options.Sectioned)
+@click.argument("source", nargs=-1)
+@options.settings(*options.INPUT, *options.MODEL, *options.OUTPUT, *OPERATION, *options.LOG)
+def check(**flags: Any) -> None:
+    """Validate the config, and try the brokers, topics and permissions.
+
+    It takes the same arguments as `run`. It creates no topic, writes no message, and leaves a running group alone.
+    """
+    config = options.load(flags)
+    from detector.job import input_files
+    from detector.kafka.settings import is_kafka
+    from detector.sinks.outputs import local_outputs, refuse_clashes
+
+    paths = input_files(config) if config.source else []
+    refuse_clashes(local_outputs(config), paths, config.state)
+    findings = Findings()
+    if any(map(is_kafka, (*config.source, *config.outputs().values()))):
+        _check_kafka(config, findings)
+    else:
+        findings.attempt("config", lambda: "valid")
+    if paths:
+        findings.attempt("input", lambda: counted(len(paths), "file"))
+    if config.state:
+        findings.attempt(f"state {config.state}", partial(_check_folder, config, bool(paths)))
+    if findings.failures:
+        raise DetectorError(f"{counted(findings.failures, 'check')} failed")
+
+
+def _check_kafka(config: "Config", findings: Findings) -> None:
+    from detector.kafka import check, topics
+    from detector.kafka.clients import connect
+    from detector.kafka.settings import is_kafka
+    from detector.sources.kafka import require_attainable
+
+    outputs = topics.outputs_of(config)
+    sources = [topics.source_of(config)] if any(map(is_kafka, config.source)) else []
+    if sources:
+        require_attainable(config)
+    findings.attempt("config", lambda: "valid")
+    with ExitStack() as stack:
+        clients, partitions = {}, 1
+        for brokers in dict.fromkeys(address.brokers for address in (*sources, *outputs.values())):
+            clients[brokers] = stack.enter_context(connect(brokers, config.kafka))
+            findings.attempt(f"brokers {brokers}", lambda: f"{config.kafka.protocol} with {config.kafka.client}")
+        for source in sources:
+            partitions = check.check_source(clients[source.brokers], config, findings.attempt)
+        for name, address in outputs.items():
+            need = topics.Need(address.topics[0], partitions)
+            trial = partial(check.check_need, clients[address.brokers], config, need, "WRITE")
+            findings.attempt(f"{name} {need.name}", trial)
+
+
+def _check_folder(config: "Config", may_be_empty: bool) -> str:
+    from detector.kafka import seeding
+    from detector.model.engine import Engine
+    from detector.state import models
+    from detector.state.directory import StateDirectory
+
+    if may_be_empty and not StateDirectory(config.state or "").file.exists():
+        return "a run will start it"
+    engine = Engine(config.model)
+    models.restore(engine, seeding.load(config.state or ""))
+    return f"{counted(engine.census().keys, 'saved key')} fit the settings"

@@ -1,0 +1,1 @@
+"""The client libraries, each behind the port."""

@@ -1,0 +1,61 @@
+"""What both adapters say and assume, so that they behave alike."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from detector.errors import DetectorError, UsageError
+from detector.kafka.port import Interrupted
+from detector.kafka.settings import KafkaSettings
+
+CLIENT_ID = "detector"
+FETCH_WAIT_MS = 50
+"""A waiting fetch holds up the next request on its connection, such as the first after a new assignment."""
+BACKOFF_MS = 10
+"""Before a retry. A transaction often has to wait a moment for the markers of the one before."""
+RECONNECT_MAX_MS = 1000
+BATCH_BYTES = 256 * 1024
+HEARTBEATS_PER_SESSION = 10
+"""A member hears of a rebalance at its next heartbeat, and the whole group waits for it."""
+METADATA_AGE_MS = 30_000
+"""How soon added partitions are noticed."""
+REBALANCE_POLL_SECONDS = 0.2
+REBALANCE_POLLS = 5
+ABORT_SECONDS = 1.0
+"""An abort is a courtesy to readers. Left alone, the broker aborts at the transaction's timeout."""
+
+
+def milliseconds(seconds: float) -> int:
+    return max(1, round(seconds * 1000))
+
+
+def merge(defaults: Mapping[str, Any], given: Mapping[str, Any], fixed: Mapping[str, Any]) -> dict[str, Any]:
+    """The user's options over our defaults. The guarantees rest on `fixed`, so those cannot be overridden."""
+    if clash := sorted(given.keys() & fixed.keys()):
+        raise UsageError(f"the Kafka option {clash[0]} cannot be passed through: detector sets it itself")
+    return {**defaults, **given, **fixed}
+
+
+def require_files(settings: KafkaSettings) -> None:
+    """The libraries report a missing certificate late, and not by name."""
+    for name in ("ca_file", "cert_file", "key_file"):
+        if (path := getattr(settings, name)) and not os.access(path, os.R_OK):
+            raise UsageError(f"cannot read kafka.{name}: {path}")
+
+
+def unreachable(brokers: str, settings: KafkaSettings, cause: str) -> Interrupted:
+    hint = "is it up, and do kafka.tls and kafka.sasl match its listener?"
+    return Interrupted(f"cannot reach Kafka at {brokers} within {settings.timeout:g} s ({cause}): {hint}")
+
+
+def login_refused(brokers: str, settings: KafkaSettings) -> DetectorError:
+    who = f" of {settings.username} with {settings.sasl}" if settings.sasl else ""
+    return DetectorError(f"Kafka at {brokers} refused the login{who}: check the user, password and mechanism")
+
+
+def not_permitted(doing: str, cause: str) -> DetectorError:
+    return DetectorError(f"not permitted to {doing} ({cause}): `detector check` lists what is missing")
+
+
+def instance_taken(settings: KafkaSettings) -> DetectorError:
+    return DetectorError(f"another process joined the group as {settings.instance}: each needs its own kafka.instance")

@@ -1,0 +1,94 @@
+"""Topics and offsets through confluent-kafka, and the maker of its readers, members and writers."""
+
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
+
+from detector.kafka.adapters import common
+from detector.kafka.adapters.confluent.connection import Connection
+from detector.kafka.adapters.confluent.consumer import ConfluentMember, ConfluentReader
+from detector.kafka.adapters.confluent.producer import ConfluentWriter
+from detector.kafka.port import Bound, Place, Topic
+from detector.kafka.settings import KafkaSettings
+
+CONTACT_SECONDS = 0.5
+"""Between looks for a refused login, while waiting for the first answer."""
+
+
+class ConfluentClient:
+    def __init__(self, brokers: str, settings: KafkaSettings) -> None:
+        self.brokers, self._settings, self._seconds = brokers, settings, settings.timeout
+        self._connection = Connection(brokers, settings)
+        self._admin = self._connection.build(AdminClient, {}, {})
+        self._make_contact()
+
+    def _make_contact(self) -> None:
+        deadline, answer = time.monotonic() + self._seconds, self._admin.describe_cluster(request_timeout=self._seconds)
+        while time.monotonic() < deadline:
+            with suppress(TimeoutError, KafkaException):
+                answer.result(CONTACT_SECONDS)
+                return
+            self._admin.poll(CONTACT_SECONDS if answer.done() else 0)
+            if (failure := self._connection.last_failure) and failure.code() == KafkaError._AUTHENTICATION:
+                raise common.login_refused(self.brokers, self._settings)
+        cause = failure.str().partition("bootstrap: ")[2].partition(" (after ")[0] if failure else ""
+        raise common.unreachable(self.brokers, self._settings, cause or "no answer")
+
+    def _result(self, answers: Mapping[Any, Any], doing: str, *tolerated: int) -> Any:
+        """The one answer, or None if it failed in a tolerated way."""
+        (answer,) = answers.values()
+        try:
+            return answer.result()
+        except KafkaException as error:
+            if error.args[0].code() in tolerated:
+                return None
+            raise self._connection.translate(error.args[0], doing) from None
+
+    def topic(self, name: str) -> Topic | None:
+        options = {"include_authorized_operations": True, "request_timeout": self._seconds}
+        answers = self._admin.describe_topics(TopicCollection([name]), **options)
+        if found := self._result(answers, f"describe the topic {name}", KafkaError.UNKNOWN_TOPIC_OR_PART):
+            allowed = frozenset(operation.name for operation in found.authorized_operations or ())
+            return Topic(len(found.partitions), allowed or None)
+        return None
+
+    def cleanup_policy(self, name: str) -> str | None:
+        answers = self._admin.describe_configs(
+            [ConfigResource(ResourceType.TOPIC, name)], request_timeout=self._seconds
+        )
+        hidden = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._UNSUPPORTED_FEATURE)
+        policy = (self._result(answers, f"describe the topic {name}", *hidden) or {}).get("cleanup.policy")
+        return policy and policy.value
+
+    def create(self, name: str, partitions: int, config: Mapping[str, str], dry_run: bool = False) -> None:
+        topic = NewTopic(name, partitions, self._settings.replication_factor or -1, config=dict(config))
+        answers = self._admin.create_topics([topic], validate_only=dry_run, request_timeout=self._seconds)
+        self._result(answers, f"create the topic {name}", KafkaError.TOPIC_ALREADY_EXISTS)
+
+    def offsets(self, places: Collection[Place], bound: Bound) -> dict[Place, int]:
+        if not places:
+            return {}
+        spec = OffsetSpec.earliest() if bound == "first" else OffsetSpec.latest()
+        isolation = IsolationLevel.READ_COMMITTED if bound == "stable" else IsolationLevel.READ_UNCOMMITTED
+        asked = {TopicPartition(*place): spec for place in places}
+        with self._connection.errors(f"get offsets from {self.brokers}"):
+            self._admin.poll(0)  # logs and errors queue up until they are served
+            answers = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=self._seconds)
+            return {Place(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
+
+    def reader(self) -> ConfluentReader:
+        return ConfluentReader(self._connection)
+
+    def member(self, group: str) -> ConfluentMember:
+        return ConfluentMember(self._connection, group)
+
+    def writer(self, transactional_id: str | None, seconds: float) -> ConfluentWriter:
+        return ConfluentWriter(self._connection, transactional_id, seconds)
+
+    def close(self) -> None:
+        """The library's admin client closes when it is collected."""
+        del self._admin

@@ -1,0 +1,110 @@
+"""How kafka-python's clients are configured and built, and what their errors mean."""
+
+import logging
+import ssl
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+
+from detector.errors import DetectorError, UsageError
+from detector.kafka.adapters import common
+from detector.kafka.port import Interrupted, OutOfRange
+from detector.kafka.settings import KafkaSettings
+
+LASTING = (
+    errors.CorruptRecordError,
+    errors.GroupMaxSizeReachedError,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidRecordError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTransactionTimeoutError,
+    errors.MessageSizeTooLargeError,
+    errors.PolicyViolationError,
+    errors.RecordListTooLargeError,
+    errors.UnsupportedCodecError,
+    errors.UnsupportedVersionError,
+)
+"""Failures that trying again will not cure."""
+
+
+class LastFailure(logging.Handler):
+    """The library raises a bare timeout when it cannot connect, and only logs the cause."""
+
+    cause = "no answer"
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg == "Connection failed: %s":
+            self.cause = record.getMessage().rpartition("Error: ")[2].removeprefix("Connection failed: ")
+
+
+class Connection:
+    def __init__(self, brokers: str, settings: KafkaSettings) -> None:
+        self.brokers, self.settings = brokers, settings
+        _require_known("options", settings.options, KafkaAdminClient, KafkaConsumer, KafkaProducer)
+        _require_known("consumer_options", settings.consumer_options, KafkaConsumer)
+        _require_known("producer_options", settings.producer_options, KafkaProducer)
+        self._defaults = {
+            "client_id": common.CLIENT_ID,
+            "bootstrap_timeout_ms": common.milliseconds(settings.timeout),
+            "request_timeout_ms": common.milliseconds(settings.timeout),
+            "retry_backoff_ms": common.BACKOFF_MS,
+            "reconnect_backoff_max_ms": common.RECONNECT_MAX_MS,
+            "metadata_max_age_ms": common.METADATA_AGE_MS,
+            "metrics_enabled": False,
+            "allow_auto_create_topics": False,
+            "security_protocol": settings.protocol,
+            "ssl_cafile": settings.ca_file,
+            "ssl_certfile": settings.cert_file,
+            "ssl_keyfile": settings.key_file,
+            "ssl_password": settings.key_password(),
+            "sasl_mechanism": settings.sasl,
+            "sasl_plain_username": settings.username,
+            "sasl_plain_password": settings.password(),
+        }
+
+    def build(self, kind: Any, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Any:
+        """A connected client of the library's class `kind`."""
+        own = {KafkaConsumer: self.settings.consumer_options, KafkaProducer: self.settings.producer_options}
+        given = self.settings.options | own.get(kind, {})
+        options = common.merge({**self._defaults, **defaults}, given, {"bootstrap_servers": self.brokers, **fixed})
+        last, logger = LastFailure(), logging.getLogger("kafka.net.manager")
+        logger.addHandler(last)
+        try:
+            with self.errors(f"connect to {self.brokers}"):
+                return kind(**{name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG})
+        except Interrupted:
+            raise common.unreachable(self.brokers, self.settings, last.cause) from None
+        except (TypeError, ValueError, ssl.SSLError) as error:
+            raise UsageError(f"kafka-python refused its settings: {error}") from None
+        finally:
+            logger.removeHandler(last)
+
+    @contextmanager
+    def errors(self, doing: str) -> Iterator[None]:
+        """Raise the port's errors in place of the library's. `doing` completes "cannot ..."."""
+        try:
+            yield
+        except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError):
+            raise common.login_refused(self.brokers, self.settings) from None
+        except errors.AuthorizationError as error:
+            raise common.not_permitted(doing, str(error.message)) from None
+        except errors.FencedInstanceIdError:
+            raise common.instance_taken(self.settings) from None
+        except errors.KafkaConfigurationError as error:
+            raise UsageError(f"kafka-python refused its settings: {error}") from None
+        except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
+            raise OutOfRange(f"cannot {doing}: {error}") from error
+        except LASTING as error:
+            raise DetectorError(f"cannot {doing}: {error}") from error
+        except errors.KafkaError as error:
+            raise Interrupted(f"cannot {doing}: {error}") from error
+
+
+def _require_known(section: str, options: Mapping[str, Any], *kinds: Any) -> None:
+    """The library's own complaint would show the value, which may be a secret."""
+    for name in options:
+        if not any(name in kind.DEFAULT_CONFIG for kind in kinds):
+            raise UsageError(f"kafka.{section}: kafka-python has no option {name}")

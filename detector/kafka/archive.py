@@ -1,0 +1,105 @@
+"""When a partition's stream is snapshotted, and what is still to be written of it. No I/O."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from detector.kafka.manifest import Content, Manifest, Segment, chunk_keys, cut
+from detector.kafka.partition import Partition, Span
+from detector.kafka.port import Commit
+
+INPUT_PER_SNAPSHOT = 2
+"""Bytes of input that pay for a byte of snapshot. More would write less state, and replay more after a crash."""
+LEAST_INPUT = 4 * 2**20
+"""Bytes of input that replay in well under a second, so are not worth a snapshot."""
+MOST_SEGMENTS = 32
+MOST_NOTES = 100
+"""With MOST_SEGMENTS, this keeps the manifest small: it is written in every transaction."""
+
+
+@dataclass
+class Draft:
+    """A snapshot that was taken and is not yet all in the topic."""
+
+    offset: int
+    segments: tuple[Segment, ...]
+    before: Span
+    """What led to it from the snapshot before."""
+    chunks: deque[tuple[bytes, memoryview]]
+
+
+class Archive:
+    """It runs ahead of the topic while a transaction is open, so it is thrown away if one fails."""
+
+    def __init__(self, partition: Partition, partitions: int, now: float) -> None:
+        self.partition, self.partitions = partition, partitions
+        self.committed: Commit | None = None
+        """The group's offset, as we last knew it."""
+        self.garbage: list[bytes] = []
+        """Keys of chunks that no manifest will name again."""
+        self.drafts: deque[Draft] = deque()
+        self._written: Manifest | None = None
+        self._segments: tuple[Segment, ...] = ()
+        self._saved, self._taken_at = partition.next, now
+        self._start_afresh = True
+
+    def resume(self, manifest: Manifest, keys: Iterable[bytes], unbroken: bool) -> None:
+        """Take over what is in the topic. Unless the stream follows `unbroken` from it, a new snapshot is owed."""
+        self._written, self._segments, self._saved = manifest, manifest.segments, manifest.saved
+        self._start_afresh = not unbroken
+        self.garbage = sorted(set(keys) - set(self._keys(manifest.segments)))
+
+    def plan(self, now: float, interval: float, whole: bool) -> bool:
+        """Take a snapshot if one is due. Says whether the next manifest must wait until all of it is written."""
+        span = self.partition.span
+        whole = whole or self._start_afresh or len(span.journal) > MOST_NOTES
+        last_size = self._segments[-1].size if self._segments else 0
+        due = span.size >= max(LEAST_INPUT, INPUT_PER_SNAPSHOT * last_size) or now - self._taken_at >= interval
+        changed = self._start_afresh or span.records or span.journal
+        if changed and (whole or (due and not self.drafts)):
+            self._take_snapshot()
+            self._taken_at = now
+        return whole
+
+    def _take_snapshot(self) -> None:
+        partition = self.partition
+        base = self.drafts[-1].segments if self.drafts else self._segments
+        if self._start_afresh or len(base) >= MOST_SEGMENTS or 2 * sum(part.size for part in base[1:]) >= base[0].size:
+            base = ()
+        segment, chunks = cut(Content(partition.setup.without_secrets(), partition.snapshot(changed_only=bool(base))))
+        keyed = deque(zip(chunk_keys(partition.place, segment), chunks, strict=True))
+        self.drafts.append(Draft(partition.next, (*base, segment), partition.span, keyed))
+        partition.span, self._start_afresh = Span(), False
+
+    def next_chunk(self) -> tuple[bytes, bytes]:
+        """A message to write. A snapshot takes over from the one before only with its last chunk."""
+        draft = self.drafts[0]
+        key, chunk = draft.chunks.popleft()
+        if not draft.chunks:
+            self._complete(self.drafts.popleft())
+        return key, bytes(chunk)
+
+    def _complete(self, draft: Draft) -> None:
+        self.garbage += self._keys(segment for segment in self._segments if segment not in draft.segments)
+        self._segments, self._saved = draft.segments, draft.offset
+
+    def next_manifest(self) -> Manifest | None:
+        """The manifest to write, or None if the topic has it already and there is nothing to clear away."""
+        spans = [*(draft.before for draft in self.drafts), self.partition.span]
+        records, journal = sum(span.records for span in spans), [note for span in spans for note in span.journal]
+        manifest = Manifest(
+            partitions=self.partitions,
+            segments=self._segments,
+            saved=self._saved if records or journal else self.partition.next,
+            next=self.partition.next,
+            records=records,
+            journal=journal,
+            commands=self.partition.commands,
+        )
+        if manifest == self._written and not self.garbage:
+            return None
+        self._written = manifest
+        return manifest
+
+    def _keys(self, segments: Iterable[Segment]) -> list[bytes]:
+        return [key for segment in segments for key in chunk_keys(self.partition.place, segment)]

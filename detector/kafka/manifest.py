@@ -1,0 +1,104 @@
+"""What a group keeps in its state topic. These shapes and keys are a stored format.
+
+    TOPIC/PARTITION              the manifest: which segments make the snapshot, and what has happened since
+    TOPIC/PARTITION/SEGMENT/N    the Nth chunk of a segment
+
+A segment is never rewritten, so compaction cannot remove a part of a snapshot that a manifest names.
+"""
+
+import uuid
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from detector.decode.settings import SECRETS, InputSettings
+from detector.kafka.port import MESSAGE_BYTES, Place
+from detector.model.actions import Action
+from detector.model.settings import ModelSettings
+from detector.state.format import seal, unseal
+
+
+class Setup(msgspec.Struct, frozen=True):
+    """All that decides what a stream makes of its records."""
+
+    inputs: InputSettings
+    model: ModelSettings
+    source: str | None
+    method: int
+
+    def without_secrets(self) -> "Setup":
+        return msgspec.structs.replace(self, inputs=msgspec.structs.replace(self.inputs, **dict.fromkeys(SECRETS)))
+
+    def with_registry_of(self, inputs: InputSettings) -> "Setup":
+        """Where the schemas are and how to log in are no part of history, so a replay uses today's."""
+        names = [name for name in inputs.__struct_fields__ if name.startswith("registry")]
+        today = {name: getattr(inputs, name) for name in names} if inputs.registry and self.inputs.registry else {}
+        return msgspec.structs.replace(self, inputs=msgspec.structs.replace(self.inputs, **today))
+
+
+class Content(msgspec.Struct):
+    """What a segment holds: every entry of a stream, or those that changed since the segment before."""
+
+    setup: Setup
+    entries: dict[str, bytes | None]
+
+
+class Segment(msgspec.Struct, frozen=True, array_like=True):
+    id: str
+    chunks: int
+    size: int
+
+
+class Note(msgspec.Struct, frozen=True, array_like=True):
+    """An action that was applied just before the record at `offset`."""
+
+    offset: int
+    action: Action
+
+
+class Manifest(msgspec.Struct, kw_only=True):
+    """The stream is the snapshot, followed by the input from `saved` to `next` with the journal woven in."""
+
+    partitions: int
+    """Of the input topic."""
+    segments: tuple[Segment, ...]
+    """A whole snapshot, then changes to it, oldest first."""
+    saved: int
+    next: int
+    records: int
+    """How many lie between the two offsets. It shows if any are gone."""
+    journal: list[Note]
+    commands: int
+    """The next offset of the commands topic."""
+
+
+def manifest_key(place: Place) -> bytes:
+    return f"{place.topic}/{place.partition}".encode()
+
+
+def chunk_keys(place: Place, segment: Segment) -> list[bytes]:
+    return [manifest_key(place) + f"/{segment.id}/{number}".encode() for number in range(segment.chunks)]
+
+
+def place_of(key: bytes | None) -> Place | None:
+    """The input partition that a key of the state topic belongs to, if it is one of ours."""
+    topic, _, rest = (key or b"").partition(b"/")
+    number = rest.partition(b"/")[0]
+    return Place(topic.decode(errors="replace"), int(number)) if number.isdigit() else None
+
+
+def cut(content: Content) -> tuple[Segment, list[memoryview]]:
+    """Seal the content, and cut it into chunks that fit in messages."""
+    blob = memoryview(seal(content))
+    chunks = [blob[start : start + MESSAGE_BYTES] for start in range(0, len(blob), MESSAGE_BYTES)]
+    return Segment(uuid.uuid4().hex[:16], len(chunks), len(blob)), chunks
+
+
+def join(place: Place, segments: Sequence[Segment], chunks: Mapping[bytes, bytes]) -> tuple[Setup, dict[str, bytes]]:
+    """The snapshot that the segments add up to, and the setup of the newest."""
+    entries: dict[str, bytes | None] = {}
+    for segment in segments:
+        blob = b"".join(chunks[key] for key in chunk_keys(place, segment))
+        content = unseal(blob, Content, f"the saved models of {place}")
+        entries |= content.entries
+    return content.setup, {name: entry for name, entry in entries.items() if entry is not None}

@@ -1,0 +1,46 @@
+"""A run of failures that may pass: what to say about it, and when to give up."""
+
+import logging
+from collections.abc import Callable
+
+from detector.config import Config
+from detector.errors import DetectorError
+from detector.kafka.settings import KafkaSettings
+
+log = logging.getLogger(__name__)
+
+REPEAT_SECONDS = 30
+"""Between warnings about one outage."""
+TIMEOUTS_OF_PATIENCE = 6
+
+
+def patience(settings: KafkaSettings) -> float:
+    """Seconds to wait where waiting for ever is no option. By default, enough for a broker to restart."""
+    return TIMEOUTS_OF_PATIENCE * settings.timeout
+
+
+class Outage:
+    """A service waits for as long as it takes. A run that is meant to end does not."""
+
+    def __init__(self, config: Config, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        self._limit = patience(config.kafka) + config.kafka.session_timeout if config.stop_at_end else float("inf")
+        self._since: float | None = None
+        self._warn_at = 0.0
+
+    def note(self, what: object, grace: float = 0.0) -> None:
+        """Nothing is said of an outage that is over within `grace` seconds."""
+        now = self._clock()
+        if self._since is None:
+            self._since, self._warn_at = now, now + grace
+        if now - self._since > self._limit:
+            raise DetectorError(f"gave up after {now - self._since:.0f} s: {what}")
+        if now >= self._warn_at:
+            log.warning("%s; trying again", what)
+            self._warn_at = now + REPEAT_SECONDS
+
+    def end(self) -> None:
+        self._since = None
+
+    def __bool__(self) -> bool:
+        return self._since is not None

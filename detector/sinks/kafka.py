@@ -1,0 +1,140 @@
+"""Scores, events and rejects as messages in topics."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import groupby
+
+import msgspec
+import numpy as np
+
+from detector.config import Config
+from detector.kafka import topics
+from detector.kafka.clients import connect
+from detector.kafka.outage import patience
+from detector.kafka.port import MESSAGE_BYTES, Client, Writer
+from detector.kafka.settings import Address, parse_url
+from detector.records import Messages, Output
+from detector.sinks.encode import encoders, score_rows
+
+FIELD_BYTES = MESSAGE_BYTES // 9
+"""The largest key, and the largest field that is kept of a message that does not fit."""
+
+Keys = Sequence[bytes | None]
+
+
+class Outbox:
+    """A sink that holds messages until they are sent. Output topics that are missing get `partitions` partitions."""
+
+    def __init__(self, config: Config, client: Client, outputs: Mapping[str, Address], partitions: int) -> None:
+        self._narrow, self._encode = config.inputs.narrow, encoders(config)
+        self._topics = {name: address.topics[0] for name, address in outputs.items()}
+        needs = [topics.Need(topic, partitions) for topic in self._topics.values()]
+        self._counts = {need.name: topics.ensure(client, need, config.kafka).partitions for need in needs}
+        self._held: list[tuple[str, Keys, list[bytes], int]] = []
+
+    def write(self, output: Output) -> None:
+        for name, topic in self._topics.items():
+            if values := self._encode[name](output).splitlines():
+                keys = _message_keys(name, output, self._narrow)
+                if max(map(len, values)) > MESSAGE_BYTES - FIELD_BYTES:
+                    values = list(map(_fitted, values))
+                if max(map(len, filter(None, keys)), default=0) > FIELD_BYTES:
+                    keys = [key and key[:FIELD_BYTES] for key in keys]
+                self._held.append((topic, keys, values, (output.partition or 0) % self._counts[topic]))
+
+    def send(self, writer: Writer) -> None:
+        """Messages with no key stay in order by following the number of their input partition."""
+        for topic, keys, values, home in self._held:
+            if None not in keys:
+                writer.send(topic, keys, values)
+                continue
+            for keyless, run in groupby(zip(keys, values, strict=True), lambda message: message[0] is None):
+                run_keys, run_values = zip(*run, strict=True)
+                writer.send(topic, run_keys, run_values, home if keyless else None)
+        self.clear()
+
+    def clear(self) -> None:
+        self._held = []
+
+
+def _message_keys(name: str, output: Output, narrow: bool) -> Keys:
+    """The input message's key where there is one such message, or else the model's key."""
+    messages, rows = output.messages, output.rows
+    if name == "events":
+        return [_as_key(event.key) for event in output.events]
+    from_topic = messages is not None and messages.keys is not None and not narrow
+    if name == "rejects":
+        offsets = [reject.offset for reject in output.rejects]
+        return _keys_at(messages, np.array(offsets)) if messages and from_topic else [None] * len(offsets)
+    assert rows is not None
+    chosen = score_rows(output)
+    if messages and from_topic:
+        return _keys_at(messages, rows.offset[chosen])
+    return [_as_key(rows.keys[row]) for row in chosen.tolist()] if rows.keys else [None] * len(chosen)
+
+
+def _keys_at(messages: Messages, offsets: np.ndarray) -> Keys:
+    keys = messages.keys or ()
+    if np.array_equal(offsets, messages.offsets):
+        return keys
+    return [keys[index] for index in np.searchsorted(messages.offsets, offsets).tolist()]
+
+
+def _as_key(key: str | None) -> bytes | None:
+    return key.encode(errors="replace") if key else None
+
+
+def _fitted(value: bytes) -> bytes:
+    """A message that the broker would refuse for ever loses its bulky fields, and names them."""
+    if len(value) <= MESSAGE_BYTES - FIELD_BYTES:
+        return value
+    fields = msgspec.json.decode(value, type=dict[str, msgspec.Raw])
+    bulky = [name for name, raw in fields.items() if len(raw) > FIELD_BYTES]
+    return msgspec.json.encode({**fields, **dict.fromkeys(bulky), "truncated": bulky})
+
+
+class TopicSink:
+    """Writes outside any transaction, at least once. It waits for the brokers at each write, so nothing piles up."""
+
+    def __init__(self, routes: Sequence[tuple[Outbox, Writer]]) -> None:
+        self._routes = routes
+
+    def write(self, output: Output) -> None:
+        for outbox, writer in self._routes:
+            outbox.write(output)
+            outbox.send(writer)
+            writer.flush()
+
+    def flush(self) -> None:
+        """Each write was acknowledged already."""
+
+
+@contextmanager
+def open_topic_sinks(
+    config: Config, outputs: Mapping[str, Address] | None = None, partitions: int = 1
+) -> Iterator[TopicSink]:
+    """One sink for these outputs, by default all that go to a topic, on whichever clusters they name."""
+    outputs = topics.outputs_of(config) if outputs is None else outputs
+    routes = []
+    with ExitStack() as stack:
+        for brokers in dict.fromkeys(address.brokers for address in outputs.values()):
+            client = stack.enter_context(connect(brokers, config.kafka))
+            there = {name: address for name, address in outputs.items() if address.brokers == brokers}
+            outbox = Outbox(config, client, there, partitions)
+            routes.append((outbox, stack.enter_context(closing(client.writer(None, patience(config.kafka))))))
+        yield TopicSink(routes)
+
+
+@contextmanager
+def open_producer(config: Config, url: str) -> Iterator[Callable[[Sequence[tuple[bytes, bytes]]], None]]:
+    """A function that writes (key, value) pairs to the topic and waits for them. A missing topic is created."""
+    address = parse_url(url)
+    with connect(address.brokers, config.kafka) as client:
+        topics.ensure(client, topics.Need(address.topics[0], 1), config.kafka)
+        with closing(client.writer(None, patience(config.kafka))) as writer:
+
+            def send(records: Sequence[tuple[bytes, bytes]]) -> None:
+                writer.send(address.topics[0], [key for key, _ in records], [value for _, value in records])
+                writer.flush()
+
+            yield send

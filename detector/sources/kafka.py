@@ -1,0 +1,147 @@
+"""Opening topics as a source: the feed, the sinks that commit with it, and the guarantee that results."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+
+from detector.config import Config
+from detector.errors import UsageError
+from detector.kafka import seeding, topics
+from detector.kafka.clients import connect
+from detector.kafka.commit import Committer
+from detector.kafka.partition import as_messages
+from detector.kafka.port import Client
+from detector.kafka.ranges import Scanner
+from detector.kafka.settings import Address
+from detector.pipeline import Sink
+from detector.records import Messages
+from detector.sinks.kafka import Outbox, open_topic_sinks
+from detector.sources.group_feed import GroupFeed
+from detector.sources.topic_feed import TopicFeed
+
+log = logging.getLogger(__name__)
+
+STOP_POLL_SECONDS = 0.1
+
+Opened = tuple[GroupFeed | TopicFeed, list[Sink]]
+
+
+@contextmanager
+def open_kafka(config: Config, stop: threading.Event) -> Iterator[Opened]:
+    """The feed, and the sinks of the outputs that go to topics."""
+    source = topics.source_of(config)
+    require_attainable(config)
+    if config.state:
+        seeding.load(config.state)
+    with (
+        _drain_limit(stop, config.kafka.drain_timeout),
+        connect(source.brokers, config.kafka) as client,
+        open_feed(client, config, stop) as opened,
+    ):
+        yield opened
+
+
+@contextmanager
+def open_feed(
+    client: Client, config: Config, stop: threading.Event, clock: Callable[[], float] = time.monotonic
+) -> Iterator[Opened]:
+    counts = topics.partition_counts(client, topics.source_of(config).topics)
+    inside = joint_outputs(config)
+    outside = {name: address for name, address in topics.outputs_of(config).items() if name not in inside}
+    with ExitStack() as stack:
+        sinks: list[Sink] = [stack.enter_context(open_topic_sinks(config, outside, max(counts.values())))]
+        scanner = Scanner(client, stack.enter_context(closing(client.reader())), config.kafka, clock=clock)
+        if config.group:
+            outbox = Outbox(config, client, inside, max(counts.values()))
+            yield _join(stack, scanner, config, counts, outbox, stop), [outbox, *sinks]
+        else:
+            log.info("no --group: models and offsets are not kept")
+            yield TopicFeed(scanner, config, stop.wait), sinks
+
+
+def _join(
+    stack: ExitStack, scanner: Scanner, config: Config, counts: Mapping[str, int], outbox: Outbox, stop: threading.Event
+) -> GroupFeed:
+    client, group = scanner.client, config.group or ""
+    for need in topics.group_needs(group, max(counts.values())):
+        topics.ensure(client, need, config.kafka)
+    member = stack.enter_context(closing(client.member(group)))
+    committer = stack.enter_context(closing(Committer(client, member, group, config.kafka, outbox)))
+    feed = GroupFeed(scanner, member, committer, config, stop)
+    if compacted := [topic for topic in counts if topics.is_compacted(client, topic)]:
+        log.warning(
+            "%s is compacted, so cannot be replayed: every commit saves the models, which is slow", compacted[0]
+        )
+        feed.save_always = True
+    log.info("group %s: %s", group, guarantee(config, committer.transactional))
+    member.join(list(counts))
+    return feed
+
+
+def joint_outputs(config: Config) -> dict[str, Address]:
+    """The outputs that are committed together with the group's state: those on the input's brokers."""
+    brokers, outputs = topics.source_of(config).brokers, topics.outputs_of(config)
+    return {name: at for name, at in outputs.items() if config.group and topics.same_cluster(at.brokers, brokers)}
+
+
+def require_attainable(config: Config) -> None:
+    """Events that merely default to standard output do not count against exactly once."""
+    joint = joint_outputs(config)
+    if config.kafka.guarantee != "exactly-once":
+        return
+    if not config.group:
+        raise UsageError("kafka.guarantee: exactly-once needs --group")
+    for name, sink in config.outputs().items():
+        if name not in joint and getattr(config, name):
+            raise UsageError(f"exactly once needs the {name} to go to a topic on the input's brokers, not to {sink}")
+
+
+def guarantee(config: Config, transactional: bool) -> str:
+    """In words, for the user."""
+    if not transactional:
+        return "at least once, without transactions; models are kept"
+    joint = joint_outputs(config)
+    others = [name for name in config.outputs() if name not in joint]
+    return (
+        "exactly once for " + ", ".join([*joint, "models"]) + f"; at least once for {', '.join(others)}" * bool(others)
+    )
+
+
+def sample(config: Config, count: int) -> Iterator[Messages]:
+    """Up to about `count` records, shared among the partitions: the oldest, or under `--from latest` the newest."""
+    source = topics.source_of(config)
+    with connect(source.brokers, config.kafka) as client, closing(client.reader()) as reader:
+        places = topics.places_of(topics.partition_counts(client, source.topics))
+        firsts, ends = client.offsets(places, "first"), client.offsets(places, "stable")
+        extents = {place: range(firsts[place], ends[place]) for place in places if firsts[place] < ends[place]}
+        share = -(-count // max(1, len(extents)))
+        part = slice(share) if config.start == "earliest" else slice(-share, None)
+        batches = Scanner(client, reader, config.kafka).read({place: whole[part] for place, whole in extents.items()})
+        for batch in batches:
+            if batch.offsets:
+                yield as_messages(batch, batch.place.topic if len(source.topics) > 1 else None)
+
+
+@contextmanager
+def _drain_limit(stop: threading.Event, seconds: float) -> Iterator[None]:
+    """End the process if a stop takes too long. To the protocol that is a crash, which loses nothing."""
+    done = threading.Event()
+
+    def watch() -> None:
+        while not stop.is_set():
+            if done.wait(STOP_POLL_SECONDS):
+                return
+        if not done.wait(seconds):
+            log.error(
+                "could not finish within kafka.drain_timeout (%g s); uncommitted work will be done again", seconds
+            )
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
