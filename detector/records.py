@@ -46,6 +46,8 @@ class Decoded:
     rows: Rows
     rejects: list[Reject] = field(default_factory=list)
     tombstones: int = 0
+    labels: list[str] | None = None
+    """With the `label` setting, that field's text for each row; "" where there is none."""
 
 
 @dataclass(slots=True)
@@ -61,3 +63,5 @@ class Output:
     """The batch that the rows came from."""
     source: str | None = None
     partition: int | None = None
+    labels: list[str] | None = None
+    """As in Decoded."""

@@ -79,7 +79,9 @@ class Stream:
         rejects = decoded.rejects + [_reject(refusal, decoded.rows, messages) for refusal in verdicts.refusals]
         rejects.sort(key=lambda reject: (reject.offset, reject.index or 0))
         events = self._place(verdicts.events, source)
-        return Output(events, decoded.rows, verdicts, rejects, decoded.tombstones, messages, source, self.partition)
+        return Output(
+            events, decoded.rows, verdicts, rejects, decoded.tombstones, messages, source, self.partition, decoded.labels
+        )
 
     def _place(self, events: list[Event], source: str | None) -> list[Event]:
         for event in events:

@@ -1,11 +1,15 @@
 """What a format's parser gives, whatever the format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from detector.text import listed, printable
+
+LISTED = 20
+"""Names in one message."""
 LONGEST_NAME = 1000
 """Characters in a field's name or a key. Both are kept for the life of a model and repeated in its output."""
 
@@ -38,7 +42,7 @@ class Table:
 
     names: tuple[str, ...]
     columns: Sequence[Any]
-    """Each is a list of values, or an array of floats, integers, times or ASCII strings of one length."""
+    """Each is a list of values, or for a sensor perhaps an array of floats."""
     places: Any
     """An array of the records' positions in their batch."""
 
@@ -62,3 +66,39 @@ def shown(value: object, width: int = 60) -> str:
     """A user's value, short and safe to put in a message."""
     spelled = repr(value[: width + 1] if isinstance(value, str) else value)
     return spelled if len(spelled) <= width else spelled[: width - 1] + "…"
+
+
+def some(names: Iterable[str]) -> str:
+    """The first few of a user's names, safe to put in a message."""
+    return printable(listed([name[:LONGEST_NAME] for name in names], LISTED))
+
+
+def as_text(payload: bytes) -> str:
+    """The record's bytes, which the reader has by now made UTF-8 if they were in the stated encoding."""
+    try:
+        return payload.decode("utf-8-sig" if payload[:1] == b"\xef" else "utf-8")
+    except UnicodeDecodeError as error:
+        reason = f"byte {error.start + 1} is not valid UTF-8: name the encoding, as in --encoding cp1252 or utf-16"
+        raise BadRecord("encoding", reason) from None
+
+
+def each(items: Sequence[Any], parse: Callable[[Any], Record]) -> list[Record | BadRecord]:
+    """The items of one message as records. A bad one costs only itself."""
+    if not items:
+        raise BadRecord("shape", "the message holds no record")
+    found: list[Record | BadRecord] = []
+    for item in items:
+        try:
+            found.append(parse(item))
+        except BadRecord as error:
+            found.append(error.with_traceback(None))
+    return found
+
+
+def series_key(name: str, tags: Mapping[str, str]) -> str:
+    """A name and its tags as one key, whatever their order.
+
+    >>> series_key("pump", {"site": "north", "id": "a"})
+    'pump,id=a,site=north'
+    """
+    return ",".join(filter(None, [name, *(f"{tag}={value}" for tag, value in sorted(tags.items()))]))

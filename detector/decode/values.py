@@ -7,6 +7,8 @@ from decimal import Decimal
 from detector.decode.record import BadRecord, Tag, shown
 
 BOOLEANS = {"true": 1.0, "false": 0.0}
+NO_READING = ("", "NaN", "nan", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "Bad", "I/O Timeout", "No Data")
+"""The commonest words for a missing value. Any other text is missing too, but might be a name or a unit."""
 EITHER_MARK = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """1,234 is about one or about a thousand, depending on who wrote it."""
 SPELLINGS = {
@@ -61,7 +63,9 @@ def _spelled(cell: str, decimal: str | None) -> float:
             return float(cell)
         except ValueError:
             pass
-    cell = cell.strip().translate(TYPOGRAPHY)
+    if cell[:1].isalpha():
+        return BOOLEANS.get(cell.rstrip().lower(), math.nan)
+    cell = cell.strip().removesuffix("%").rstrip().translate(TYPOGRAPHY)
     if decimal is None and "," in cell and EITHER_MARK.fullmatch(cell):
         raise BadRecord(
             "ambiguous", f"the comma in {shown(cell)} may mark decimals or thousands: set --decimal to ',' or '.'"

@@ -1,0 +1,87 @@
+"""Collects rows, singly or by the table, into one columnar batch in the order of the input."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from detector.decode.settings import InputSettings
+from detector.model.rows import Floats, Ints, Rows
+from detector.records import Decoded
+
+
+class Context(msgspec.Struct, gc=False):
+    """What a record says about its row as a whole. None is what it does not say."""
+
+    mode: str | None = None
+    off: bool | None = None
+    label: str | None = None
+
+
+NO_CONTEXT = Context()
+
+
+class Row(msgspec.Struct, gc=False):
+    sensors: tuple[str, ...]
+    values: list[float]
+    key: str
+    time: int
+    offset: int
+    index: int
+    context: Context
+
+
+@dataclass(slots=True)
+class Block:
+    """Rows with the same sensors. A list is empty if the settings have no use for it."""
+
+    sensors: tuple[str, ...]
+    values: Floats
+    keys: list[str]
+    time: Ints
+    offset: Ints
+    modes: list[str]
+    off: list[bool]
+    labels: list[str]
+
+
+def assemble(blocks: Sequence[Block], rows: Sequence[Row], inputs: InputSettings) -> Decoded:
+    """One batch. With any blocks it is sorted by offset; otherwise the rows keep their order."""
+    numbers: dict[tuple[str, ...], int] = {}
+    layout = _joined(
+        [np.full(len(block.offset), numbers.setdefault(block.sensors, len(numbers))) for block in blocks],
+        [numbers.setdefault(row.sensors, len(numbers)) for row in rows],
+    )
+    widths = np.array([len(sensors) for sensors in numbers], np.int64)[layout]
+    offset = _joined([block.offset for block in blocks], [row.offset for row in rows])
+    order = np.argsort(offset, kind="stable") if blocks and len(blocks) + len(rows) > 1 else None
+
+    def array(parts: list[Any], rest: list[Any]) -> Any:
+        return _joined(parts, rest) if order is None else _joined(parts, rest)[order]
+
+    def items(parts: list[list[Any]], rest: list[Any]) -> list[Any]:
+        joined = parts[0] if len(parts) == 1 and not rest else list(chain(*parts, rest))
+        return joined if order is None else list(map(joined.__getitem__, order.tolist()))
+
+    loose = list(chain.from_iterable(row.values for row in rows))
+    values = _joined([block.values.ravel() for block in blocks], loose, np.float64)
+    batch = Rows(list(numbers), array([layout], []), array([widths.cumsum() - widths], []), values, array([offset], []))
+    batch.keys = items([block.keys for block in blocks], [row.key for row in rows])
+    batch.time = array([block.time for block in blocks], [row.time for row in rows])
+    if any(row.index >= 0 for row in rows):
+        batch.index = array([np.full(len(block.offset), -1) for block in blocks], [row.index for row in rows])
+    if inputs.mode:
+        batch.modes = items([block.modes for block in blocks], [row.context.mode or "" for row in rows])
+    if inputs.off_when:
+        batch.off = np.array(items([block.off for block in blocks], [bool(row.context.off) for row in rows]), np.bool_)
+    decoded = Decoded(batch)
+    if inputs.label:
+        decoded.labels = items([block.labels for block in blocks], [row.context.label or "" for row in rows])
+    return decoded
+
+
+def _joined(parts: list[Any], rest: list[Any], kind: type = np.int64) -> Any:
+    return parts[0] if len(parts) == 1 and not rest else np.concatenate([*parts, np.array(rest, kind)])

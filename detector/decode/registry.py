@@ -1,0 +1,170 @@
+"""A client for the two calls of the Schema Registry API that a reader needs."""
+
+import base64
+import json
+import logging
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from detector.decode.record import BadRecord
+from detector.decode.settings import InputSettings
+from detector.errors import DetectorError, UsageError
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 3.0
+"""Seconds for one request: short, because a Kafka consumer does not poll meanwhile."""
+PAUSE = 1.0
+"""Seconds between tries during an outage."""
+REMIND_EVERY = 60.0
+LARGEST_ANSWER = 2**24
+MOST_SCHEMAS = 10_000
+UNKNOWN_FOR = 60.0
+"""Seconds to believe that an id is unknown. It may be registered later."""
+NOT_FOUND = (40401, 40402, 40403)
+"""The API's own codes for an unknown subject, version and schema. Any other 404 means a wrong URL."""
+
+
+class Outage(Exception):
+    """The registry gave no answer, and may give one later."""
+
+
+class _Reference(msgspec.Struct):
+    subject: str
+    version: int
+
+
+class _Answer(msgspec.Struct, rename="camel"):
+    schema: str
+    schema_type: str | None = None
+    references: list[_Reference] | None = None
+
+
+@dataclass(frozen=True)
+class Schema:
+    kind: str
+    avro: Any = None
+
+
+class Registry:
+    """Schemas by id. An id's schema never changes, so each is fetched once."""
+
+    def __init__(self, inputs: InputSettings) -> None:
+        import ssl
+
+        if inputs.registry is None:
+            raise UsageError("Avro messages need the Schema Registry's URL: set --registry")
+        self._url = inputs.registry.rstrip("/")
+        self._login = _authorization(inputs)
+        try:
+            self._trust = ssl.create_default_context(cafile=inputs.registry_ca)
+        except OSError as error:
+            raise UsageError(f"registry_ca: cannot read {inputs.registry_ca}: {error.strerror}") from None
+        self._schemas: dict[int, Schema] = {}
+        self._refused: dict[int, tuple[float, str]] = {}
+        self._next_try = 0.0
+        self._reminded: float | None = None
+
+    def ready(self, numbers: Iterable[int]) -> bool:
+        """Fetch the schemas that are not at hand. False during an outage."""
+        if len(self._schemas) + len(self._refused) > MOST_SCHEMAS:
+            self._schemas.clear()
+            self._refused.clear()
+        return all(self._at_hand(number) or self._try(number) for number in numbers)
+
+    def schema(self, number: int) -> Schema:
+        """The schema, waiting for as long as the registry is down. Raises BadRecord if there is no usable one."""
+        while not (self._at_hand(number) or self._try(number)):
+            time.sleep(PAUSE)
+        if number not in self._schemas:
+            raise BadRecord("schema", self._refused[number][1])
+        return self._schemas[number]
+
+    def _at_hand(self, number: int) -> bool:
+        return number in self._schemas or (number in self._refused and time.monotonic() < self._refused[number][0])
+
+    def _try(self, number: int) -> bool:
+        if time.monotonic() < self._next_try:
+            return False
+        try:
+            self._schemas[number] = self._fetch(number)
+        except BadRecord as error:
+            self._refused[number] = (time.monotonic() + UNKNOWN_FOR, f"schema {number} {error.reason}")
+        except Outage as outage:
+            self._next_try = time.monotonic() + PAUSE
+            if self._reminded is None or time.monotonic() > self._reminded + REMIND_EVERY:
+                log.warning("Waiting for the Schema Registry at %s, so that no record is lost: %s", self._url, outage)
+                self._reminded = time.monotonic()
+            return False
+        if self._reminded is not None:
+            log.info("The Schema Registry answers again.")
+            self._reminded = None
+        return True
+
+    def _fetch(self, number: int) -> Schema:
+        from fastavro.schema import SchemaParseException, UnknownType
+
+        answer = self._get(f"/schemas/ids/{number}")
+        if answer.schema_type == "JSON":
+            return Schema("JSON")
+        if answer.schema_type not in (None, "AVRO"):
+            raise BadRecord("schema", f"is {answer.schema_type}; only Avro and JSON are read")
+        try:
+            return Schema("AVRO", self._parse(answer, {}, set()))
+        except (SchemaParseException, UnknownType, ValueError, TypeError, KeyError, RecursionError) as error:
+            raise BadRecord("schema", f"is not valid Avro: {error}") from None
+
+    def _parse(self, answer: _Answer, named: dict[str, Any], fetched: set[str]) -> Any:
+        from fastavro import parse_schema
+
+        for reference in answer.references or ():
+            path = f"/subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
+            if path not in fetched:
+                fetched.add(path)
+                self._parse(self._get(path), named, fetched)
+        return parse_schema(json.loads(answer.schema), named)
+
+    def _get(self, path: str) -> _Answer:
+        import http.client
+        import ssl
+        import urllib.error
+        import urllib.request
+
+        request = urllib.request.Request(self._url + path, headers={"Accept": "application/vnd.schemaregistry.v1+json"})
+        if self._login:
+            request.add_unredirected_header("Authorization", self._login)
+        try:
+            with urllib.request.urlopen(request, timeout=TIMEOUT, context=self._trust) as response:
+                return msgspec.json.decode(response.read(LARGEST_ANSWER), type=_Answer)
+        except urllib.error.HTTPError as error:
+            with error:
+                raise self._failure(error.code, error.read(LARGEST_ANSWER)) from None
+        except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
+            cause = getattr(error, "reason", error)
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                problem = f"the certificate of {self._url} is not trusted ({cause.verify_message}): set registry_ca"
+                raise DetectorError(problem) from None
+            raise Outage(str(cause)) from None
+
+    def _failure(self, status: int, body: bytes) -> Exception:
+        if status >= 500 or status in (408, 429):
+            return Outage(f"HTTP status {status}")
+        if status in (401, 403):
+            remedy = "check registry_user and registry_password, or registry_token"
+            return DetectorError(f"the Schema Registry at {self._url} refused the login ({status}): {remedy}")
+        if status == 404 and any(b"%d" % code in body for code in NOT_FOUND):
+            return BadRecord("schema", "is not in the registry, or refers to one that is not")
+        return DetectorError(f"{self._url} answered with HTTP status {status}: is it a Schema Registry's URL?")
+
+
+def _authorization(inputs: InputSettings) -> str | None:
+    if inputs.registry_token:
+        return f"Bearer {inputs.registry_token.strip()}"
+    if inputs.registry_user:
+        return "Basic " + base64.b64encode(f"{inputs.registry_user}:{inputs.registry_password or ''}".encode()).decode()
+    return None

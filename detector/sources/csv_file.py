@@ -1,0 +1,109 @@
+"""The data rows of a CSV file: no title, header, units or blank rows, and quoted line breaks rejoined."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, repeat
+
+from detector.decode.formats.csv_header import DELIMITERS, HEAD_ROWS, Header, find_header, no_header
+from detector.decode.record import BadRecord, shown
+from detector.decode.settings import InputSettings
+from detector.errors import DetectorError
+from detector.sources.chunks import CHUNK
+from detector.sources.lines import split_lines
+
+log = logging.getLogger(__name__)
+
+MOST_BREAKS = 100
+"""In one row's quoted cells. Past it, the opening quote is taken for a mistake that costs only its own line."""
+
+
+class CsvFile:
+    """Iterate it for batches of rows. `header` is set before the first row comes."""
+
+    def __init__(self, chunks: Iterable[bytes], inputs: InputSettings, path: str) -> None:
+        self.header: Header | None = None
+        self._chunks, self._inputs, self._path = chunks, inputs, path
+        marks = (inputs.delimiter or DELIMITERS).encode()
+        self._blank = b' \t"\x1a' + marks
+        mark = re.escape(marks)
+        self._opens = re.compile(rb'(?:^|[%b]) *"(?:[^"]|"")*+$' % mark)
+        self._closes = re.compile(rb'(?:[^"]|"")*+(?:$|" *(?:[%b]|$))' % mark)
+        self._has_quotes = False
+
+    def __iter__(self) -> Iterator[list[bytes]]:
+        lines = split_lines(self._watched(), self._inputs.max_record_bytes)
+        batches = map(self._filled, self._rejoined(lines))
+        head: list[bytes] = []
+        for batch in batches:
+            head += batch
+            if batch and self._find_header(head):
+                break
+            yield []
+        if self.header is None:
+            if len(head) > 1 or (head and any(map(str.isdigit, head[0].decode(errors="replace")[:1]))):
+                raise self._refusal(no_header(head))
+            return
+        names = None if self.header.row is None else head[self.header.row]
+        for batch in chain([head[self.header.first_data :]], batches):
+            yield [line for line in batch if line != names] if names in batch else batch  # files joined end to end
+
+    def _find_header(self, head: list[bytes]) -> bool:
+        limit = self._inputs.max_record_bytes
+        try:
+            self.header = find_header([line if len(line) <= limit else b'"' for line in head[:HEAD_ROWS]], self._inputs)
+            if self.header is None and (len(head) >= HEAD_ROWS or sum(map(len, head)) > 4 * (limit + CHUNK)):
+                raise no_header(head)
+        except BadRecord as error:
+            raise self._refusal(error) from None
+        for place in range(self.header.first_data if self.header else 0):
+            if self.header and place != self.header.row:
+                log.info("%s: not data: %s", self._path, shown(head[place].decode(errors="replace")))
+        return self.header is not None
+
+    def _refusal(self, error: BadRecord) -> DetectorError:
+        return DetectorError(f"{self._path}: {error.reason}")
+
+    def _watched(self) -> Iterator[bytes]:
+        for chunk in self._chunks:
+            self._has_quotes = self._has_quotes or b'"' in chunk
+            yield chunk
+
+    def _filled(self, lines: list[bytes]) -> list[bytes]:
+        return list(compress(lines, map(bytes.strip, lines, repeat(self._blank))))
+
+    def _rejoined(self, batches: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
+        waiting: list[bytes] = []
+        for batch in batches:
+            if self._has_quotes:
+                batch, waiting = self._rejoin(waiting + batch, ended=False)
+            yield batch
+        if waiting:
+            yield self._rejoin(waiting, ended=True)[0]
+
+    def _rejoin(self, lines: list[bytes], ended: bool) -> tuple[list[bytes], list[bytes]]:
+        """The whole rows, and the lines of one that is not whole yet."""
+        rows: list[bytes] = []
+        done = 0
+        for first in [place for place, line in enumerate(lines) if line.count(b'"') % 2]:
+            if first >= done and self._opens.search(lines[first]):
+                last = self._row_end(lines, first)
+                if last == len(lines) and not ended:
+                    return rows + lines[done:first], lines[first:]
+                if first < last < len(lines):
+                    rows += [*lines[done:first], b"\n".join(filter(None, lines[first : last + 1]))]
+                    done = last + 1
+        return rows + lines[done:], []
+
+    def _row_end(self, lines: list[bytes], first: int) -> int:
+        """The line that closes the quote which `first` opens; `first` if none does; the length if one still may."""
+        size = 0
+        for place in range(first + 1, len(lines)):
+            size += len(lines[place - 1])
+            if place - first > MOST_BREAKS or size > self._inputs.max_record_bytes:
+                return first
+            if not self._closes.match(lines[place]):
+                return first
+            if lines[place].count(b'"') % 2:
+                return place
+        return len(lines)
