@@ -1,0 +1,27 @@
+"""`detector inspect`: what the records hold, and a config to start from."""
+
+from typing import Any
+
+import click
+
+from detector.cli import options
+
+
+@click.command(cls=options.Sectioned)
+@click.argument("source", nargs=-1)
+@click.option("--records", type=click.IntRange(1), default=10_000, metavar="N", help="To read. By default 10,000.")
+@options.settings(*options.INPUT, "from", *options.LOG)
+def inspect(records: int, **flags: Any) -> None:
+    """Show what the records hold, as a config to start from.
+
+    Reads a sample of a file, folder or topic, and joins no consumer group. The findings are comments in the
+    config. Settings that you give are kept, and the others are guessed.
+
+    \b
+      detector inspect pump.csv > pump.yaml
+      detector run --config pump.yaml
+    """
+    config = options.load(flags)
+    from detector.inspect.job import inspect_source
+
+    click.echo(inspect_source(config, records), nl=False)
