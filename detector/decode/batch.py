@@ -40,12 +40,14 @@ class Block:
 
     sensors: tuple[str, ...]
     values: Floats
-    keys: list[str]
     time: Ints
     offset: Ints
+    keys: list[str]
     modes: list[str]
     off: list[bool]
     labels: list[str]
+    names: list[str]
+    """Of narrow records: the sensor of each one's value."""
 
 
 def assemble(blocks: Sequence[Block], rows: Sequence[Row], inputs: InputSettings) -> Decoded:

@@ -102,7 +102,7 @@ def looks_like_time(value: object) -> bool:
     digits = str(value).partition(".")[0]
     if digits.isascii() and digits.isdecimal() and len(digits) in (10, 13, 16, 19):
         return "14" <= digits[:2] <= "20"
-    return isinstance(value, str) and is_time(value)
+    return isinstance(value, str) and is_time(str(value))  # a Tag would be no number
 
 
 def _tallies(rows: Rows) -> Iterator[tuple[tuple[str, ...], int, list[int]]]:

@@ -3,36 +3,40 @@
 import codecs
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from detector.decode.formats import avro, csv, csv_table, influx, json, json_table, kepware, prometheus, telegraf
-from detector.decode.formats.csv_header import find_header, no_header
+from detector.decode.formats import avro, csv, influx, json, kepware, prometheus, telegraf
+from detector.decode.formats.csv_header import DELIMITERS, find_header, no_header
 from detector.decode.formats.parquet import ParquetRows
+from detector.decode.lines import Lines
 from detector.decode.record import BadRecord, Framing, Record, Table, each
 from detector.decode.registry import Registry
 from detector.decode.roles import Roles, fields_in
+from detector.decode.scan import samples
+from detector.decode.scan.template import Template
 from detector.decode.values import text
 from detector.errors import UsageError
 from detector.records import Messages
 
-FEWEST_FOR_TABLE = 32
+FEWEST_BYTES = 2**11
 """A smaller batch is quicker record by record."""
-PARSERS = {"json": json.parse, "parquet": json.parse, "telegraf": telegraf.parse, "kepware": kepware.parse}
-PARSERS["influx"] = influx.parse
+SMALL_FILE = 2**17
+"""Bytes. A smaller file is read record by record in less time than the scanner takes to load."""
 
 
 class Parser:
     """Bytes to flat records or tables. It keeps nothing that changes a result."""
 
     def __init__(self, roles: Roles) -> None:
-        self._roles, self._inputs = roles, roles.inputs
-        inputs = roles.inputs
+        inputs = self._inputs = roles.inputs
         self._limits = json.Limits(inputs.max_depth, roles.max_sensors)
-        self._csv_tables = csv_table.CsvTables()
+        parsers: dict[str, Any] = {"json": json.parse, "parquet": json.parse, "telegraf": telegraf.parse}
+        parsers |= {"influx": influx.parse, "kepware": kepware.parse}
+        parsers["prometheus"] = partial(prometheus.parse, key_labels=fields_in(inputs.key))
+        self._parsers = {format: partial(parse, limits=self._limits) for format, parse in parsers.items()}
         self._is_utf8 = codecs.lookup(inputs.encoding).name in ("utf-8", "utf-8-sig")
         self._of_messages = Framing(
             inputs.format or "json", "", inputs.columns or None, inputs.delimiter or ",", inputs.decimal
@@ -64,48 +68,54 @@ class Parser:
                 return self._csv_message(payload)
         if framing.format == "csv":
             return [csv.record(payload, framing.columns or (), framing.delimiter)]
-        if framing.format == "prometheus":
-            return prometheus.parse(payload, self._limits, fields_in(self._inputs.key))
-        return PARSERS[framing.format](payload, self._limits)
+        return self._parsers[framing.format](payload)
 
     def tables(self, payloads: Sequence[Any], framing: Framing) -> Iterator[Table]:
         """Those of the messages that a fast parser is sure of. `records` would give the same values."""
-        if len(payloads) < FEWEST_FOR_TABLE or (framing is self._of_messages and not self._is_utf8):
-            return
-        if isinstance(payloads, ParquetRows):
-            with suppress(BadRecord):
-                yield from [payloads.table(self._numeric(payloads.names))] if payloads.names else []
-            return
-        limit, places = self._inputs.max_record_bytes, None
-        if framing is self._of_messages and None in payloads or max(map(len, payloads)) > limit:  # noqa: RUF021
-            places = np.flatnonzero([payload is not None and len(payload) <= limit for payload in payloads])
-            payloads = [payloads[place] for place in places.tolist()]
-        for table in self._tables(payloads, framing) if payloads else ():
-            yield table if places is None else Table(table.names, table.columns, places[table.places])
+        if isinstance(payloads, ParquetRows) and payloads.names:
+            yield from [payloads] if len(payloads) else []
+        elif self._can_scan(framing):
+            lines = Lines.of(payloads)
+            if lines.sizes.sum() >= (SMALL_FILE if framing.whole else FEWEST_BYTES):
+                from detector.decode.scan.tables import tables  # imports numba
 
-    def message_key(self, key: bytes | None) -> str:
-        """A Kafka message key as text."""
+                decimal = self._inputs.decimal or framing.decimal
+                yield from tables(lines, self._inputs.max_record_bytes, decimal, partial(self._template, framing))
+
+    def message_keys(self, keys: Sequence[Any]) -> list[str]:
+        """Kafka message keys as text."""
+        if not self._reads_avro:
+            with suppress(TypeError, UnicodeDecodeError):
+                return list(map(bytes.decode, keys))
+        texts = {key: self._message_key(key) for key in set(keys)}
+        return list(map(texts.__getitem__, keys))
+
+    def _message_key(self, key: bytes | None) -> str:
         if key and self._reads_avro and avro.schema_id(key):
             with suppress(BadRecord):
                 value = avro.load(key, self._limits, self._registry)
                 return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else text(value)
         return key.decode(errors="backslashreplace") if key else ""
 
-    def _tables(self, payloads: Sequence[bytes], framing: Framing) -> Iterator[Table]:
-        if framing.format == "json":
-            yield from json_table.tables(payloads, self._limits)
-        elif framing.format == "csv" and framing.columns:
-            if framing.whole and len(payloads) * len(framing.columns) < csv_table.FEWEST_CELLS:
-                return
-            with suppress(BadRecord):
-                numeric = self._numeric(tuple(filter(None, framing.columns)))
-                yield from self._csv_tables.tables(payloads, framing, numeric)
+    def _can_scan(self, framing: Framing) -> bool:
+        if framing is self._of_messages and (self._reads_avro or not self._is_utf8):
+            return False
+        if framing.format == "csv":
+            return bool(framing.columns) and framing.delimiter in DELIMITERS
+        return framing.format != "kepware"
 
-    def _numeric(self, names: tuple[str, ...]) -> set[str]:
-        return set(self._roles.plan(names).sensors).difference(self._roles.context)
+    def _template(self, framing: Framing, sample: bytes) -> Template:
+        if framing.format == "csv":
+            return samples.of_csv(framing.columns, framing.delimiter)
+        parse = self._parsers[framing.format]
+        return (
+            samples.of_influx(sample, parse)
+            if framing.format == "influx"
+            else samples.of_json(sample, parse, self._limits)
+        )
 
     def _csv_message(self, payload: bytes) -> list[Record | BadRecord]:
-        lines = [line for line in payload.splitlines() if line.strip()]
+        lines = [line for line in payload.splitlines() if line.strip(b" ")]
         columns, delimiter = self._of_messages.columns, self._of_messages.delimiter
         if lines and columns is None:
             if (header := find_header(lines, self._inputs)) is None:

@@ -75,7 +75,7 @@ class Pivot:
             index = sample.index
             sample.index = index if several_rows else -1
             try:
-                self._add(sample, rows)
+                self.add(sample, rows)
             except BadRecord as error:
                 failed.append((index, error.with_traceback(None)))
         return failed
@@ -87,7 +87,8 @@ class Pivot:
             self._close_all(key, joining, rows)
         return rows
 
-    def _add(self, sample: Sample, rows: list[Row]) -> None:
+    def add(self, sample: Sample, rows: list[Row]) -> None:
+        """Take in one reading, and append the rows that it completes. Raises BadRecord."""
         if sample.time == NO_TIME:
             raise BadRecord("time", "a narrow record needs a time to be joined on: name its field with --time")
         joining, evicted = self._keyed.use(sample.key, sample.time)

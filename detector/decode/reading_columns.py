@@ -1,113 +1,125 @@
 """The rules of `reading`, a column at a time. A row in any doubt is left for those rules to judge."""
 
 import math
-import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from detector.decode.batch import Block
 from detector.decode.reading import KEY_JOINER, Reading, with_date
-from detector.decode.record import LONGEST_NAME, BadRecord, Table
+from detector.decode.record import LONGEST_NAME, BadRecord, Field, Own, Record, Table, Tag
 from detector.decode.roles import Plan
-from detector.decode.time_columns import read_column
+from detector.decode.time_columns import read_counts, read_spelled, spelled
 from detector.decode.values import number, text
 from detector.model.rows import NO_TIME, Floats, Ints
 from detector.records import Messages
 
-Mask = NDArray[np.bool_]
 
+class Columns:
+    """Reads one table, of which `example` is a record."""
 
-def read_table(
-    table: Table, plan: Plan, reading: Reading, messages: Messages, message_key: Callable[[Any], str]
-) -> tuple[Block, Ints]:
-    """The table's sound rows, and their places in the batch."""
-    columns, places, roles = dict(zip(table.names, table.columns, strict=True)), table.places, reading.roles
-    sound = np.ones(len(places), np.bool_)
-    values = np.empty((len(places), len(plan.sensors)))
-    for place, name in enumerate(plan.sensors):
-        values[:, place] = _numbers(columns[name], reading.decimal, sound)
-    if plan.key:
-        parts = [_names(columns[name], sound, required=True) for name in plan.key]
-        keys = parts[0] if len(parts) == 1 else _names(list(map(KEY_JOINER.join, zip(*parts, strict=True))), sound)
-    else:
-        keys = _message_keys(messages, places, message_key, sound)
-    if reading.file_key:
-        keys = _mapped(reading.in_file, keys, sound, "")
-    time = _times(columns, plan, reading, sound) if plan.time else _message_times(messages, places)
-    absent = [None] * len(places)
-    modes = _names(columns.get(roles.inputs.mode, absent), sound) if roles.inputs.mode else []
-    labels = _names(columns.get(roles.inputs.label, absent), sound) if roles.inputs.label else []
-    off = []
-    if condition := roles.off:
-        column = columns.get(condition.field, absent)
-        off = _mapped(lambda value: condition.holds(value, reading.decimal), column, sound, False)
-    if not sound.all():
-        values, time, places = values[sound], time[sound], places[sound]
-        keys, modes, off, labels = (list(compress(items, sound.tolist())) for items in (keys, modes, off, labels))
-    return Block(plan.sensors, values, keys, time, messages.offsets[places], modes, off, labels), places
+    def __init__(self, table: Table, example: Record, plan: Plan, reading: Reading) -> None:
+        self._table, self._fields, self._plan, self._reading = table, example.fields, plan, reading
+        self._count = len(table.places)
+        self._sound = np.ones(self._count, np.bool_)
 
+    def block(self, messages: Messages, message_keys: Callable[[Any], list[str]]) -> tuple[Block, Ints]:
+        """The sound rows, and their places in the batch. A narrow record's one value has its sensor in `names`."""
+        roles, places = self._reading.roles, self._table.places
+        values = self._numbers(roles.pivot[1:] or self._plan.sensors)
+        time = self._times(messages)
+        lists = (
+            self._keys(messages, message_keys),
+            self._names(self._values(roles.inputs.mode)) if roles.inputs.mode else [],
+            self._off(),
+            self._names(self._values(roles.inputs.label)) if roles.inputs.label else [],
+            self._names(self._values(roles.pivot[0]), required=True) if roles.pivot else [],
+        )
+        if not (sound := self._sound).all():
+            values, time, places = values[sound], time[sound], places[sound]
+            lists = tuple(list(compress(items, sound.tolist())) for items in lists)  # type: ignore[assignment]
+        return Block(self._plan.sensors, values, time, messages.offsets[places], *lists), places
 
-def _numbers(column: Any, decimal: str | None, sound: Mask) -> Floats:
-    if isinstance(column, np.ndarray):
-        return column
-    with suppress(struct.error, OverflowError):
-        return np.frombuffer(struct.pack(f"{len(column)}d", *column))
-    with suppress(ValueError, TypeError):
-        if decimal != "," and "_" not in "".join(column):
-            return np.array(list(map(float, column)))
-    with suppress(BadRecord):
-        if type(column[0]) is not str:  # mostly numbers, so not worth looking for repeats
-            return np.array([value if type(value) is float else number(value, decimal) for value in column])
-    return np.array(_mapped(lambda value: number(value, decimal), column, sound, math.nan))
+    def _numbers(self, names: Sequence[str]) -> Floats:
+        numbers, decimal = self._table.numbers(names), self._reading.decimal
+        if (doubtful := np.isnan(numbers)).any():
+            for at in np.flatnonzero(doubtful.any(0)).tolist():
+                if type(self._fields[names[at]]) is not Tag:
+                    rows = np.flatnonzero(doubtful[:, at])
+                    values = self._table.values(names[at], rows)
+                    numbers[rows, at] = self._mapped(lambda value: number(value, decimal), values, math.nan, rows)
+        return numbers
 
+    def _keys(self, messages: Messages, message_keys: Callable[[Any], list[str]]) -> list[str]:
+        if self._plan.key:
+            parts = [self._names(self._values(name), required=True) for name in self._plan.key]
+            keys = parts[0] if len(parts) == 1 else self._short(list(map(KEY_JOINER.join, zip(*parts, strict=True))))
+        elif Own.KEY in self._table.has:
+            keys = self._short(self._table.values(Own.KEY))
+        elif messages.keys:
+            whole = self._count == len(messages.keys)
+            keys = self._short(
+                message_keys(messages.keys if whole else [messages.keys[at] for at in self._table.places.tolist()])
+            )
+        else:
+            return [self._reading.file_key] * self._count
+        return self._mapped(self._reading.in_file, keys, "") if self._reading.file_key else keys
 
-def _names(column: list[Any], sound: Mask, required: bool = False) -> list[str]:
-    distinct = set(column)
-    with suppress(TypeError):
-        fine = max(map(len, distinct)) <= LONGEST_NAME and not (required and "" in distinct)
-        if fine and list(map(str.strip, distinct)) == list(distinct):
-            return column
-    return _mapped(lambda value: _name(text(value), required), column, sound, "")
+    def _times(self, messages: Messages) -> Ints:
+        fields: Sequence[Field] = self._plan.time
+        if Own.TIME in self._table.has and self._reading.roles.inputs.time is None:
+            fields = [Own.TIME]
+        if not fields:
+            return np.full(self._count, NO_TIME) if messages.times is None else messages.times[self._table.places]
+        calendar, table = self._reading.calendar, self._table
+        if len(fields) > 1:
+            times = read_spelled(calendar, spelled(self._time_values(fields, slice(None))), self._count)
+        elif (times := read_counts(calendar, table.numbers(fields)[:, 0]))[0] == NO_TIME:
+            times = read_spelled(calendar, table.spelled(fields[0]), self._count)
+        if len(rows := np.flatnonzero(times == NO_TIME)):
+            times[rows] = self._mapped(calendar.read, self._time_values(fields, rows), NO_TIME, rows)
+        return times
 
+    def _time_values(self, fields: Sequence[Field], rows: Any) -> list[Any]:
+        parts = [self._table.values(field, rows) for field in fields]
+        return parts[0] if len(parts) == 1 else list(map(with_date, *parts))
 
-def _name(name: str, required: bool = False) -> str:
-    if len(name) > LONGEST_NAME or (required and not name):
-        raise BadRecord("", "")
-    return name
+    def _off(self) -> list[bool]:
+        if (condition := self._reading.roles.off) is None:
+            return []
+        return self._mapped(
+            lambda value: condition.holds(value, self._reading.decimal), self._values(condition.field), False
+        )
 
+    def _values(self, name: str) -> list[Any]:
+        return self._table.values(name) if name in self._fields else [None] * self._count
 
-def _mapped(rule: Callable[[Any], Any], column: list[Any], sound: Mask, filler: Any) -> list[Any]:
-    """The rule's result for each value, worked out once per distinct value. Refused rows are marked unsound."""
-    kinds = set(map(type, column))
-    typed = list(zip(column, map(type, column), strict=True)) if bool in kinds else column  # True equals 1
-    results, distinct = {}, dict(zip(typed, column, strict=True))
-    for each, value in distinct.items():
-        with suppress(BadRecord):
-            results[each] = rule(value)
-    if len(results) == len(distinct):
-        return list(map(results.__getitem__, typed))
-    sound &= np.array([each in results for each in typed])
-    return [results.get(each, filler) for each in typed]
+    def _names(self, values: list[Any], required: bool = False) -> list[str]:
+        try:
+            names = list(map(str.strip, values))
+        except TypeError:
+            names = self._mapped(text, values, "")
+        if required and not all(names):
+            self._sound &= np.array(list(map(bool, names)))
+        return self._short(names)
 
+    def _short(self, names: list[str]) -> list[str]:
+        if max(map(len, names)) > LONGEST_NAME:
+            self._sound &= np.array(list(map(len, names))) <= LONGEST_NAME
+        return names
 
-def _message_keys(messages: Messages, places: Ints, message_key: Callable[[Any], str], sound: Mask) -> list[str]:
-    if messages.keys is None:
-        return [""] * len(places)
-    keys = list(messages.keys) if len(places) == len(messages.keys) else [messages.keys[at] for at in places.tolist()]
-    return _mapped(lambda key: _name(message_key(key)), keys, sound, "")
-
-
-def _message_times(messages: Messages, places: Ints) -> Ints:
-    return np.full(len(places), NO_TIME) if messages.times is None else messages.times[places]
-
-
-def _times(columns: dict[str, Any], plan: Plan, reading: Reading, sound: Mask) -> Ints:
-    parts = [columns[name] for name in plan.time]
-    times = read_column(reading.calendar, parts[0] if len(parts) == 1 else list(map(with_date, *parts)))
-    sound &= times != NO_TIME
-    return times
+    def _mapped(self, rule: Callable[[Any], Any], values: list[Any], filler: Any, rows: Any = slice(None)) -> list[Any]:
+        """The rule's result for each value, worked out once per distinct value. Refused rows are marked unsound."""
+        alike = len(set(map(type, values)) - {str, type(None)}) < 2  # True, 1 and 1.0 are equal, yet read differently
+        typed = values if alike else list(zip(values, map(type, values), strict=True))
+        results, distinct = {}, dict(zip(typed, values, strict=True))
+        for each, value in distinct.items():
+            with suppress(BadRecord):
+                results[each] = rule(value)
+        if len(results) == len(distinct):
+            return list(map(results.__getitem__, typed))
+        self._sound[rows] &= np.array([each in results for each in typed])
+        return [results.get(each, filler) for each in typed]

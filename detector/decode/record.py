@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum, auto
+from typing import Any, Protocol
 
 import msgspec
 
+from detector.model.rows import Floats, Ints
 from detector.text import listed, printable
 
 LISTED = 20
@@ -36,15 +38,31 @@ class Record(msgspec.Struct, gc=False):
     time: Any = None
 
 
-@dataclass(slots=True)
-class Table:
+class Own(Enum):
+    """The columns of a table for the key and time that the format itself gives."""
+
+    KEY = auto()
+    TIME = auto()
+
+
+Field = str | Own
+
+
+class Table(Protocol):
     """Records with the same fields, by column: what a fast parser gives."""
 
-    names: tuple[str, ...]
-    columns: Sequence[Any]
-    """Each is a list of values, or for a sensor perhaps an array of floats."""
-    places: Any
-    """An array of the records' positions in their batch."""
+    places: Ints
+    """The records' positions in their batch."""
+    has: set[Own]
+
+    def numbers(self, fields: Sequence[Field]) -> Floats:
+        """A new array with a column for each field, and NaN wherever a value is not plainly a number."""
+
+    def values(self, field: Field, rows: Any = slice(None)) -> list[Any]:
+        """The field's values, as each record alone would give them."""
+
+    def spelled(self, field: Field) -> bytes:
+        """The values as text, each with a line end; or nothing, if that cannot be had quickly."""
 
 
 @dataclass(frozen=True)

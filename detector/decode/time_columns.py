@@ -12,47 +12,46 @@ from numpy.typing import NDArray
 
 from detector.decode.record import BadRecord
 from detector.decode.times import CLOCK, LATEST, LONGEST_TIME, SECOND, UNITS, Calendar, unit_of
-from detector.model.rows import NO_TIME, Ints
+from detector.model.rows import NO_TIME, Floats, Ints
 
 ZERO = ord("0")
 
 
-def read_column(calendar: Calendar, column: list[Any]) -> Ints:
-    """The times, with NO_TIME where the calendar refuses one."""
-    times = _in_bulk(calendar, column)
-    for row in np.flatnonzero(times == NO_TIME).tolist():
-        with suppress(BadRecord):
-            times[row] = calendar.read(column[row])
-    return times
+def read_counts(calendar: Calendar, counts: Floats) -> Ints:
+    """Times that are numbers, or NO_TIME for all. Nanoseconds have more digits than a float holds."""
+    with suppress(ValueError):
+        if (calendar.unit or unit_of(counts.max())) != "ns":
+            return _counted(calendar, counts)
+    return np.full(len(counts), NO_TIME)
 
 
-def _in_bulk(calendar: Calendar, column: list[Any]) -> Ints:
-    with suppress(ValueError, TypeError, OverflowError):
-        if isinstance(column[0], str):
-            return _texts(calendar, column)
-        if set(map(type, column)) in ({int}, {float}):
-            return _counted(calendar, np.array(column, type(column[0])))
-    return np.full(len(column), NO_TIME)
-
-
-def _texts(calendar: Calendar, column: list[str]) -> Ints:
-    joined = "\n".join([*column, ""]).encode("ascii")
-    if not joined.translate(None, b"0123456789\n") and 0 < len(column[0]) != len("YYYYMMDDhhmmss"):
-        if len(column[0]) > len(str(LATEST)) or set(map(len, column)) != {len(column[0])}:
-            raise ValueError
-        return _counted(calendar, np.array(list(map(int, column)), np.int64))
-    letters = np.frombuffer(joined, np.uint8)
+def read_spelled(calendar: Calendar, lines: bytes, count: int) -> Ints:
+    """So many times, each with a line end. NO_TIME is for the calendar to judge."""
+    letters, times = np.frombuffer(lines, np.uint8), np.full(count, NO_TIME)
     ends = np.flatnonzero(letters == ord("\n"))
-    if len(ends) != len(column):
-        raise ValueError
+    if len(ends) != count or not lines.isascii():
+        return times
     widths = np.diff(ends, prepend=-1)
-    if widths.min() == widths.max() <= LONGEST_TIME:
-        return _clocked(calendar, letters.reshape(len(column), -1)[:, :-1].copy())
-    times = np.full(len(column), NO_TIME)
-    for width in np.unique(widths[widths <= LONGEST_TIME]).tolist():
+    if 1 < widths.min() == widths.max() <= LONGEST_TIME:
+        return _of_one_width(calendar, letters.reshape(count, -1)[:, :-1].copy())
+    for width in np.unique(widths[(widths > 1) & (widths <= LONGEST_TIME)]).tolist():
         rows = np.flatnonzero(widths == width)
-        times[rows] = _clocked(calendar, letters[ends[rows, None] + np.arange(1 - width, 0)])
+        times[rows] = _of_one_width(calendar, letters[ends[rows, None] + np.arange(1 - width, 0)])
     return times
+
+
+def spelled(values: list[Any]) -> bytes:
+    """Texts or whole numbers as `read_spelled` takes them."""
+    kinds = set(map(type, values))
+    return "\n".join([*map(str, values), ""]).encode() if kinds <= {str, int} else b""
+
+
+def _of_one_width(calendar: Calendar, letters: NDArray[np.uint8]) -> Ints:
+    if letters.shape[1] == len(str(LATEST)) and letters[0].tobytes().isdigit():
+        with suppress(ValueError):
+            if (digits := letters - np.uint8(ZERO)).max() <= 9 and 0 < digits[:, 0].min() <= digits[:, 0].max() < 9:
+                return _counted(calendar, digits @ 10 ** np.arange(letters.shape[1])[::-1])
+    return _clocked(calendar, letters)
 
 
 def _counted(calendar: Calendar, counts: NDArray[Any]) -> Ints:

@@ -77,7 +77,7 @@ def _limited(batches: Iterator[Messages]) -> Iterator[Messages]:
 
 
 def _try(proposal: Proposal, sample: list[Messages], config: Config) -> Profile:
-    decoder = Decoder(proposal.inputs, config.model.max_sensors, config.model.max_keys)
+    decoder = Decoder(proposal.inputs, config.model.max_sensors, config.model.max_keys, by_column=False)
     with _only_warnings(notices.log):
         return Profile.of([*map(decoder.decode, sample), decoder.finish()])
 

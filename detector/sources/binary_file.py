@@ -7,6 +7,7 @@ from typing import IO
 
 from detector.decode.formats.avro import as_json
 from detector.decode.formats.parquet import ParquetRows
+from detector.decode.lines import Lines
 from detector.decode.record import Framing
 from detector.errors import DetectorError
 
@@ -38,7 +39,7 @@ class ParquetFile:
             raise DetectorError(f"cannot read {self._path} as Parquet: {' '.join(str(error).split())}") from None
 
 
-def read_avro(file: IO[bytes], path: str) -> Iterator[tuple[list[bytes], Framing]]:
+def read_avro(file: IO[bytes], path: str) -> Iterator[tuple[Lines, Framing]]:
     """A container file carries its own schema, so its records go on as JSON."""
     import fastavro
     from fastavro.schema import SchemaParseException
@@ -46,7 +47,7 @@ def read_avro(file: IO[bytes], path: str) -> Iterator[tuple[list[bytes], Framing
     try:
         records = map(as_json, fastavro.reader(file))
         while lines := list(islice(records, AVRO_BATCH)):
-            yield lines, Framing("json", path)
+            yield Lines.of(lines), Framing("json", path)
     except (
         ValueError, EOFError, LookupError, TypeError, ArithmeticError, MemoryError, RecursionError, OSError,
         zlib.error, SchemaParseException,

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 
 from detector.decode.formats.csv import cells
+from detector.decode.lines import Lines
 from detector.decode.record import BadRecord
 from detector.decode.settings import InputSettings
 from detector.decode.values import EITHER_MARK, decimal_mark
@@ -36,9 +37,9 @@ class Conventions:
         )
         return doubt and self._seen < LOOK_AHEAD
 
-    def see(self, lines: list[bytes], delimiter: str | None) -> None:
+    def see(self, lines: Lines, delimiter: str | None) -> None:
         """Look at more rows. Only CSV, which has a `delimiter`, has a decimal mark."""
-        text = b"\n".join(lines)
+        text = lines.text[lines.starts[0] : lines.ends[-1]] if lines else b""
         self._seen += len(text)
         if self.date_order is None and (self._open_order or DAY_OR_MONTH.search(text, 0, FIRST_BYTES)):
             self._see_dates(text)
@@ -54,7 +55,7 @@ class Conventions:
                 self.date_order = "dmy" if first > 12 else "mdy"
                 return
 
-    def _see_numbers(self, lines: list[bytes], delimiter: str) -> None:
+    def _see_numbers(self, lines: Lines, delimiter: str) -> None:
         for line in lines:
             with suppress(BadRecord):
                 for cell in cells(line.decode(errors="replace"), delimiter):

@@ -2,10 +2,14 @@
 
 import logging
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from itertools import chain, compress, repeat
+from itertools import chain
+
+import numpy as np
 
 from detector.decode.formats.csv_header import DELIMITERS, HEAD_ROWS, Header, find_header, no_header
+from detector.decode.lines import Lines
 from detector.decode.record import BadRecord, shown
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError
@@ -29,24 +33,22 @@ class CsvFile:
         mark = re.escape(marks)
         self._opens = re.compile(rb'(?:^|[%b]) *"(?:[^"]|"")*+$' % mark)
         self._closes = re.compile(rb'(?:[^"]|"")*+(?:$|" *(?:[%b]|$))' % mark)
-        self._has_quotes = False
 
-    def __iter__(self) -> Iterator[list[bytes]]:
-        lines = split_lines(self._watched(), self._inputs.max_record_bytes)
-        batches = map(self._filled, self._rejoined(lines))
+    def __iter__(self) -> Iterator[Lines]:
+        batches = map(self._filled, self._rejoined(split_lines(self._chunks, self._inputs.max_record_bytes)))
         head: list[bytes] = []
         for batch in batches:
             head += batch
             if batch and self._find_header(head):
                 break
-            yield []
+            yield Lines.of([])
         if self.header is None:
             if len(head) > 1 or (head and any(map(str.isdigit, head[0].decode(errors="replace")[:1]))):
                 raise self._refusal(no_header(head))
             return
         names = None if self.header.row is None else head[self.header.row]
-        for batch in chain([head[self.header.first_data :]], batches):
-            yield [line for line in batch if line != names] if names in batch else batch  # files joined end to end
+        for batch in chain([Lines.of(head[self.header.first_data :])], batches):
+            yield batch if names is None else _without_header(batch, names)
 
     def _find_header(self, head: list[bytes]) -> bool:
         limit = self._inputs.max_record_bytes
@@ -64,22 +66,18 @@ class CsvFile:
     def _refusal(self, error: BadRecord) -> DetectorError:
         return DetectorError(f"{self._path}: {error.reason}")
 
-    def _watched(self) -> Iterator[bytes]:
-        for chunk in self._chunks:
-            self._has_quotes = self._has_quotes or b'"' in chunk
-            yield chunk
+    def _filled(self, lines: Lines) -> Lines:
+        return lines.without([place for place in lines.starting(self._blank) if not lines[place].strip(self._blank)])
 
-    def _filled(self, lines: list[bytes]) -> list[bytes]:
-        return list(compress(lines, map(bytes.strip, lines, repeat(self._blank))))
-
-    def _rejoined(self, batches: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
+    def _rejoined(self, batches: Iterable[Lines]) -> Iterator[Lines]:
         waiting: list[bytes] = []
         for batch in batches:
-            if self._has_quotes:
-                batch, waiting = self._rejoin(waiting + batch, ended=False)
+            if waiting or _has_odd_quotes(batch):
+                rows, waiting = self._rejoin([*waiting, *batch], ended=False)
+                batch = Lines.of(rows)
             yield batch
         if waiting:
-            yield self._rejoin(waiting, ended=True)[0]
+            yield Lines.of(self._rejoin(waiting, ended=True)[0])
 
     def _rejoin(self, lines: list[bytes], ended: bool) -> tuple[list[bytes], list[bytes]]:
         """The whole rows, and the lines of one that is not whole yet."""
@@ -91,7 +89,7 @@ class CsvFile:
                 if last == len(lines) and not ended:
                     return rows + lines[done:first], lines[first:]
                 if first < last < len(lines):
-                    rows += [*lines[done:first], b"\n".join(filter(None, lines[first : last + 1]))]
+                    rows += [*lines[done:first], b"\n".join(lines[first : last + 1])]
                     done = last + 1
         return rows + lines[done:], []
 
@@ -107,3 +105,16 @@ class CsvFile:
             if lines[place].count(b'"') % 2:
                 return place
         return len(lines)
+
+
+def _has_odd_quotes(lines: Lines) -> bool:
+    if b'"' not in lines.text:
+        return False
+    quotes = np.flatnonzero(lines.letters == ord('"'))
+    return bool(((np.searchsorted(quotes, lines.ends) - np.searchsorted(quotes, lines.starts)) % 2).any())
+
+
+def _without_header(lines: Lines, header: bytes) -> Lines:
+    """Files that were joined end to end repeat it, perhaps with a byte-order mark."""
+    alike = lines.starting(header[:1] + BOM_UTF8[:1])
+    return lines.without([place for place in alike if lines[place].removeprefix(BOM_UTF8) == header])

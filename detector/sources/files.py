@@ -10,13 +10,14 @@ from typing import IO
 
 import numpy as np
 
+from detector.decode.lines import Lines
 from detector.decode.record import Framing, some
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
 from detector.records import Messages
 from detector.sources.binary_file import ParquetFile, read_avro
 from detector.sources.chunks import CHUNK, as_utf8, is_pipe, opened, read_chunks, unpacked
-from detector.sources.text_file import read_text
+from detector.sources.text_file import Batch, read_text
 
 log = logging.getLogger(__name__)
 
@@ -94,15 +95,15 @@ class FileReader:
             batches = _as_one(batches) if not self._path.lower().endswith(".gz") else batches
         skip = self._skip
         for lines, framing in batches:
-            self._done = self._done + sum(map(len, lines)) if self._total is None else file.tell()
+            self._done = self._done + int(lines.sizes.sum()) if self._total is None else file.tell()
             yield lines[skip:] if skip else lines, framing
             skip = max(0, skip - len(lines))
 
 
-def _as_one(batches: Iterator[tuple[list[bytes], Framing]]) -> Iterator[tuple[list[bytes], Framing]]:
+def _as_one(batches: Iterator[Batch]) -> Iterator[Batch]:
     """A small file in one batch, so that a field which it lacks is known before any record is scored."""
     if found := list(batches):
-        yield [line for lines, _ in found for line in lines], replace(found[-1][1], whole=True)
+        yield Lines.of([line for lines, _ in found for line in lines]), replace(found[-1][1], whole=True)
 
 
 def _files_under(folder: str) -> list[str]:

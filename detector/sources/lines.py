@@ -2,9 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from string import whitespace
 
 import numpy as np
 
+from detector.decode.lines import Lines
+
+CR, LF = b"\r\n"
 MOST_LINES = 2**15
 """In a batch, however short they are."""
 SPREAD_JSON = re.compile(rb'\s*(?:\[\s*(?:\{|\]|\[\s*[-\d])|\{[ \t]*[\r\n]+\s*")')
@@ -15,21 +19,33 @@ _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 _MARKS = bytes(letter in b'"[]{},\r\n' for letter in range(256))
 
 
-def split_lines(chunks: Iterable[bytes], limit: int) -> Iterator[list[bytes]]:
-    """The lines, at least one batch a chunk. A line longer than `limit` is cut short, but stays longer than that."""
+def split_lines(chunks: Iterable[bytes], limit: int) -> Iterator[Lines]:
+    """The lines that are not blank, at least one batch a chunk.
+
+    A line longer than `limit` is cut short, but stays longer than that.
+    """
     rest = bytearray()
     for chunk in chunks:
-        *lines, last = (chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk).split(b"\n")
-        if lines:
-            lines[0], rest = bytes(rest + lines[0]), bytearray()
-        if len(rest) <= limit:
-            rest += last
-        elif rest[-1:].isspace():  # it must not pass for a blank line
-            rest += last.strip()[:1]
+        letters = np.frombuffer(chunk, np.uint8)
+        ends = np.flatnonzero((letters == CR) | (letters == LF) if CR in chunk else letters == LF)
+        if not len(ends):
+            if len(rest) <= limit:
+                rest += chunk
+            elif rest[-1:].isspace():  # it must not pass for a blank line
+                rest += chunk.strip()[:1]
+            yield Lines.of([])
+            continue
+        lines = _filled(Lines(b"".join([rest, chunk]), np.append(0, ends[:-1] + len(rest) + 1), ends + len(rest)))
+        rest = bytearray(chunk[ends[-1] + 1 :])
         for first in range(0, len(lines) or 1, MOST_LINES):
             yield lines[first : first + MOST_LINES]
     if rest:
-        yield [bytes(rest)]
+        yield _filled(Lines.of([bytes(rest)]))
+
+
+def _filled(lines: Lines) -> Lines:
+    lines = lines[lines.sizes > 0]
+    return lines.without([place for place in lines.starting(whitespace.encode()) if lines[place].isspace()])
 
 
 def one_record_a_line(chunks: Iterable[bytes]) -> Iterator[bytes]:

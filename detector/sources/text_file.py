@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 
+from detector.decode.lines import Lines
 from detector.decode.record import Framing
 from detector.decode.settings import InputSettings
 from detector.decode.shapes import format_of_lines
@@ -19,7 +20,7 @@ START_BYTES = 2**16
 START_LINES = 5
 """How much of a file may be needed to tell its format."""
 
-Batch = tuple[list[bytes], Framing]
+Batch = tuple[Lines, Framing]
 
 
 def read_text(chunks: Iterator[bytes], format: str | None, inputs: InputSettings, path: str) -> Iterator[Batch]:
@@ -29,7 +30,7 @@ def read_text(chunks: Iterator[bytes], format: str | None, inputs: InputSettings
         start += chunk
         if _tells_format(start.removeprefix(codecs.BOM_UTF8), format):
             break
-        yield [], Framing(format or "csv", path)
+        yield Lines.of([]), Framing(format or "csv", path)
     start = start.removeprefix(codecs.BOM_UTF8)
     format = format or format_of_lines(_first_lines(start))
     chunks = chain([start], chunks)
@@ -37,10 +38,14 @@ def read_text(chunks: Iterator[bytes], format: str | None, inputs: InputSettings
         return (yield from _settled(_csv_batches(CsvFile(chunks, inputs, path), path), inputs))
     if format != "influx" and SPREAD_JSON.match(start):
         chunks = one_record_a_line(chunks)
-    batches = (list(filter(bytes.strip, lines)) for lines in split_lines(chunks, inputs.max_record_bytes))
+    batches = split_lines(chunks, inputs.max_record_bytes)
     if format == "influx":
-        batches = ([line for line in lines if not line.lstrip().startswith(b"#")] for lines in batches)
+        batches = map(_without_comments, batches)
     yield from _settled(((lines, Framing(format, path)) for lines in batches), inputs)
+
+
+def _without_comments(lines: Lines) -> Lines:
+    return lines.without([place for place in lines.starting(b"# \t") if lines[place].lstrip().startswith(b"#")])
 
 
 def _first_lines(start: bytes) -> list[bytes]:

@@ -67,30 +67,33 @@ class Result:
         self.tombstones += decoded.tombstones
 
 
-def read(path, **settings):
+def read(path, by_column=True, **settings):
     """What a whole file gives."""
     inputs = InputSettings(**settings)
-    decoder, result = Decoder(inputs), Result()
+    decoder, result = Decoder(inputs, by_column=by_column), Result()
     for messages in FileReader(path, inputs):
         result.add(decoder.decode(messages))
     result.add(decoder.finish())
     return result
 
 
-def decode(payloads, *, keys=None, times=None, batch=None, restart=False, limits=None, framing=None, **settings):
-    """What these Kafka messages give. With `restart`, a new decoder takes over from the saved state at each batch."""
+def decode(payloads, *, keys=None, times=None, batch=None, restart=False, options=None, **settings):
+    """What these Kafka messages give. With `restart`, a new decoder takes over from the saved state at each batch.
+
+    `options` go to the decoder. As after a restart, an absent field only rejects its records.
+    """
     payloads = [payload.encode() if isinstance(payload, str) else payload for payload in payloads]
-    inputs, result, saved = InputSettings(**settings), Result(), {}
-    decoder, batch = Decoder(inputs, **limits or {}), batch or len(payloads) or 1
-    decoder.restore({"another's": b""})  # as after a restart, an absent field only rejects its records
+    inputs, result, saved = InputSettings(**settings), Result(), {"another's": b"entry"}
+    decoder, batch = Decoder(inputs, **options or {}), batch or len(payloads) or 1
+    decoder.restore(saved)
     for first in range(0, len(payloads), batch):
         part = slice(first, first + batch)
         offsets = np.arange(len(payloads))[part]
         stamps = None if times is None else np.array(times[part])
-        result.add(decoder.decode(Messages(payloads[part], offsets, None, keys and keys[part], stamps, framing)))
+        result.add(decoder.decode(Messages(payloads[part], offsets, None, keys and keys[part], stamps)))
         if restart:
             saved = {name: blob for name, blob in (saved | decoder.snapshot(changed_only=True)).items() if blob}
-            decoder = Decoder(inputs, **limits or {})
-            decoder.restore(saved | {"another's": b""})
+            decoder = Decoder(inputs, **options or {})
+            decoder.restore(saved)
     result.add(decoder.finish())
     return result

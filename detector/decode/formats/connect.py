@@ -9,19 +9,20 @@ from detector.decode.record import BadRecord
 DECIMAL = "org.apache.kafka.connect.data.Decimal"
 VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
+CONVERTED = (DECIMAL, VARIABLE_DECIMAL, *DATES)
 WIDEST_DECIMAL = 128
 """Bytes. No wider number fits in a float."""
 
 
-def is_envelope(value: dict[str, Any]) -> bool:
-    """Whether the object wraps a row. Only its names decide."""
-    return _has_schema(value) or _is_change(value)
+def may_convert(message: bytes) -> bool:
+    """Whether a schema in the message might have `unwrap` change a value."""
+    return b"schema" in message and (b"\\u" in message or any(kind.encode() in message for kind in CONVERTED))
 
 
 def unwrap(value: Any) -> Any:
     """The row inside any envelopes, or None if the message tells of a deletion."""
     schema = None
-    if _has_schema(value):
+    if has_schema(value):
         schema, value = value["schema"], value["payload"]
     try:
         if type(value) is dict and _is_change(value):
@@ -34,7 +35,8 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def _has_schema(value: dict[str, Any]) -> bool:
+def has_schema(value: dict[str, Any]) -> bool:
+    """Whether the object is Kafka Connect's envelope. Only its names decide."""
     return len(value) == 2 and "schema" in value and "payload" in value
 
 

@@ -4,14 +4,14 @@ import re
 from typing import Any
 
 from detector.decode.formats.json import SPARE_FIELDS, Limits
-from detector.decode.record import BadRecord, Record, Tag, as_text, each, series_key, shown
+from detector.decode.record import LONGEST_NAME, BadRecord, Record, Tag, as_text, each, series_key, shown
 from detector.decode.roles import too_many_fields
 
 NAME = r"(?:[^\\,= ]|\\.)++"
 VALUE = r'"(?:[^\\"]|\\.)*+"|[^", ]++'
 LINE = re.compile(
     rf"(?P<measurement>(?:[^\\, ]|\\.)++)(?P<tags>(?:,{NAME}={NAME})*+) +"
-    rf"(?P<fields>{NAME}=(?:{VALUE})(?:,{NAME}=(?:{VALUE}))*+)(?: +(?P<time>-?[0-9]{{1,19}}))?"
+    rf"(?P<fields>{NAME}=(?:{VALUE})(?:,{NAME}=(?:{VALUE}))*+)(?: +(?P<time>-?[0-9]{{1,{LONGEST_NAME}}}))?"
 )
 TAG = re.compile(rf",({NAME})=({NAME})")
 FIELD = re.compile(rf"({NAME})=({VALUE}),?")
@@ -38,7 +38,7 @@ def _record(line: str, limits: Limits) -> Record:
         raise too_many_fields(limits.sensors)
     measurement = _name(parts["measurement"])
     tags = {_name(name): Tag(_name(tag)) for name, tag in tagged}
-    fields = {"name": Tag(measurement), **tags, **{_name(name): _value(value) for name, value in valued}}
+    fields = {"name": Tag(measurement), **tags, **{_name(name): field_value(value) for name, value in valued}}
     time = int(parts["time"]) if parts["time"] else None
     if time is not None:
         fields.setdefault("timestamp", time)
@@ -49,7 +49,8 @@ def _name(escaped: str) -> str:
     return NAME_ESCAPE.sub(r"\1", escaped) if "\\" in escaped else escaped
 
 
-def _value(spelled: str) -> Any:
+def field_value(spelled: str) -> Any:
+    """The number, text or boolean that a field's value spells."""
     if match := NUMBER.fullmatch(spelled):
         return float(match[1]) if match[1] else int(match[2] or match[3])
     if spelled[0] == '"':

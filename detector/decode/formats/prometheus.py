@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from detector.decode.formats.json import Limits, load, tags_of
-from detector.decode.record import BadRecord, Record, each, series_key
+from detector.decode.record import BadRecord, Record, Tag, each, series_key
 
 TARGET_LABELS = ("job", "instance")
 """Every series of a target has them, so they tell no two of its sensors apart."""
@@ -27,7 +27,7 @@ def _record(sample: Any, key_labels: Collection[str]) -> Record:
     rest = {label: tag for label, tag in labels.items() if label not in key_labels and label not in TARGET_LABELS}
     if key_labels and rest:
         name = f"{name}{{{series_key('', rest)}}}"
-    fields = {**labels, "__name__": name, "__value__": sample["value"]}
+    fields = {**labels, "__name__": Tag(name), "__value__": sample["value"]}
     if (time := sample.get("timestamp")) is not None:
         fields.setdefault("timestamp", time)
     return Record(fields, series_key("", labels) or None, time)
