@@ -42,7 +42,7 @@ class Stream:
         partition: int | None = None,
     ) -> None:
         self.source, self.partition = source, partition
-        self.decoder = Decoder(inputs, model.max_sensors)
+        self.decoder = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after)
         self.engine = Engine(model, group, "" if partition is None else f"{source or ''}/{partition}")
         self.lock = threading.Lock()
         """Held while the engine changes. Another thread holds it to look."""
@@ -68,7 +68,7 @@ class Stream:
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """Load a snapshot into a new stream. Entries that belong to others are passed over."""
         with self.lock:
-            models.restore(self.engine, entries)
+            models.restore(self.engine, entries, self.decoder.wants)
             self.decoder.restore(entries)
 
     def _score(self, decoded: Decoded, messages: Messages | None, source: str | None) -> Output:
@@ -80,7 +80,15 @@ class Stream:
         rejects.sort(key=lambda reject: (reject.offset, reject.index or 0))
         events = self._place(verdicts.events, source)
         return Output(
-            events, decoded.rows, verdicts, rejects, decoded.tombstones, messages, source, self.partition, decoded.labels
+            events,
+            decoded.rows,
+            verdicts,
+            rejects,
+            decoded.tombstones,
+            messages,
+            source,
+            self.partition,
+            decoded.labels,
         )
 
     def _place(self, events: list[Event], source: str | None) -> list[Event]:

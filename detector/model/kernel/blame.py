@@ -1,0 +1,71 @@
+"""Choosing the sensors to name, once a profile has given each a `strength` and a `miss`."""
+
+from detector.model.jit import compiled
+from detector.model.kernel.layout import Model
+from detector.model.kernel.work import MOST_BLAMED, Work, cite, in_units
+
+NOTABLE = 3.0
+"""Standard deviations from its expected value at which a sensor is worth naming in a page."""
+SLIGHT = 0.25
+"""Beside the first, a sensor with less than this share of its strength is not."""
+
+
+@compiled
+def matters(work: Work, model: Model, j: int) -> bool:
+    """Whether the operator's rules let this departure page."""
+    sensor = model.sensors[j]
+    change = work.miss[j] * sensor.scale
+    return change >= sensor.least_rise or -change >= sensor.least_fall
+
+
+@compiled
+def next_strongest(work: Work, model: Model, after: int) -> int:
+    """The judged sensor that ranks just below `after`, or the first if that is −1. Returns −1 past the last."""
+    best = -1
+    for j in range(model.width):
+        strength = work.strength[j]
+        below = after < 0 or strength < work.strength[after] or (strength == work.strength[after] and j > after)
+        if below and work.value[j] == work.value[j] and (best < 0 or strength > work.strength[best]):
+            best = j
+    return best
+
+
+@compiled
+def culprit(work: Work, model: Model) -> int:
+    """The sensor to page for, or −1 if the rules excuse the strongest."""
+    j = next_strongest(work, model, -1)
+    return j if j >= 0 and matters(work, model, j) else -1
+
+
+@compiled
+def _share(work: Work, model: Model, j: int) -> float:
+    squares = 0.0
+    for other in range(model.width):
+        if work.value[other] == work.value[other]:
+            squares += (work.strength[other] / work.strength[j]) ** 2
+    return 1 / squares if work.strength[j] > 0 else 0.0
+
+
+@compiled
+def cite_notable(work: Work, model: Model, lead: int) -> None:
+    """Name `lead` in the latest note, and after it the others that stand out."""
+    j = lead
+    for _ in range(MOST_BLAMED):
+        cite(work, j, work.reading[j], in_units(model.sensors[j], work.value[j] - work.miss[j]), _share(work, model, j))
+        j = next_strongest(work, model, j)
+        if j < 0 or work.strength[j] < max(NOTABLE, SLIGHT * work.strength[lead]):
+            return
+
+
+@compiled
+def cite_row(work: Work, model: Model, row: int) -> None:
+    """Name the strongest sensors of a row, for the Python interface."""
+    j = -1
+    for _ in range(MOST_BLAMED):
+        j = next_strongest(work, model, j)
+        if j < 0:
+            return
+        added = work.blamed[work.blamed_count]
+        added.row, added.sensor, added.observed, added.share = row, j, work.reading[j], _share(work, model, j)
+        added.expected = in_units(model.sensors[j], work.value[j] - work.miss[j])
+        work.blamed_count += 1

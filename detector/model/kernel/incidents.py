@@ -1,0 +1,174 @@
+"""From alarms to pages: one `firing` and one `resolved` a fault.
+
+Evidence adds up over records until it pages. The incident then keeps the relation that its first sensor obeyed, and
+ends only when the sensor obeys it again. If the alarms stop before that, the model has learned the fault: `adopted`.
+While an incident fires, the other sensors are judged without its own, so that a second fault is seen.
+"""
+
+from math import nan
+
+from detector.model.jit import compiled
+from detector.model.kernel.blame import NOTABLE, cite_notable, culprit
+from detector.model.kernel.layout import ADOPTED, FIRING, FREE, INCIDENTS, RESOLVED, SUPERSEDED, Model
+from detector.model.kernel.triangle import padded
+from detector.model.kernel.work import ANOMALY, Work, cite, in_units, note
+
+EVIDENCE = 12.0
+"""The sum of scores above the threshold that pages."""
+MOST_A_RECORD = 4.0
+"""What one record can add, so that it takes three to page."""
+SPREADING = 10
+"""Sensors that go wrong before the others have been calm for this many records are part of the same fault."""
+SMOOTHING, FAR, HOME = 0.2, 25.0, 3.0
+"""The squared miss is cut to FAR and smoothed. It averages 1 when healthy, and below HOME the sensor is back."""
+MOST_HIDDEN = 32
+"""Leaving sensors out costs their number squared. A fault in more than these hides any other."""
+CALM = 10
+"""Records without an alarm before an incident may resolve."""
+LEARNED = 50
+"""Records without an alarm, and with the sensor still away, before it is adopted."""
+
+
+@compiled
+def hide_firing(work: Work, model: Model) -> bool:
+    """Make the sensors of firing incidents absent. False, and nothing is done, if that is none, all or too many."""
+    firing = 0
+    for slot in range(INCIDENTS):
+        firing |= (model.incidents[slot].status == FIRING) << slot
+    hidden = 0
+    for j in range(model.width):
+        hidden += model.sensors[j].owners & firing != 0 and work.value[j] == work.value[j]
+    if hidden == 0 or hidden == work.present or (hidden > MOST_HIDDEN and not model.projected):
+        return False
+    for j in range(model.width):
+        work.sorted[j] = work.value[j]
+        if model.sensors[j].owners & firing and work.value[j] == work.value[j]:
+            work.value[j], work.gaps[work.absent] = nan, j
+            work.absent, work.present = work.absent + 1, work.present - 1
+    return True
+
+
+@compiled
+def unhide(work: Work, model: Model) -> None:
+    for j in range(model.width):
+        if work.value[j] != work.value[j] and work.sorted[j] == work.sorted[j]:
+            work.value[j] = work.sorted[j]
+            work.absent, work.present = work.absent - 1, work.present + 1
+
+
+@compiled
+def _expected(work: Work, model: Model, slot: int) -> float:
+    """The value of an incident's first sensor by its old relation."""
+    expected, slopes = model.incidents[slot].intercept, model.relations + slot * padded(model.dims)
+    for r in range(model.dims):
+        if slopes[r]:
+            known = work.point[r] == work.point[r]
+            expected += slopes[r] * (work.point[r] if known else work.guess[r] if model.sensors[r].active else 0.0)
+    return expected
+
+
+@compiled
+def _squared_miss(work: Work, model: Model, slot: int) -> float:
+    incident = model.incidents[slot]
+    return ((work.value[incident.lead] - _expected(work, model, slot)) / incident.spread) ** 2
+
+
+@compiled
+def _report(work: Work, model: Model, slot: int, status: int) -> None:
+    incident = model.incidents[slot]
+    lead = incident.lead
+    note(work, ANOMALY, status, slot)
+    cite(work, lead, work.reading[lead], in_units(model.sensors[lead], _expected(work, model, slot)), 1.0)
+    incident.status = status if status == ADOPTED else FREE
+    if status != ADOPTED:
+        model.open &= ~(1 << slot)
+        for j in range(model.width):
+            model.sensors[j].owners &= ~(1 << slot)
+
+
+@compiled
+def follow(work: Work, model: Model, strongest: int) -> None:
+    """Adopt or resolve the open incidents. `strongest` is the sensor behind this row's alarm, or −1."""
+    for slot in range(INCIDENTS):
+        incident = model.incidents[slot]
+        if incident.status == FREE or work.value[incident.lead] != work.value[incident.lead]:
+            continue
+        incident.away += SMOOTHING * (min(_squared_miss(work, model, slot), FAR) - incident.away)
+        alarming = strongest >= 0 and (
+            model.sensors[strongest].owners >> slot & 1 != 0 or work.strength[incident.lead] > NOTABLE
+        )
+        incident.quiet = 0 if alarming and incident.status == FIRING else min(incident.quiet + 1, LEARNED)
+        if incident.away < HOME and incident.quiet >= CALM:
+            _report(work, model, slot, RESOLVED)
+        elif incident.status == FIRING and incident.quiet >= LEARNED:
+            _report(work, model, slot, ADOPTED)
+
+
+@compiled
+def _is_known(work: Work, model: Model, j: int) -> bool:
+    """Whether the sensor's alarm is that of a firing incident, or its return from an adopted one."""
+    for slot in range(INCIDENTS):
+        owned = model.sensors[j].owners >> slot & 1
+        if owned and (model.incidents[slot].status == FIRING or _squared_miss(work, model, slot) < FAR):
+            return True
+    return False
+
+
+@compiled
+def _pick(model: Model, status: int, sign: int) -> int:
+    """The oldest incident with this status, or with sign −1 the newest. −1 if there is none."""
+    best = -1
+    for slot in range(INCIDENTS):
+        incident = model.incidents[slot]
+        if incident.status == status and (best < 0 or sign * incident.born < sign * model.incidents[best].born):
+            best = slot
+    return best
+
+
+@compiled
+def _spread_to(work: Work, model: Model, lead: int) -> None:
+    slot = _pick(model, FIRING, -1)
+    for j in range(model.width):
+        if j == lead or (work.value[j] == work.value[j] and work.strength[j] > NOTABLE):
+            model.sensors[j].owners |= 1 << slot
+    model.spreading = SPREADING
+
+
+@compiled
+def _open(work: Work, model: Model, lead: int) -> int:
+    slot = _pick(model, FREE, 1)
+    if slot < 0:
+        slot = _pick(model, ADOPTED, 1)
+        if slot < 0:
+            _spread_to(work, model, lead)
+            return -1
+        _report(work, model, slot, SUPERSEDED)
+    incident = model.incidents[slot]
+    incident.status, incident.lead, incident.born, incident.away, incident.quiet = FIRING, lead, work.rows, FAR, 0
+    model.sensors[lead].owners |= 1 << slot
+    model.open, model.spreading = model.open | 1 << slot, SPREADING
+    note(work, ANOMALY, FIRING, slot)
+    cite_notable(work, model, lead)
+    return slot
+
+
+@compiled
+def weigh(work: Work, model: Model) -> int:
+    """Add the row's evidence; an alarm must have been blamed. Returns the slot of a new incident, or −1."""
+    excess = work.score - work.threshold
+    lead = culprit(work, model) if excess > 0 else -1
+    if lead < 0 or _is_known(work, model, lead):
+        model.evidence = max(0.0, model.evidence + (excess if excess <= 0 else -work.threshold))
+        model.spreading = max(0, model.spreading - 1)
+        return -1
+    if model.spreading and _pick(model, FIRING, -1) >= 0:
+        _spread_to(work, model, lead)
+        return -1
+    if model.evidence == 0:
+        model.since = work.now
+    needed = EVIDENCE * work.needed
+    model.evidence = min(model.evidence + min(excess, MOST_A_RECORD), needed)
+    if model.evidence < needed or abs(work.now - model.since) < work.min_duration:
+        return -1
+    model.evidence = 0.0
+    return _open(work, model, lead)

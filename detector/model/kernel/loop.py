@@ -1,0 +1,120 @@
+"""The way into the kernel: a batch of rows of mixed keys, one after another."""
+
+from detector.model.jit import compiled, entry
+from detector.model.kernel import clock, founding, readings
+from detector.model.kernel.judge import judge, teach
+from detector.model.kernel.layout import RESOLVED, Key, Model
+from detector.model.kernel.memory import finder
+from detector.model.kernel.work import (
+    CITATIONS_FULL,
+    FOUNDED,
+    HELD,
+    MOST_BLAMED,
+    NEW_SENSORS,
+    NO_DATA,
+    NO_VALUES,
+    NOTES,
+    OFF,
+    OVERDUE,
+    REJECTED,
+    TOO_LARGE,
+    TOO_MANY_KEYS,
+    WARMING,
+    Batch,
+    Work,
+    is_plain_textbook,
+    note,
+)
+from detector.model.rows import NO_TIME
+
+BLAMED_ROOM = 1024
+"""Citations that the kernel gathers before Python must take them."""
+
+_work_at, _batch_at, _model_at = finder(Work), finder(Batch), finder(Model)
+
+
+@compiled
+def _find_model(work: Work, key: Key, mode: int) -> bool:
+    address = key.model
+    while address and _model_at(address)[0].mode != mode:
+        address = _model_at(address)[0].following
+    work.model = _model_at(address)
+    return address != 0
+
+
+@compiled
+def _count_row(work: Work, batch: Batch, key: Key) -> None:
+    time = batch.time[batch.row]
+    if not key.alive:
+        key.alive, work.alive = True, work.alive + 1
+    if key.silent:
+        key.silent = False
+        note(work, NO_DATA, RESOLVED, 0)
+    key.rows, key.offset, key.changed, work.rows = key.rows + 1, batch.offset[batch.row], True, work.rows + 1
+    clock.tick(work, key, time)
+    work.now = key.rows if time == NO_TIME else time * 1e-9
+
+
+@compiled
+def _refuse(batch: Batch, cause: int) -> None:
+    batch.state[batch.row], batch.refusal[batch.row] = REJECTED, cause
+
+
+@compiled
+def _found(work: Work, model: Model) -> None:
+    only_complete = founding.found(work, model)
+    for i in range(model.founding):
+        if founding.recall(work, model, i) or not only_complete:
+            teach(work, model)
+    model.founding = 0
+    if is_plain_textbook(work, model):
+        model.learned = int(model.weight)
+
+
+@compiled
+def _step(work: Work, batch: Batch) -> int:
+    """Deal with one row. NEW_SENSORS means that nothing was done, and the row must be tried again."""
+    row = batch.row
+    key, layout, time = work.keys[batch.slot[row]], batch.layouts[batch.layout[row]], batch.time[row]
+    count = readings.clean(work, layout, batch.values + batch.start[row])
+    work.time, held = time, readings.is_held(key.held, key.held_until, time)
+    judged = not (held or batch.off[row])
+    if count < 0 or not (key.alive or work.alive < work.max_keys):
+        _refuse(batch, TOO_LARGE if count < 0 else TOO_MANY_KEYS)
+        return 0
+    known = _find_model(work, key, batch.mode[row])
+    if judged and not count:
+        _refuse(batch, NO_VALUES)
+        for j in range(work.model[0].width if known and not batch.peek else 0):
+            readings.count_absence(work, work.model[0], j)
+            key.changed = True
+        return 0
+    if judged and not (known and readings.place(work, layout, work.model[0])) and not batch.peek:
+        return NEW_SENSORS
+    stop, batch.state[row] = 0, WARMING if judged else HELD if held else OFF
+    if not batch.peek:
+        _count_row(work, batch, key)
+    if judged and known:
+        model = work.model[0]
+        if not model.founding:
+            judge(work, model, batch)
+        elif founding.keep(work, model):
+            _found(work, model)
+            stop = FOUNDED
+    if batch.peek:
+        work.note_count = 0
+        return 0
+    key.held, key.current, key.state, key.score = held, batch.mode[row], batch.state[row], batch.score[row]
+    return stop | OVERDUE * clock.find_overdue(work)
+
+
+@entry
+def run(work_address: int, batch_address: int) -> int:
+    """Go on from `batch.row` until the batch ends, which returns 0, or until Python is needed."""
+    work, batch = _work_at(work_address)[0], _batch_at(batch_address)[0]
+    work.blamed_count = work.note_count = work.cited_count = stop = 0
+    while not stop and batch.row < batch.count:
+        stop = _step(work, batch)
+        batch.row += stop != NEW_SENSORS
+        stop |= NOTES * (work.note_count > 0) | CITATIONS_FULL * (work.blamed_count > BLAMED_ROOM - MOST_BLAMED)
+    return stop

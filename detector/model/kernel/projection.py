@@ -1,0 +1,177 @@
+"""Wide records: the random projection, and a test of each sensor against what the projection predicts for it.
+
+The projection p = Σ valueⱼ Rⱼ dilutes a fault in one sensor, but it carries the factors that the sensors share. So
+each sensor is regressed on p, and its residual is tested. All of it is O(dk) a record.
+"""
+
+from math import copysign, exp, sqrt
+
+from detector.model.jit import compiled
+from detector.model.kernel.habit import KNOWN, WORST, get_used
+from detector.model.kernel.lanes import LANES, load, spread, store, times_plus, total
+from detector.model.kernel.laws import any_of, f_tails, normal_tail, score_of
+from detector.model.kernel.layout import Model
+from detector.model.kernel.memory import Vector
+from detector.model.kernel.triangle import (
+    add_outer,
+    add_scaled,
+    clear,
+    dot,
+    factor,
+    multiply,
+    multiply_back,
+    padded,
+    rescale,
+)
+from detector.model.kernel.work import CAP, Work
+
+MIXING_UNIT = 4096
+"""The matrix is stored as whole multiples of 1 / this: a quarter of the memory, and the same on every machine."""
+FILLING_ROUNDS = 3
+"""Times that absent sensors are predicted from the projection, which they are part of."""
+REFIT_GROWTH = 1.125
+LONGEST_FIT = 1000
+"""The slopes cost O(dk²), so they are fitted when the records have grown by that factor, or by this many."""
+LEAST_NOISE = 1e-9
+"""The share of a sensor's variance that is always taken to be its own."""
+REACH = 6.0
+"""Standard deviations to which a residual is cut before it is learned."""
+MEMORY = 1000.0
+"""Records over which the worst residual's score is calibrated."""
+
+
+@compiled
+def _mix_in(work: Work, model: Model, j: int, amount: float) -> None:
+    stride, mixed = padded(model.dims), work.mixed
+    row, amounts = model.mixing + j * stride, spread(amount / (MIXING_UNIT * sqrt(model.dims)))
+    for i in range(0, stride, LANES):
+        store(mixed, i, times_plus(amounts, load(row, i), load(mixed, i)))
+
+
+@compiled
+def _predict(work: Work, model: Model, j: int) -> float:
+    stride, sums = padded(model.dims), spread(0.0)
+    row = model.slopes + j * stride
+    for i in range(0, stride, LANES):
+        sums = times_plus(load(row, i), load(work.wide_delta, i), sums)
+    return model.residuals[j].mean + total(sums)
+
+
+@compiled
+def _deviate(work: Work, model: Model) -> None:
+    clear(work.wide_delta, model.dims)
+    for r in range(model.dims):
+        work.wide_delta[r] = work.mixed[r] - model.wide_mean[r]
+
+
+@compiled
+def project(work: Work, model: Model) -> None:
+    """Make the projected vector the point, with a guess for each sensor that has no value."""
+    clear(work.mixed, model.dims)
+    work.point, complete = work.mixed, True
+    for j in range(model.width):
+        value = work.value[j]
+        if value != value:
+            value = work.guess[j] = model.residuals[j].mean
+            complete = False
+        _mix_in(work, model, j, value)
+    _deviate(work, model)
+    for _ in range(0 if complete else FILLING_ROUNDS):
+        for j in range(model.width):
+            if work.value[j] != work.value[j]:
+                better = _predict(work, model, j)
+                _mix_in(work, model, j, better - work.guess[j])
+                work.guess[j] = better
+        _deviate(work, model)
+
+
+@compiled
+def _fit(work: Work, model: Model) -> None:
+    dims, stride, n = model.dims, padded(model.dims), model.wide_weight
+    clear(work.loads, dims)
+    rank = factor(model.wide_scatter, dims, work.loads, work.small_inverse, work.small_precision, work.small_slack)
+    model.wide_due = min(n * REFIT_GROWTH, n + LONGEST_FIT)
+    if n < rank + KNOWN:  # too few for slopes; blame goes by each sensor's own variance
+        for j in range(model.width):
+            model.residuals[j].noise = model.residuals[j].scatter / n
+        return
+    model.wide_dof = n - 1 - rank
+    leverage = (1 + 1 / n) * (n - 2) / (n - rank - 2)  # a new record is further from the fit than those fitted
+    for j in range(model.width):
+        residual, cross = model.residuals[j], model.cross + j * stride
+        multiply(work.small_inverse, cross, dims, work.spare)
+        multiply_back(work.small_inverse, work.small_precision, work.spare, dims, work.other)
+        for r in range(dims):
+            model.slopes[j * stride + r] = work.other[r]
+        left = max(residual.scatter - dot(cross, work.other, dims), LEAST_NOISE * residual.scatter)
+        residual.noise = leverage * (left if left > 0 else 1.0) / model.wide_dof
+
+
+@compiled
+def test_residuals(work: Work, model: Model) -> float:
+    """Fill in each sensor's miss and strength, and return the log p of the worst."""
+    if model.wide_weight >= model.wide_due:
+        _fit(work, model)
+    worst = 0.0
+    for j in range(model.width):
+        miss, noise = work.value[j] - _predict(work, model, j), model.residuals[j].noise
+        work.miss[j] = miss
+        work.strength[j] = abs(miss) / sqrt(noise) if noise > 0 and miss == miss else 0.0
+        worst = max(worst, work.strength[j])
+    if not model.wide_dof:
+        work.worst = 0.0
+        return 0.0
+    log_p = any_of(f_tails(min(worst, CAP) ** 2, 1.0, model.wide_dof)[0], float(work.present))
+    work.worst, habit = score_of(log_p, exp(log_p)), model.habits[WORST]
+    if habit.count < KNOWN:
+        return log_p
+    # Real residuals have heavier tails than Student's law allows, so the score is measured against its own past.
+    return normal_tail((work.worst - max(habit.mean, 0.0)) / sqrt(max(habit.variance, 1.0)))
+
+
+@compiled
+def learn(work: Work, model: Model, share: float) -> None:
+    """Welford's update of the moments behind the slopes, with this share of the tested row's deviation."""
+    dims, stride = model.dims, padded(model.dims)
+    model.wide_weight += 1
+    step = 1 / model.wide_weight
+    rescale(work.wide_delta, share, dims)
+    for j in range(model.width):
+        residual, value = model.residuals[j], work.value[j]
+        if value != value:
+            value = work.guess[j]
+            residual.scatter += residual.noise * (residual.scatter > 0)
+        delta = share * (value - residual.mean)
+        if model.wide_dof and share * work.strength[j] > REACH:
+            delta += copysign(REACH * sqrt(residual.noise), work.miss[j]) - share * work.miss[j]
+        residual.mean += step * delta
+        residual.scatter += (1 - step) * delta * delta
+        add_scaled(model.cross + j * stride, (1 - step) * delta, work.wide_delta, dims)
+    add_scaled(model.wide_mean, step, work.wide_delta, dims)
+    add_outer(model.wide_scatter, 1 - step, work.wide_delta, dims)
+    if model.wide_dof:
+        get_used(model.habits[WORST], work.worst, MEMORY)
+
+
+@compiled
+def join(model: Model, j: int) -> None:
+    """Start testing a sensor whose trial gave it mean 0 and variance 1, without disturbing the projection."""
+    sensor, residual = model.sensors[j], model.residuals[j]
+    if residual.scatter > 0:  # a replaced probe takes its predecessor's place
+        sensor.scale /= sqrt(residual.scatter / model.wide_weight)
+        sensor.centre -= residual.mean * sensor.scale
+    else:
+        residual.scatter, residual.noise = model.wide_weight, 1.0
+        for r in range(model.dims):
+            model.mixing[j * padded(model.dims) + r] = 0
+    if not sensor.changes:
+        sensor.centre = sensor.trial_mean
+
+
+@compiled
+def relate(model: Model, lead: int, slopes: Vector) -> tuple[float, float]:
+    """The regression of one sensor on the projection: fill in its slopes, and return intercept and spread."""
+    stride, residual = padded(model.dims), model.residuals[lead]
+    for i in range(0, stride, LANES):
+        store(slopes, i, load(model.slopes + lead * stride, i))
+    return residual.mean - dot(slopes, model.wide_mean, model.dims), sqrt(residual.noise)

@@ -1,0 +1,171 @@
+"""Symmetric and lower-triangular matrices, stored by rows, each padded to whole lanes.
+
+A scatter matrix S is factored as M S Mᵀ = D, with M unit lower-triangular and D diagonal. Row r of M turns a
+deviation into the part of dimension r that the earlier dimensions do not explain, and D holds that part's scatter.
+So the squared distance is Σ (M δ)ᵣ² / Dᵣ, and Dᵣ = 0 marks an exact relation.
+"""
+
+from math import inf
+
+from detector.model.jit import compiled
+from detector.model.kernel.lanes import LANES, load, plus, spread, store, times, times_plus, total
+from detector.model.kernel.memory import Vector
+
+RELATION = 1e-11
+"""A dimension with less than this share of its variance unexplained is an exact relation; the rest is rounding."""
+BREACH = 1e-9
+"""A record breaks a relation when its squared miss is this share of the variance: ten times the rounding allowed."""
+UNUSED = -1.0
+"""In place of a diagonal load, leaves the dimension out."""
+
+
+@compiled
+def padded(size: int) -> int:
+    return (size + LANES - 1) & -LANES
+
+
+@compiled
+def row_start(row: int) -> int:
+    """Where a row begins, which is also the size of a matrix with that many rows."""
+    block = row >> 3
+    return LANES * (block + 1) * (4 * block + (row & 7))
+
+
+@compiled
+def dot(a: Vector, b: Vector, size: int) -> float:
+    even = odd = spread(0.0)  # two sums, so that each multiplication need not wait for the last
+    i = 0
+    while i + LANES < size:
+        even = times_plus(load(a, i), load(b, i), even)
+        odd = times_plus(load(a, i + LANES), load(b, i + LANES), odd)
+        i += 2 * LANES
+    if i < size:
+        even = times_plus(load(a, i), load(b, i), even)
+    return total(plus(even, odd))
+
+
+@compiled
+def add_scaled(target: Vector, scale: float, source: Vector, size: int) -> None:
+    """target += scale · source"""
+    scales, i = spread(scale), 0
+    while i < size:
+        store(target, i, times_plus(scales, load(source, i), load(target, i)))
+        i += LANES
+
+
+@compiled
+def rescale(target: Vector, scale: float, size: int) -> None:
+    scales, i = spread(scale), 0
+    while i < size:
+        store(target, i, times(scales, load(target, i)))
+        i += LANES
+
+
+@compiled
+def clear(target: Vector, size: int) -> None:
+    i = 0
+    while i < size:
+        store(target, i, spread(0.0))
+        i += LANES
+
+
+@compiled
+def add_outer(scatter: Vector, scale: float, delta: Vector, size: int) -> None:
+    """scatter += scale · δ δᵀ"""
+    for r in range(size):
+        add_scaled(scatter, scale * delta[r], delta, r + 1)
+        scatter = scatter + padded(r + 1)
+
+
+@compiled
+def isolate(scatter: Vector, j: int, size: int, own: float) -> None:
+    """Give dimension j the scatter `own`, and no covariance with any other."""
+    clear(scatter + row_start(j), j + 1)
+    for r in range(j & -LANES, size):
+        scatter[row_start(r) + j] = own if r == j else 0.0
+
+
+@compiled
+def factor(scatter: Vector, size: int, loads: Vector, inverse: Vector, precision: Vector, slack: Vector) -> int:
+    """Factor scatter + diag(loads) into `inverse` (M) and `precision` (1/D), and return its rank.
+
+    An exact relation has precision 0, and `slack` is the square of the largest miss that does not break it.
+    """
+    rank = 0
+    for r in range(size):
+        row, column = inverse + row_start(r), scatter + row_start(r)
+        clear(row, r + 1)
+        precision[r], slack[r] = 0.0, inf
+        if loads[r] == UNUSED:
+            continue
+        left, earlier = column[r] + loads[r], inverse
+        for c in range(r):
+            if precision[c] > 0:
+                shared = dot(earlier, column, c + 1)
+                add_scaled(row, -shared * precision[c], earlier, c + 1)
+                left -= shared * precision[c] * shared
+            earlier = earlier + padded(c + 1)
+        row[r] = 1.0
+        magnitude = 0.0
+        for c in range(r + 1):
+            magnitude += row[c] * scatter[row_start(c) + c] * row[c]
+        if left > RELATION * magnitude and 1 / left < inf:
+            precision[r] = 1 / left
+            rank += 1
+        else:
+            slack[r] = BREACH * magnitude
+    return rank
+
+
+@compiled
+def multiply(inverse: Vector, delta: Vector, size: int, parts: Vector) -> None:
+    """parts = M δ"""
+    for r in range(size):
+        parts[r] = dot(inverse, delta, r + 1)
+        inverse = inverse + padded(r + 1)
+
+
+@compiled
+def multiply_back(inverse: Vector, weights: Vector, parts: Vector, size: int, pull: Vector) -> None:
+    """pull = Mᵀ diag(weights) parts. With the precisions as weights and parts = M δ, that is S⁻¹ δ."""
+    clear(pull, size)
+    for r in range(size):
+        add_scaled(pull, weights[r] * parts[r], inverse, r + 1)
+        inverse = inverse + padded(r + 1)
+
+
+@compiled
+def update_factor(inverse: Vector, precision: Vector, parts: Vector, scale: float, size: int, carry: Vector) -> None:
+    """Make M and 1/D those of scatter + scale · δ δᵀ, given parts = M δ, in O(size²).
+
+    This is Gill, Golub, Murray and Saunders's rank-one update (method C1), applied to the inverse of their factor.
+    """
+    clear(carry, size)
+    level = 1 / scale
+    for r in range(size):
+        pull = parts[r] * precision[r]
+        raised = level + pull * parts[r]
+        shrink = 1 / raised
+        precision[r] *= level * shrink
+        level = raised
+        away, gain, i = spread(-parts[r]), spread(pull * shrink), 0
+        while i <= r:
+            carried = load(carry, i)
+            row = times_plus(away, carried, load(inverse, i))
+            store(inverse, i, row)
+            store(carry, i, times_plus(gain, row, carried))
+            i += LANES
+        inverse = inverse + i
+
+
+@compiled
+def weighted_squares(inverse: Vector, weights: Vector, size: int, diagonal: Vector) -> None:
+    """The diagonal of Mᵀ diag(weights) M."""
+    clear(diagonal, size)
+    for r in range(size):
+        weight, i = spread(weights[r]), 0
+        while i <= r:
+            row = load(inverse, i)
+            store(diagonal, i, times_plus(times(weight, row), row, load(diagonal, i)))
+            i += LANES
+        inverse = inverse + i

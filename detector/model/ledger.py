@@ -1,0 +1,113 @@
+"""The open incidents, and the events that begin, adopt and end them."""
+
+import math
+from typing import NamedTuple
+
+import msgspec
+
+from detector.model import wording
+from detector.model.kernel.layout import ADOPTED, FIRING, SUPERSEDED
+from detector.model.kernel.work import NO_DATA
+from detector.model.keys import Keys, Open, Subject
+from detector.model.names import digest
+from detector.model.results import KINDS, Blame, Event
+from detector.model.rows import iso_time
+
+SILENCE = Subject("", NO_DATA, 0)
+
+
+class Moment(NamedTuple):
+    """Where in the stream an event belongs."""
+
+    offset: int
+    time: int
+    index: int | None = None
+
+
+def blame(name: str, observed: float, expected: float, share: float) -> Blame:
+    return Blame(name, *(x if math.isfinite(x) else None for x in (observed, expected)), share if share >= 0 else 1.0)
+
+
+class Ledger:
+    def __init__(self, keys: Keys, group: str, place: str) -> None:
+        self._keys, self._group, self._place = keys, group, place
+        self.silence: Open | None = None
+        """The `no_data` incident of the whole stream."""
+
+    def all(self) -> list[Event]:
+        """The latest event of each open incident, oldest incident first."""
+        found = [entry for entries in self._keys.incidents.values() for entry in entries.values()]
+        found += [self.silence] if self.silence else []
+        return [entry.event for entry in sorted(found, key=lambda entry: (entry.born, entry.event.id))]
+
+    def step(
+        self, slot: int, subject: Subject, status: int, sensors: list[Blame], at: Moment, rows: int
+    ) -> list[Event]:
+        """The event for one of the kernel's notes."""
+        if status == FIRING:
+            return [
+                self.fire(slot, subject, sensors, wording.summary(KINDS[subject.kind], "firing", sensors), at, rows)
+            ]
+        if status != ADOPTED:
+            return self.resolve(slot, subject, "superseded" if status == SUPERSEDED else "recovered", at, sensors)
+        entry = self._keys.incidents[slot][subject]
+        entry.event = _next(entry.event, None, at, sensors)
+        return [entry.event]
+
+    def fire(self, slot: int, subject: Subject, sensors: list[Blame], summary: str, at: Moment, rows: int) -> Event:
+        key, record = self._keys.names[slot], self._keys.records[slot]
+        event = self._first(key, KINDS[subject.kind], int(record["rows"]), sensors, summary, at)
+        event.mode = subject.mode or None
+        self._keys.incidents.setdefault(slot, {})[subject] = Open(rows, event)
+        record["open"] += subject != SILENCE
+        record["changed"] = True
+        return event
+
+    def resolve(
+        self, slot: int, subject: Subject, reason: str, at: Moment, sensors: list[Blame] | None = None
+    ) -> list[Event]:
+        """The event that ends an incident, if it is open."""
+        entries, record = self._keys.incidents.get(slot, {}), self._keys.records[slot]
+        if subject not in entries:
+            return []
+        last = entries.pop(subject).event
+        if not entries:
+            del self._keys.incidents[slot]
+        record["open"] -= subject != SILENCE
+        record["changed"] = True
+        return [_next(last, reason, at, sensors or last.sensors)]
+
+    def fire_silence(self, summary: str, at: Moment, rows: int) -> Event:
+        self.silence = Open(rows, self._first(None, "no_data", rows, [], summary, at))
+        return self.silence.event
+
+    def resolve_silence(self, reason: str, at: Moment) -> list[Event]:
+        entry, self.silence = self.silence, None
+        return [_next(entry.event, reason, at, [])] if entry else []
+
+    def _first(self, key: str | None, kind: str, rows: int, sensors: list[Blame], summary: str, at: Moment) -> Event:
+        owner = (self._place, "stream") if key is None else (key, kind)
+        return Event(
+            id=digest(self._group, *owner, sensors[0].name if sensors else "", str(rows)).hex(),
+            status="firing",
+            kind=kind,
+            key=key,
+            offset=at.offset,
+            index=at.index,
+            time=iso_time(at.time),
+            summary=summary,
+            sensors=sensors,
+        )
+
+
+def _next(last: Event, reason: str | None, at: Moment, sensors: list[Blame]) -> Event:
+    return msgspec.structs.replace(
+        last,
+        status="resolved" if reason else "adopted",
+        reason=reason,
+        offset=at.offset,
+        index=at.index,
+        time=iso_time(at.time),
+        summary=wording.summary(last.kind, reason or "adopted", sensors),
+        sensors=sensors,
+    )

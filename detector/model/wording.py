@@ -1,0 +1,59 @@
+"""The summaries of events, for a person who has just been woken."""
+
+import math
+
+from detector.model.results import Blame
+
+
+def _pair(observed: float | None, expected: float | None) -> tuple[str, str]:
+    """Both numbers, with the digits that it takes to tell them apart.
+
+    >>> _pair(21.4321, 32.1), _pair(1000003.217, 1000001.0), _pair(2e20, 0.5)
+    (('21.4', '32.1'), ('1000003.2', '1000001'), ('2e+20', '0.5'))
+    """
+    digits = 3
+    if observed and expected and observed != expected:
+        size = max(abs(observed), abs(expected))
+        digits = min(15, max(3, math.floor(math.log10(size)) - math.floor(math.log10(abs(observed - expected))) + 2))
+    first, second = ("unknown" if x is None else f"{float(f'{x:.{digits}g}'):.15g}" for x in (observed, expected))
+    return first, second
+
+
+def duration(seconds: float) -> str:
+    """
+    >>> duration(45), duration(600), duration(20_000), duration(900_000)
+    ('45 s', '10 min', '5.56 h', '10.4 d')
+    """
+    for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+_SUMMARIES = {
+    ("anomaly", "firing"): "{name} is {observed}, expected {expected}",
+    ("anomaly", "adopted"): "{name} has not returned: it is {observed}, and would have been {expected}. "
+    "The model now expects this, so that it can see further faults",
+    ("anomaly", "recovered"): "{name} is back to normal, at {observed}",
+    ("anomaly", "superseded"): "{name} has not returned, and its incident makes way for a newer one",
+    ("drift", "firing"): "{name} has drifted to {observed}, from {expected}",
+    ("drift", "recovered"): "{name} has drifted back, to {observed}",
+    ("stuck", "firing"): "{name} used to vary, and is stuck at {observed}",
+    ("stuck", "recovered"): "{name} varies again, and is {observed}",
+    ("missing", "firing"): "{name} has stopped reporting, or gives no valid reading",
+    ("missing", "recovered"): "{name} reports again, and is {observed}",
+}
+
+
+def summary(kind: str, step: str, sensors: list[Blame]) -> str:
+    """`step` is the event's reason, or its status if it has none."""
+    if step in ("accepted", "reset"):
+        subject = sensors[0].name if sensors else "The silence"
+        return f"{subject} was accepted as normal by an operator" if step == "accepted" else f"{subject} was reset"
+    if kind == "no_data":
+        return "The key was idle past evict_after, and is forgotten" if step == "evicted" else "Records arrive again"
+    phrases = []
+    for sensor in sensors[: 3 if step == "firing" else 1]:
+        observed, expected = _pair(sensor.observed, sensor.expected)
+        phrases.append(_SUMMARIES[kind, step].format(name=sensor.name, observed=observed, expected=expected))
+    return "; ".join(phrases)
