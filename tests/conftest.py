@@ -10,6 +10,7 @@ pytest_plugins = [
     "tests.support.broker",
     "tests.support.browser",
     "tests.support.command",
+    "tests.support.registry",
     "tests.support.servers",
 ]
 

@@ -31,6 +31,8 @@ class Condition:
         match = COMPARISON.fullmatch(source)
         if match is None or not match[1].strip() or not match[3].strip():
             raise UsageError(f"off_when must be one comparison, like 'speed < 10' or 'state == stopped': {source!r}")
+        if re.search(r"\s(and|or)\s", match[3]) and match[3].strip()[0] not in "'\"":
+            raise UsageError(f"off_when must be one comparison; put a value with 'and' or 'or' in quotes: {source!r}")
         word = match[3].strip().strip("'\"")
         if (amount := number(word, ".")) == amount:
             return cls(match[1].strip(), match[2], amount)

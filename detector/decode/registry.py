@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from detector.decode.formats.avro_schema import bounded
 from detector.decode.record import BadRecord
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError, UsageError
@@ -117,17 +118,15 @@ class Registry:
         try:
             return Schema("AVRO", self._parse(answer, {}, set()))
         except (SchemaParseException, UnknownType, ValueError, TypeError, KeyError, RecursionError) as error:
-            raise BadRecord("schema", f"is not valid Avro: {error}") from None
+            raise BadRecord("schema", f"is not usable Avro: {error}") from None
 
     def _parse(self, answer: _Answer, named: dict[str, Any], fetched: set[str]) -> Any:
-        from fastavro import parse_schema
-
         for reference in answer.references or ():
             path = f"/subjects/{quote(reference.subject, safe='')}/versions/{reference.version}"
             if path not in fetched:
                 fetched.add(path)
                 self._parse(self._get(path), named, fetched)
-        return parse_schema(json.loads(answer.schema), named)
+        return bounded(json.loads(answer.schema), named)
 
     def _get(self, path: str) -> _Answer:
         import http.client

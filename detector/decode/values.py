@@ -15,7 +15,7 @@ SPELLINGS = {
     mark: re.compile(rf"[-+]?(?:\d*|[1-9]\d{{0,2}}(?:[{other} ']\d{{3}})+)(?:[{mark}]\d*)?(?:[eE][-+]?\d+)?")
     for mark, other in (".,", ",.")
 }
-TYPOGRAPHY = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'"})
+TYPOGRAPHY = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "．": ".", "－": "-"})
 PLAIN = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 
 
@@ -54,6 +54,8 @@ def decimal_mark(cell: str) -> str | None:
     """The decimal mark that the cell proves its writer uses, if it proves one."""
     cell = cell.strip().translate(TYPOGRAPHY)
     marks = [mark for mark in ".," if mark in cell and SPELLINGS[mark].fullmatch(cell)]
+    if cell.count(",") > 1 and SPELLINGS["."].fullmatch(cell):  # not so for points: 192.168.100.200 proves nothing
+        return "."
     return marks[0] if marks and cell[-1].isdigit() and not EITHER_MARK.fullmatch(cell) else None
 
 

@@ -1,11 +1,13 @@
 """Parquet files and Avro container files as batches of records."""
 
+import json
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO
 
 from detector.decode.formats.avro import as_json
+from detector.decode.formats.avro_schema import bounded
 from detector.decode.formats.parquet import ParquetRows
 from detector.decode.lines import Lines
 from detector.decode.record import Framing
@@ -45,7 +47,9 @@ def read_avro(file: IO[bytes], path: str) -> Iterator[tuple[Lines, Framing]]:
     from fastavro.schema import SchemaParseException
 
     try:
-        records = map(as_json, fastavro.reader(file))
+        reader = fastavro.reader(file)
+        bounded(json.loads(reader.metadata["avro.schema"]), {})
+        records = map(as_json, reader)
         while lines := list(islice(records, AVRO_BATCH)):
             yield Lines.of(lines), Framing("json", path)
     except (

@@ -1,19 +1,24 @@
 """Looks ahead in a file for its decimal mark and its order of day and month, where the first rows leave them open."""
 
+import logging
 import re
 from contextlib import suppress
 
 from detector.decode.formats.csv import cells
 from detector.decode.lines import Lines
-from detector.decode.record import BadRecord
+from detector.decode.record import BadRecord, shown
 from detector.decode.settings import InputSettings
 from detector.decode.values import EITHER_MARK, decimal_mark
+
+log = logging.getLogger(__name__)
 
 LOOK_AHEAD = 2**25
 """Bytes, at most."""
 FIRST_BYTES = 2**14
 """A file with dates has one this early."""
-ENOUGH_CELLS = 500
+FIRST_ROWS = 100
+"""Where no number has a comma, these are enough."""
+ENOUGH_CELLS = 200
 """That show a decimal mark. A file in which they disagree has no one mark."""
 DAY_OR_MONTH = re.compile(rb"(?<![\w./:-])(\d\d?)(\\?/|-)(\d\d?)\2(?:(?:19|20)\d\d(?!\d)|\d\d(?=[ T,;\t\"]))")
 DECIMAL_COMMA, QUOTED_COMMA = re.compile(rb",(?<=\d,)\d"), re.compile(rb'"[-+ ]*+[\d.]++,\d')
@@ -26,6 +31,7 @@ class Conventions:
         self.decimal: str | None = inputs.decimal
         self.date_order: str | None = inputs.date_order
         self._marks: list[str] = []
+        self._dotted: str | None = None
         self._open_decimal = self._open_order = False
         self._seen = 0
 
@@ -44,8 +50,16 @@ class Conventions:
         if self.date_order is None and (self._open_order or DAY_OR_MONTH.search(text, 0, FIRST_BYTES)):
             self._see_dates(text)
         commas = QUOTED_COMMA if delimiter == "," else DECIMAL_COMMA
-        if delimiter and not self.decimal and not self._marks and (self._open_decimal or commas.search(text)):
-            self._see_numbers(lines, delimiter)
+        if delimiter and not self.decimal and not self._marks:
+            self._see_numbers(lines if self._open_decimal or commas.search(text) else lines[:FIRST_ROWS], delimiter)
+
+    def tell(self, path: str, delimiter: str) -> None:
+        """Say how numbers are read, where that is not as usual or not certain."""
+        if self._marks and self.decimal == ",":
+            log.info("%s: numbers have decimal commas", path)
+        elif self._dotted and delimiter == ";" and not self.decimal:
+            remedy = "if it marks thousands, set --decimal ','"
+            log.warning("%s: the point in %s is read as a decimal point: %s", path, shown(self._dotted), remedy)
 
     def _see_dates(self, text: bytes) -> None:
         self._open_order = True
@@ -61,6 +75,7 @@ class Conventions:
                 for cell in cells(line.decode(errors="replace"), delimiter):
                     if EITHER_MARK.fullmatch(cell):
                         self._open_decimal = self._open_decimal or "," in cell
+                        self._dotted = self._dotted or (cell if "." in cell else None)
                     elif ("," in cell or "." in cell) and (mark := decimal_mark(cell)):
                         self._marks.append(mark)
             if len(self._marks) >= ENOUGH_CELLS:

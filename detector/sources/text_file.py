@@ -1,7 +1,6 @@
 """A text file or pipe as batches of records, with what the decoder must know about them."""
 
 import codecs
-import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
@@ -13,8 +12,6 @@ from detector.decode.shapes import format_of_lines
 from detector.sources.conventions import Conventions
 from detector.sources.csv_file import CsvFile
 from detector.sources.lines import SPREAD_JSON, one_record_a_line, split_lines
-
-log = logging.getLogger(__name__)
 
 START_BYTES = 2**16
 START_LINES = 5
@@ -81,8 +78,8 @@ def _settled(batches: Iterable[Batch], inputs: InputSettings) -> Iterator[Batch]
         conventions.see(lines, framing.delimiter if framing.columns else None)
         if not lines or not conventions.in_doubt:
             break
-    if held and conventions.decimal == "," and not inputs.decimal:
-        log.info("%s: numbers have decimal commas", held[0][1].path)
+    if held:
+        conventions.tell(held[0][1].path, held[0][1].delimiter)
     for lines, framing in chain(_drained(held), batches):
         yield lines, replace(framing, decimal=conventions.decimal, date_order=conventions.date_order)
 

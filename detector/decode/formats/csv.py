@@ -4,6 +4,7 @@ import csv
 from collections.abc import Sequence
 
 from detector.decode.record import BadRecord, Record, as_text
+from detector.text import counted
 
 
 def cells(line: str, delimiter: str) -> list[str]:
@@ -24,7 +25,7 @@ def record(line: bytes, columns: Sequence[str], delimiter: str) -> Record:
     """The row's cells by name. Columns with no name are left out."""
     row = cells(as_text(line), delimiter)
     if len(row) != len(columns) and (any(row[len(columns) :]) or any(columns[len(row) :])):
-        raise BadRecord("shape", f"the row has {len(row)} cells, and the header has {len(columns)}")
+        raise BadRecord("shape", f"the row has {counted(len(row), 'cell')}, and the header has {len(columns)}")
     fields = dict(zip(columns, row, strict=False))
     fields.pop("", None)
     return Record(fields)

@@ -55,6 +55,8 @@ def find_header(lines: Sequence[bytes], inputs: InputSettings) -> Header | None:
             continue
         rows = [_Row.of(line, delimiter) for line in lines[:HEAD_ROWS]]
         if header := _given(rows, delimiter, inputs.columns) if inputs.columns else _written(rows, delimiter):
+            if header.row is not None and not inputs.delimiter and _hides_columns(header, lines[header.row]):
+                continue
             data = [row for row in rows[header.first_data :] if _fits(row, header.columns)]
             share = sum(row.values for row in data) / max(1, sum(min(row.filled, JUDGED_CELLS) for row in data))
             found.append(((len(header.columns) > 1 and bool(data), share), header))
@@ -68,9 +70,22 @@ def find_header(lines: Sequence[bytes], inputs: InputSettings) -> Header | None:
 
 def no_header(lines: Sequence[bytes]) -> BadRecord:
     """Why `find_header` found none."""
-    as_text(lines[0])
-    first = shown(lines[0].decode())
-    return BadRecord("shape", f"no row of names above rows of numbers, from {first} on: with no header, set --columns")
+    try:
+        first = as_text(lines[0])
+    except BadRecord as error:
+        return error
+    delimiter = max(DELIMITERS, key=first.count)
+    names, row = (_Row.of(line, delimiter) for line in (lines[0], lines[:HEAD_ROWS][-1]))
+    if row.values and not names.values and 1 < len(names.cells) != len(row.cells):
+        problem = f"the first row has {len(names.cells)} cells, and rows of numbers have {len(row.cells)}"
+        return BadRecord("shape", f"{problem}: check --delimiter, and that decimal commas are in quotes")
+    problem = f"no row of names above rows of numbers, from {shown(first)} on"
+    return BadRecord("shape", f"{problem}: with no header, set --columns; for another separator, --delimiter")
+
+
+def _hides_columns(header: Header, line: bytes) -> bool:
+    """Under `a,b` as one name, the row `1,2` would pass for one number."""
+    return len(header.columns) == 1 and not line.startswith(b'"') and any(mark in line for mark in DELIMITERS.encode())
 
 
 def _given(rows: list[_Row], delimiter: str, columns: tuple[str, ...]) -> Header:

@@ -1,0 +1,83 @@
+import json
+import random
+
+import pytest
+
+from detector.decode.pivot import CLOCK_RESET
+from tests.support.records import decode
+
+
+def join(readings, **settings):
+    """Readings are (seconds, tag, value), and perhaps a key."""
+    messages = [json.dumps(dict(zip(("time", "tag", "value", "k"), each, strict=False))) for each in readings]
+    return decode(messages, pivot=("tag", "value"), **settings)
+
+
+def test_equal_times_make_a_row_with_the_last_offset():
+    result = join([(1, "a", 1), (1, "b", 2), (2, "b", 4), (2, "a", 3), (3, "a", 5)])
+    assert result.values == [{"a": 1, "b": 2}, {"a": 3, "b": 4}, {"a": 5}]
+    assert result.column("offset") == [1, 3, 4]
+
+
+def test_keys_are_joined_apart():
+    result = join([(1, "a", 1, "x"), (5, "a", 2, "y"), (1, "b", 3, "x"), (5, "b", 4, "y")], key="k")
+    assert list(zip(result.column("key"), result.values, strict=True)) == [
+        ("x", {"a": 1, "b": 3}),
+        ("y", {"a": 2, "b": 4}),
+    ]
+
+
+def test_a_grid_takes_the_last_value_and_holds_it_up_to_max_age():
+    readings = [(10, "a", 1), (11, "b", 9), (12, "a", 2), (20, "a", 3), (30, "a", 4), (40, "a", 5)]
+    result = join(readings, grid=10, max_age=20)
+    assert result.values == [{"a": 2, "b": 9}, {"a": 3, "b": 9}, {"a": 4, "b": 9}, {"a": 5}]
+    assert result.column("nanoseconds") == [seconds * 10**9 for seconds in (10, 20, 30, 40)]
+
+
+def test_a_bad_reading_ends_the_holding_of_the_one_before():
+    assert join([(0, "a", 1), (1, "a", "Bad"), (2, "b", 2)], grid=1).values == [{"a": 1}, {}, {"b": 2}]
+
+
+def test_a_late_reading_is_rejected_unless_lateness_allows_it():
+    readings = [(1, "a", 1), (2, "a", 3), (1, "b", 2)]
+    assert join(readings).causes == [(2, "late")]
+    assert join(readings, lateness=1).values == [{"a": 1, "b": 2}, {"a": 3}]
+
+
+def test_a_repeated_reading_is_harmless_and_a_conflicting_one_is_rejected():
+    result = join([(1, "a", 1), (1, "a", 1), (1, "a", 2)])
+    assert (result.values, result.causes) == ([{"a": 1}], [(2, "duplicate")])
+
+
+def test_one_time_far_ahead_does_not_make_a_key_late_for_ever():
+    result = join([(1, "a", 1), (10**9, "a", 1), (10**9 + 1, "a", 1), *((time, "a", 1) for time in range(2, 302))])
+    assert len(result.rejects) == CLOCK_RESET - 1
+    assert result.rows[-1].nanoseconds == 301 * 10**9
+
+
+def test_a_tag_may_hold_the_mode_or_turn_the_machine_off():
+    readings = [(1, "gear", "low"), (1, "a", 1), (2, "a", 0), (3, "a", 2), (3, "gear", "high")]
+    result = join(readings, mode="gear", off_when="a < 1")
+    assert result.values == [{"a": 1}, {"a": 0}, {"a": 2}]
+    assert (result.column("mode"), result.column("off")) == (["low", "low", "high"], [False, True, False])
+
+
+def test_a_reading_needs_a_time():
+    assert decode(['{"tag": "a", "value": 1}'], pivot=("tag", "value")).causes == [(0, "time")]
+
+
+def test_keys_are_limited_and_an_idle_one_makes_room():
+    readings = [(0, "a", 1, "x"), (1, "a", 2, "y"), (100, "a", 3, "z")]
+    result = join(readings, key="k", options={"max_keys": 1, "evict_after": 50})
+    assert (result.column("key"), result.causes) == (["x", "z"], [(1, "too_many_keys")])
+
+
+@pytest.mark.parametrize("settings", [{}, {"lateness": 3}, {"grid": 2, "lateness": 1, "counters": ("a",), "mode": "c"}])
+def test_a_restart_at_any_cut_changes_nothing(settings):
+    chance = random.Random(1)
+    readings = [(at // 4 + chance.randrange(3), chance.choice("abc"), at, chance.choice("xyz")) for at in range(60)]
+    given = {"key": "k", "options": {"max_keys": 2, "evict_after": 1}, **settings}
+    expected = join(readings, **given)
+    assert len(expected.rows) > 10
+    for batch in range(1, len(readings)):
+        assert join(readings, batch=batch, restart=True, **given) == expected
