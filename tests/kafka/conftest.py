@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.job import Job
+
+
+@pytest.fixture(params=["kafka-python", "confluent"])
+def library(request):
+    """Each client library in turn."""
+    return request.param
+
+
+@pytest.fixture
+def job(broker, cli):
+    """A job on a fresh topic of two partitions, with the default client."""
+    return Job(broker, cli)
+
+
+@pytest.fixture
+def each_job(broker, cli, library):
+    """The same, with each client in turn."""
+    return Job(broker, cli, library)

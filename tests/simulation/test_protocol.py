@@ -1,0 +1,64 @@
+"""The protocol holds under seeded faults, and stops holding when any one of its guards is taken out."""
+
+import inspect
+import textwrap
+
+import pytest
+
+from detector.errors import DetectorError
+from detector.kafka import restore
+from detector.kafka.archive import Archive
+from detector.kafka.commit import Committer
+from detector.kafka.intake import Intake
+from detector.kafka.partition import Partition
+from detector.kafka.ranges import Scanner
+from detector.sources.group_feed import GroupFeed
+from tests.simulation.oracle import at_least_once, exactly_once, run_seeds
+
+SEEDS = range(1000)
+
+# For each guard: the promise that needs it, its function, its text, and what is put in its place.
+GUARDS = {
+    "state is read to the true end": (exactly_once, Scanner, "extents", '"end")', '"stable")'),
+    "offsets fence the transaction": (exactly_once, Committer, "commit", "writer.commit(offsets, ownership)",
+        "(writer.commit({}, ownership), writer.cluster.offsets.update(offsets), writer.process.confirm())"),
+    "every message is acknowledged": (exactly_once, Committer, "commit", "writer.flush()", "pass"),
+    "memory is dropped after a failure": (exactly_once, GroupFeed, "_start_again",
+        "self._ownership, self._archives, self._settled = None, [], True", "pass"),
+    "the producer is replaced after a failure": (exactly_once, GroupFeed, "_start_again", "self._committer.close()", "pass"),
+    "work is committed before a rebalance": (exactly_once, GroupFeed, "poll", "if self._settled:", "if True:"),
+    "a held stream is kept only if no one else committed": (exactly_once, GroupFeed, "_take_up",
+        "held[place].committed == committed[place]", "True"),
+    "a snapshot counts only when whole": (exactly_once, Archive, "next_chunk", "if not draft.chunks:", "if True:"),
+    "commands are journalled": (exactly_once, Partition, "step", "isinstance(step, Command) or", ""),
+    "silences are journalled": (exactly_once, Partition, "step", "and output.events", "and False"),
+    "a command is not applied twice": (exactly_once, Intake, "_orders", "stream.commands <= offset", "True"),
+    "a replay uses the saved settings": (exactly_once, restore, "_load", "setup.with_registry_of(config.inputs)",
+        "type(setup)(config.inputs, config.model, setup.source, setup.method)"),
+    "outputs are safe before the manifest": (at_least_once, Committer, "_barrier", "writer.flush()", "pass"),
+}  # fmt: skip
+
+
+def test_exactly_once():
+    worlds = [(world.cluster.generation, len(world.commands)) for world in run_seeds(exactly_once, SEEDS)]
+    assert sum(generations for generations, _ in worlds) > 3 * len(SEEDS)
+    assert sum(commands for _, commands in worlds) > len(SEEDS)
+
+
+def test_at_least_once_on_a_service_without_transactions():
+    repeats = 0
+    for world in run_seeds(at_least_once, SEEDS[:100]):
+        repeats += sum(len(lines) - len(set(map(str, lines))) for lines in world.output("scores").values())
+    assert repeats > 0
+
+
+@pytest.mark.parametrize("guard", GUARDS)
+def test_the_simulation_fails_without(guard, monkeypatch):
+    promise, owner, name, text, replacement = GUARDS[guard]
+    function = getattr(owner, name)
+    source, made = textwrap.dedent(inspect.getsource(function)), {}
+    assert source.count(text) == 1
+    exec(source.replace(text, replacement), function.__globals__, made)
+    monkeypatch.setattr(owner, name, made[name])
+    with pytest.raises((AssertionError, DetectorError)):
+        list(run_seeds(promise, SEEDS))
