@@ -1,0 +1,160 @@
+"""The detector as a Python object."""
+
+import os
+import warnings
+from typing import Any, NoReturn, Self
+
+import msgspec
+
+from detector.api import files
+from detector.api.labels import read_key, read_keys, read_time, read_times
+from detector.api.learned import Learned
+from detector.api.session import Session, error_for
+from detector.api.settings import settings_from
+from detector.api.values import Names, read_record, read_table
+from detector.api.verdicts import Verdict, Verdicts
+from detector.errors import UsageError
+from detector.model import moments, results
+from detector.model.rows import NO_TIME, Floats
+from detector.model.settings import ModelSettings, Profile
+from detector.state.models import saved_settings
+
+
+class Detector:
+    """One model for each key. Every record is scored against the earlier ones, and then learned.
+
+    The keywords are the model's settings, as in the config file: `warmup`, `alpha`, `project`, `seed` and the rest.
+    A detector is for one thread at a time.
+
+    >>> import numpy as np
+    >>> flow = np.random.default_rng(0).normal(32, 1, 500)
+    >>> current = flow / 25 + np.random.default_rng(1).normal(0, 0.01, 500)
+    >>> model = Detector(profile="textbook", warmup=100)
+    >>> for a, b in zip(flow, current):
+    ...     verdict = model.update({"flow": a, "current": b})
+    >>> model.score({"flow": 33.0, "current": 1.32}).alarm
+    False
+    >>> model.score({"flow": 33.0, "current": 1.24}).alarm  # each is ordinary, but not the two together
+    True
+    """
+
+    def __init__(self, profile: Profile = "sensors", **settings: Any) -> None:
+        self._session = Session(settings_from(ModelSettings(), {"profile": profile, **settings}))
+
+    def update(self, record: Any, key: str | int = "", time: Any = None) -> Verdict:
+        """Score a dict or a vector, then learn it. None and NaN are missing values."""
+        return self._judge(record, key, time, learn=True)
+
+    def score(self, record: Any, key: str | int = "", time: Any = None) -> Verdict:
+        """The verdict that `update` would give, without events. Nothing changes."""
+        return self._judge(record, key, time, learn=False)
+
+    def update_many(self, rows: Any, keys: Any = None, time: Any = None) -> Verdicts:
+        """`update` for each row of an array, a data frame or a list of dicts, with the same results.
+
+        `keys` is one key or one for each row, and `time` is one for each row. A row that `update` would refuse is
+        listed in `rejects`, with a warning. If that is every row, it is an error.
+        """
+        names, table = read_table(rows)
+        if isinstance(keys, str) and keys in (names or ()):
+            raise UsageError(f"keys={keys!r} names a column: pass that column as keys, and the others as rows")
+        each, distinct = (None, {""}) if keys is None else read_keys(keys, len(table))
+        out = self._session.many(names, table, each, distinct, None if time is None else read_times(time, len(table)))
+        rejects = {refusal.row: refusal.reason for refusal in out.refusals}
+        if rejects:
+            if len(rejects) == len(table):
+                self._refuse(out)
+            row, reason = next(iter(rejects.items()))
+            warnings.warn(f"{len(rejects)} of {len(table)} rows were refused, first row {row}: {reason}", stacklevel=2)
+        return Verdicts(out.score, out.distance, out.p_value, out.alarm, out.events, rejects, out.blame)
+
+    def _judge(self, record: Any, key: str | int, time: Any, learn: bool) -> Verdict:
+        names, values = read_record(record)
+        moment = NO_TIME if time is None else read_time(time)
+        out = self._session.one(names, values, key if type(key) is str else read_key(key), moment, learn, blame=True)
+        if out.refusals:
+            self._refuse(out)
+        score = out.score.item()
+        if score != score:
+            return Verdict(None, None, None, False, [], out.events)
+        blamed = out.blame.get(0, [])
+        return Verdict(score, out.distance.item(), out.p_value.item(), out.alarm.item(), blamed, out.events)
+
+    def _refuse(self, out: results.Verdicts) -> NoReturn:
+        self._session.engine.pending += out.events  # they come with the next record
+        raise error_for(out.refusals[0])
+
+    def keys(self) -> list[str]:
+        """The keys that have a model, sorted."""
+        return [key for key in self._session.engine.keys() if key in self]  # noqa: SIM118
+
+    def __contains__(self, key: str | int) -> bool:
+        return self._session.block(read_key(key)) is not None
+
+    def __getitem__(self, key: str | int) -> Learned:
+        """What this key has learned so far."""
+        block = self._session.block(read_key(key))
+        if block is None:
+            raise KeyError(key)
+        return Learned(block, self._session.sensors(read_key(key)))
+
+    __iter__ = None  # or Python would try the keys 0, 1, 2, …
+
+    @property
+    def _default(self) -> Learned:
+        if "" not in self:
+            raise UsageError("no record without a key has been learned; for a key's model, use model[key]")
+        return self[""]
+
+    @property
+    def sensors(self) -> Names:
+        """Of the default key, like `mean`, `covariance`, `distance` and `whiten`. See `Learned`."""
+        return self._session.sensors("")
+
+    @property
+    def mean(self) -> Floats:
+        return self._default.mean
+
+    @property
+    def covariance(self) -> Floats:
+        return self._default.covariance
+
+    def distance(self, x: Any, y: Any) -> Any:
+        return self._default.distance(x, y)
+
+    def whiten(self, records: Any) -> Floats:
+        return self._default.whiten(records)
+
+    def merge(self, other: "Detector") -> Self:
+        """A new detector with this one's settings, as if it had learned the records of both. For `textbook` only."""
+        sessions = self._session, other._session
+        for session in sessions:
+            if (profile := session.engine.settings.profile) != "textbook":
+                raise UsageError(f"only textbook models can be merged: what {profile} learns depends on the order")
+        merged = Session(self._session.engine.settings)
+        for session in sessions:
+            moments.merge(merged.engine, session.engine)
+            merged.offset += session.offset
+            merged.columns = session.columns | merged.columns
+        return self._around(merged)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Replace a file in one step. Given a folder, or a path that ends in /, save for `detector run --state`."""
+        files.write(path, self._session.entries())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **settings: Any) -> Self:
+        """From a saved file or a `--state` folder. Keywords replace the saved settings, but for those of its shape."""
+        entries = files.read(path)
+        return cls._around(Session(settings_from(saved_settings(entries), settings), entries))
+
+    @classmethod
+    def _around(cls, session: Session) -> Self:
+        detector = cls.__new__(cls)
+        detector._session = session
+        return detector
+
+    def __repr__(self) -> str:
+        settings, usual = msgspec.structs.asdict(self._session.engine.settings), ModelSettings()
+        changed = (f"{name}={value!r}" for name, value in settings.items() if value != getattr(usual, name))
+        return f"Detector({', '.join(changed)})"

@@ -1,0 +1,76 @@
+"""The keys and times that users give beside their records."""
+
+import math
+from datetime import UTC, datetime, timedelta
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from detector.errors import UsageError
+from detector.model.rows import NO_TIME, Ints
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LAST_SECOND = 9.2e9
+"""Nanoseconds fit 64 bits until the year 2262. A count of milliseconds is far beyond it."""
+
+
+def read_key(key: Any) -> str:
+    """A whole number is the same key as its digits, as in a file."""
+    if isinstance(key, str | Integral):
+        return str(key)
+    raise UsageError(f"a key is text or a whole number, not {key!r}")
+
+
+def read_keys(keys: Any, count: int) -> tuple[list[str], set[str]]:
+    """A key for each row, and the distinct ones."""
+    if isinstance(keys, str | Integral):
+        return [str(keys)] * count, {str(keys)}
+    if not isinstance(keys, list):
+        keys = _one_a_row(np.asarray(keys), count, "keys").tolist()
+    elif len(keys) != count:
+        raise UsageError(f"there are {count} rows, but keys has {len(keys)}")
+    distinct = set(keys)
+    if set(map(type, distinct)) <= {str}:
+        return keys, distinct
+    text = {key: read_key(key) for key in distinct}
+    return list(map(text.__getitem__, keys)), set(text.values())
+
+
+def read_time(time: Any) -> int:
+    """Nanoseconds since 1970. A time with no zone is in UTC."""
+    if time is None or time != time:  # NaN and NaT
+        return NO_TIME
+    if isinstance(time, datetime):
+        microseconds = (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+        _require_in_range(microseconds / 1e6, time)
+        return 1000 * microseconds
+    if isinstance(time, np.datetime64 | Real):
+        return int(read_times(np.array([time]), 1)[0])
+    raise UsageError(f"a time is a datetime, a numpy time or seconds since 1970, not {time!r}")
+
+
+def read_times(given: Any, count: int) -> Ints:
+    """A time for each row. Seconds are rounded to microseconds, which is all that a float holds of a date."""
+    times = _one_a_row(np.asarray(given), count, "time")
+    if times.dtype.kind not in "Mfiu":
+        return np.fromiter(map(read_time, times.tolist()), np.int64, count)
+    known = times == times
+    seconds = times[known].astype("datetime64[s]").astype(float) if times.dtype.kind == "M" else times[known]
+    if len(seconds):
+        furthest = np.abs(seconds).argmax()
+        _require_in_range(float(seconds[furthest]), times[known][furthest])
+    if times.dtype.kind == "M":
+        return times.astype("datetime64[ns]").view(np.int64)
+    return np.where(known, 1000 * np.rint(np.where(known, times, 0).astype(float) * 1e6).astype(np.int64), NO_TIME)
+
+
+def _require_in_range(seconds: float, time: Any) -> None:
+    if not math.fabs(seconds) < LAST_SECOND:
+        raise UsageError(f"the time {time} is not between the years 1678 and 2261; a number is seconds since 1970")
+
+
+def _one_a_row(values: np.ndarray, count: int, name: str) -> np.ndarray:
+    if values.shape != (count,):
+        raise UsageError(f"there are {count} rows, but {name} has shape {values.shape}")
+    return values

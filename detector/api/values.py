@@ -1,0 +1,111 @@
+"""Users' dicts, vectors, arrays and frames as names and floats. Nothing here writes to what it is given."""
+
+import math
+import reprlib
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from detector.errors import UsageError
+from detector.model.rows import Floats
+
+Names = tuple[str, ...]
+ONE_RECORD = "a record is a dict or a vector"
+MANY_RECORDS = "rows are a 2-D array, a data frame or a list of dicts"
+
+
+def names_of(labels: Iterable[Any]) -> Names:
+    """Labels as text, since that is what a saved model holds."""
+    names = tuple(map(str, labels))
+    if len(set(names)) < len(names):
+        raise UsageError(f"two sensors have the name {Counter(names).most_common(1)[0][0]!r}")
+    return names
+
+
+@lru_cache(maxsize=16)
+def positions(width: int) -> Names:
+    """The names of a vector's items, which are also those of a JSON array's."""
+    return names_of(range(width))
+
+
+def is_named(record: Any) -> bool:
+    """Whether it is a dict, or something like one, such as a row of a pandas frame."""
+    return hasattr(record, "items") and not hasattr(record, "columns")
+
+
+def number(value: Any, place: str) -> float:
+    """None and pandas' NA are missing. Text is refused even where it spells a number."""
+    if value is None or type(value).__name__ == "NAType":
+        return math.nan
+    try:
+        return array("d", [value])[0]
+    except (TypeError, OverflowError):
+        raise UsageError(f"{place} is {reprlib.repr(value)}, which is not a real number") from None
+
+
+def numbers(given: Any, place: str) -> Floats:
+    """An array of any shape, with NaN for whatever is missing."""
+    try:
+        values = np.asanyarray(given)
+    except ValueError:
+        raise UsageError(f"the items of {place} differ in length") from None
+    if values.dtype.kind in "fiub":
+        return np.asarray(np.ma.filled(values.astype(float, copy=False), math.nan))
+    if values.dtype.kind in "mM":
+        raise UsageError(f"{place} holds times, not numbers: pass those as time=")
+    items = np.asarray(given, object)
+    found = [number(item, place + "".join(f"[{i}]" for i in at)) for at, item in np.ndenumerate(items)]
+    return np.reshape(found, items.shape)
+
+
+def read_record(record: Any) -> tuple[Names | None, Sequence[float] | Floats]:
+    """One record's names, if it has any, and its values."""
+    if type(record) is not dict:
+        if not is_named(record):
+            vector = numbers(record, "the record")
+            if vector.ndim != 1:
+                raise UsageError(f"{ONE_RECORD}, not of shape {vector.shape}; for several, use update_many")
+            return None, vector
+        record = dict(zip(names_of(record.keys()), (value for _, value in record.items()), strict=True))
+    try:
+        "".join(record)  # the quickest way to see that every name is text
+        return tuple(record), array("d", list(record.values()))
+    except (TypeError, OverflowError):
+        return names_of(record), [number(value, f"the sensor {name!r}") for name, value in record.items()]
+
+
+def read_table(rows: Any) -> tuple[Names | None, Floats]:
+    """The names of several records' columns, if they have any, and a row of values for each."""
+    if hasattr(rows, "columns"):
+        labels = list(rows.columns)
+        names, table = names_of(labels), np.empty((len(rows), len(labels)))
+        for j, label in enumerate(labels):
+            column = numbers(rows[label], f"the column {label!r}")
+            if column.ndim != 1:
+                raise UsageError(f"the column {label!r} holds lists, not numbers")
+            table[:, j] = column
+        return names, table
+    if isinstance(rows, list | tuple) and not rows:
+        return (), np.empty((0, 0))
+    if isinstance(rows, list | tuple) and all(map(is_named, rows)):
+        return _stack([read_record(record) for record in rows])
+    if is_named(rows):
+        raise UsageError(f"{MANY_RECORDS}, not a {type(rows).__name__}; for one record, use update")
+    table = numbers(rows, "rows")
+    if table.ndim != 2:
+        raise UsageError(f"{MANY_RECORDS}, not of shape {table.shape}")
+    return None, table
+
+
+def _stack(records: list[tuple[Any, Sequence[float] | Floats]]) -> tuple[Names, Floats]:
+    layouts = dict.fromkeys(names for names, _ in records)
+    place = {name: j for j, name in enumerate(dict.fromkeys(name for names in layouts for name in names))}
+    places = {names: np.array([place[name] for name in names], int) for names in layouts}
+    table = np.full((len(records), len(place)), math.nan)
+    for row, (names, values) in zip(table, records, strict=True):
+        row[places[names]] = values
+    return tuple(place), table
