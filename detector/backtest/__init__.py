@@ -1,0 +1,1 @@
+"""Replay recorded history, and say how well the detector would have done."""

@@ -1,0 +1,167 @@
+"""Find the settings that keep to a page budget, by replaying the history under each candidate."""
+
+import bisect
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from detector.backtest.figures import Figures, healthy_days, match, measure
+from detector.backtest.history import SECOND, History
+from detector.backtest.replay import Run, replay
+from detector.backtest.truth import Truth
+from detector.errors import UsageError
+from detector.model.settings import ModelSettings
+
+PERIOD_DAYS = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 30.0, "year": 365.0}
+SPELLING = re.compile(r"(\d*\.?\d+)\s*/\s*(\d*\.?\d+)?\s*(hour|day|week|month|year|record|[hdwy])s?")
+
+CONFIDENCE = 0.95
+LEAST_ALLOWANCE = 3
+"""A history must be long enough to allow this many pages: below that, even none is no proof at 95% confidence."""
+
+MORE_EVIDENCE = (1.5, 2, 3, 5, 7, 10, 15, 20, 30, 50, 100, 300, 1000, 10_000, 100_000)
+LESS_EVIDENCE = (0.1, 0.2, 0.3, 0.5, 0.7)
+SMALLER_ALPHA = (1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12)
+LONGER_STEPS = (2, 3, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 1200)
+"""The candidates: factors of the given evidence and alpha, and usual steps between records added to min_duration."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    """So many pages in a period, for all keys together."""
+
+    text: str
+    pages: float
+    period: float
+    in_records: bool
+    """The period is a number of records, not of days."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Budget":
+        """
+        >>> Budget.parse("3/2weeks").period, Budget.parse("1/5000records").in_records
+        (14.0, True)
+        """
+        found = SPELLING.fullmatch(text.strip().lower())
+        if not found or not float(found[1]) or not float(found[2] or 1):
+            raise UsageError(f"--budget takes a rate above 0 such as 1/week, 3/day or 1/10000records, not {text!r}")
+        days = next((days for name, days in PERIOD_DAYS.items() if name.startswith(found[3])), None)
+        return cls("".join(text.split()), float(found[1]), float(found[2] or 1) * (days or 1), in_records=days is None)
+
+
+class Trial(msgspec.Struct, kw_only=True):
+    """One replay."""
+
+    changes: dict[str, float]
+    """The settings that differ from those given."""
+    counted: int
+    """The pages that count against the budget: with known faults the false ones, or else all."""
+    rate: float
+    """Counted pages in one period of the budget."""
+    rate_at_most: float
+    """The 95% upper bound of the rate, if pages come independently."""
+    fits: bool
+    kinds: dict[str, int]
+    """The counted pages by kind."""
+    figures: Figures
+
+
+class Tuning(msgspec.Struct, kw_only=True):
+    """What a search found."""
+
+    budget: str
+    status: Literal["met", "too_short", "unreachable"]
+    periods: float
+    """The length of the history, in periods of the budget."""
+    least_testable: int | None
+    """The smallest whole budget, in pages a period, that this much history can test."""
+    chosen: Trial | None = None
+    trials: list[Trial] = []
+    """The settings as given come first."""
+    config: str | None = None
+    """YAML."""
+
+
+def tune(history: History, run: Run, truth: Truth | None, settings: ModelSettings, budget: Budget) -> Tuning:
+    """Of the candidates that fit, choose the one that catches most faults, and of those the smallest change."""
+    periods = _length(history, truth, budget) / budget.period
+    least = math.ceil(LEAST_ALLOWANCE / periods) if periods else None
+    tuning = Tuning(budget=budget.text, status="too_short", periods=periods, least_testable=least)
+    if budget.pages * periods < LEAST_ALLOWANCE:
+        return tuning
+    search = Search(history, truth, settings, budget.pages, periods)
+    given = search.judge({}, run)
+    trials = [given]
+    if given.fits and given.figures.caught != given.figures.faults:
+        trials += reversed(search.climb("evidence", [settings.evidence * factor for factor in LESS_EVIDENCE]))
+    for name, ladder in _stricter(history, settings).items():
+        if not given.fits and (truth is not None or not any(trial.fits for trial in trials)):
+            trials += search.climb(name, ladder)
+    chosen = max((trial for trial in trials if trial.fits), key=lambda trial: trial.figures.caught or 0, default=None)
+    return msgspec.structs.replace(tuning, status="met" if chosen else "unreachable", chosen=chosen, trials=trials)
+
+
+@dataclass
+class Search:
+    history: History
+    truth: Truth | None
+    settings: ModelSettings
+    pages_allowed: float
+    periods: float
+
+    def climb(self, name: str, ladder: Sequence[float]) -> list[Trial]:
+        """Bisect a setting's values, loosest first, for the first that fits. Gives the trials in that order."""
+        trials = {}
+
+        def fits(rung: int) -> bool:
+            changes = {name: float(f"{ladder[rung]:.4g}")}
+            trials[rung] = self.judge(changes, replay(self.history, msgspec.structs.replace(self.settings, **changes)))
+            return trials[rung].fits
+
+        bisect.bisect_left(range(len(ladder)), True, key=fits)
+        return [trials[rung] for rung in sorted(trials)]
+
+    def judge(self, changes: dict[str, float], run: Run) -> Trial:
+        from scipy.special import gammaincinv
+
+        counts = np.ones(len(run.incidents)) if self.truth is None else match(self.history, run, self.truth).false
+        kinds = Counter(incident.kind for incident, counted in zip(run.incidents, counts, strict=True) if counted)
+        pages = kinds.total()
+        return Trial(
+            changes=changes,
+            counted=pages,
+            rate=pages / self.periods,
+            rate_at_most=float(gammaincinv(pages + 1, CONFIDENCE)) / self.periods,
+            fits=pages <= self.pages_allowed * self.periods,
+            kinds=dict(kinds),
+            figures=measure(self.history, run, self.truth),
+        )
+
+
+def _stricter(history: History, settings: ModelSettings) -> dict[str, list[float]]:
+    """Evidence comes first: it lets a severe fault page at once, and changes no score."""
+    ladders = {
+        "evidence": [settings.evidence * factor for factor in MORE_EVIDENCE],
+        "alpha": [settings.alpha * factor for factor in SMALLER_ALPHA],
+    }
+    if history.timed:
+        ladders["min_duration"] = [settings.min_duration + n * history.usual_step / SECOND for n in LONGER_STEPS]
+    return ladders
+
+
+def _length(history: History, truth: Truth | None, budget: Budget) -> float:
+    """The days or records in which a page would have counted."""
+    if budget.in_records:
+        return float(np.sum(history.judged if truth is None else history.judged & ~truth.faulty))
+    if not history.timed:
+        raise UsageError(
+            f"the records have no time, so {budget.text} cannot be counted: "
+            "name the field with --time, or give a budget such as 1/10000records"
+        )
+    return (history.days if truth is None else healthy_days(history, truth)) or 0.0

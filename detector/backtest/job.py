@@ -1,0 +1,126 @@
+"""A backtest from end to end: replay, figures, baselines and the search for a budget."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from detector.backtest import baselines, intervals, truth
+from detector.backtest.budget import Budget, tune
+from detector.backtest.figures import Figures, match, measure
+from detector.backtest.history import History
+from detector.backtest.replay import PastFeed, record
+from detector.backtest.result import Backtest, Result, fault_lines, incident_lines
+from detector.backtest.truth import Truth
+from detector.config import Config, dump
+from detector.sinks.progress import progress_bar
+from detector.sinks.summary import Summary
+from detector.text import counted
+
+TREES_RECORDS, TREES_KEYS = 200_000, 1000
+"""Past either, HalfSpaceTrees would take far longer than all the rest, so it runs only when it is asked for."""
+DISORDER = 0.01
+"""The share of steps back in time that is no mere jitter."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for, beside the config."""
+
+    faults: str | None = None
+    healthy: Sequence[str] = ()
+    baselines: Sequence[str] | None = None
+    budget: Budget | None = None
+
+
+def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
+    if config.inputs.key_by_file and config.model.no_data_after is None:  # the end of a file is no outage
+        config = replace(config, model=replace(config.model, no_data_after=0.0))
+    listed = intervals.read(request.faults, config.inputs) if request.faults else None
+    feed = PastFeed(paths, config)
+    with progress_bar(feed) as bar:
+        history, found = record(feed, [Summary(), *bar])
+    known = None
+    if listed is not None:
+        known = truth.from_intervals(history, intervals.faults(listed, history))
+    elif config.inputs.label:
+        known = truth.from_labels(history, config.inputs.label, request.healthy)
+    matches = None if known is None else match(history, found, known)
+    incidents = incident_lines(history, found, matches)
+    result = Result(
+        files=list(paths),
+        profile=config.model.profile,
+        records=len(history.by_key) + history.rejects,
+        judged=int(history.judged.sum()),
+        rejects=history.rejects,
+        keys=len(history.keys),
+        start=history.time(history.start),
+        end=history.time(history.end),
+        days=history.days,
+        figures=measure(history, found, known),
+        baselines={},
+        budget=None,
+        incidents=incidents,
+        faults=fault_lines(history, known, matches, incidents) if known and matches else None,
+        notes=list(_notes(history, known)),
+    )
+    if request.budget:
+        with _working(f"searching for settings that keep to {request.budget.text}"):
+            result.budget = tuning = tune(history, found, known, config.model, request.budget)
+        tuning.config = _as_yaml(config, tuning.chosen.changes) if tuning.chosen else None
+    result.baselines = _baselines(history, known, config, request, result.notes)
+    return Backtest(result, history, found, known, config.model)
+
+
+def _baselines(
+    history: History, known: Truth | None, config: Config, request: Request, notes: list[str]
+) -> dict[str, Figures]:
+    names = request.baselines
+    if names is None:
+        names = [] if known is None else [name for name in baselines.METHODS if name != config.model.profile]
+        if names and (len(history) > TREES_RECORDS or len(history.keys) > TREES_KEYS):
+            names.remove("trees")
+            notes.append("HalfSpaceTrees is slow on this much history, and was left out; --baselines can add it.")
+    figures = {}
+    for name in names:
+        with _working(f"running the baseline {name}"):
+            figures[name] = measure(history, baselines.METHODS[name](history, config.model), known)
+    return figures
+
+
+def _notes(history: History, known: Truth | None) -> Iterator[str]:
+    """What could mislead a reader of the figures."""
+    unjudged = len(history.keys) - len(np.unique(history.key.code[history.judged]))
+    if unjudged:
+        yield f"{counted(unjudged, 'key')} of {len(history.keys):,} never got past the warm-up."
+    if known and known.unjudged:
+        yield f"Not counted: {counted(known.unjudged, 'fault')} with no judged record (warming, off or out of range)."
+    if known and (taught := int(np.sum(known.faulty & history.warming))):
+        yield f"The warm-up learned {counted(taught, 'faulty record')} as normal."
+    back = history.steps[history.steps < 0]
+    if len(back) and (len(back) > DISORDER * len(history) or back.min() < -history.usual_step / DISORDER):
+        yield (
+            f"Time runs backwards {counted(len(back), 'time')} within a key, and records are replayed as given: "
+            "check the order of the files and rows, or --key."
+        )
+
+
+def _as_yaml(config: Config, changes: dict[str, float]) -> str:
+    """The settings of inputs and model that are not the defaults. Live records have no label, so it is only ignored."""
+    inputs = config.inputs
+    if inputs.label:
+        inputs = replace(inputs, label=None, ignore=(*inputs.ignore, inputs.label))
+    return dump(Config(inputs=inputs, model=replace(config.model, **changes)))
+
+
+@contextmanager
+def _working(text: str) -> Iterator[None]:
+    """A spinner, if somebody is watching."""
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(file=sys.stderr, quiet=not sys.stderr.isatty()).status(Text(text)):
+        yield

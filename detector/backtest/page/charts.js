@@ -1,0 +1,47 @@
+"use strict";
+// What all charts share. Users' text enters the page only through textContent and plain().
+
+const byId = (id) => document.getElementById(id);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
+}
+
+/** Text that Plotly will not read as markup. */
+function plain(text, length) {
+  const short = text.length > length ? `${text.slice(0, length - 1)}…` : text;
+  return short.replace(/[&<>]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+}
+
+/** Plotly shifts a time given as a number into the reader's zone, and leaves text alone. */
+function onAxis(report, x) {
+  if (!report.timed || x === null) return x;
+  const microseconds = Number.isInteger(x) ? "" : String(Math.floor((x - Math.floor(x)) * 1000)).padStart(3, "0");
+  return new Date(Math.floor(x)).toISOString().slice(0, -1) + microseconds;
+}
+
+function axis(settings) {
+  return { gridcolor: colour("line"), linecolor: colour("line"), zeroline: false, automargin: true, ...settings };
+}
+
+function timeAxis(report, range) {
+  const kind = report.timed ? { type: "date", hoverformat: "%Y-%m-%d %H:%M:%S" } : { type: "linear", tickprefix: "#", tickformat: "d" };
+  return axis({ ...kind, range: range.map((x) => onAxis(report, x)), showgrid: false, showline: true, ticks: "outside", tickcolor: colour("line"), tickangle: 0 });
+}
+
+function draw(chart, traces, layout, config) {
+  const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("quiet") };
+  const hoverlabel = { bgcolor: colour("card"), bordercolor: colour("line"), font: { ...font, size: 12, color: colour("ink") } };
+  const look = { font, hoverlabel, paper_bgcolor: "transparent", plot_bgcolor: "transparent", showlegend: false, hovermode: "closest" };
+  chart.style.height = `${layout.height}px`;
+  return Plotly.react(chart, traces, { ...look, ...layout }, { displayModeBar: false, showTips: false, responsive: true, ...config });
+}
+
+function empty(container) {
+  container.querySelectorAll(".js-plotly-plot").forEach((chart) => Plotly.purge(chart));
+  container.replaceChildren();
+}

@@ -1,0 +1,126 @@
+"""The report: one HTML file that holds its own scripts and data, and may fetch nothing."""
+
+import base64
+import gzip
+import hashlib
+import heapq
+import os
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from statistics import NormalDist
+from typing import Any
+
+import jinja2
+import msgspec
+import numpy as np
+
+from detector.backtest import wording
+from detector.backtest.closeup import CloseUps
+from detector.backtest.result import Backtest, IncidentLine, Result, final_row
+from detector.backtest.timeline import timeline
+from detector.text import counted
+
+MOST_BYTES = 9_500_000
+"""Small enough to mail. A report that comes out larger is drawn again with half the detail."""
+MOST_INCIDENTS = MOST_FAULTS = 500
+CLOSE_UP_POINTS, SERIES_POINTS = 60_000, 600
+"""Points in a series, for all close-ups together and for one."""
+MOST_BLAMED = 5
+SCRIPTS = ("charts.js", "timeline.js", "incidents.js", "start.js")
+
+PAGE = files("detector.backtest") / "page"
+
+
+def render(backtest: Backtest, title: str | None = None) -> str:
+    """The page. By default the title names the files."""
+    detail = 1.0
+    while len((page := _render(backtest, title or _files(backtest.result), detail)).encode()) > MOST_BYTES:
+        detail /= 2
+    return page
+
+
+def _render(backtest: Backtest, title: str, detail: float) -> str:
+    result = backtest.result
+    featured = _most_severe(backtest, int(detail * MOST_INCIDENTS))
+    points = min(SERIES_POINTS, int(detail * CLOSE_UP_POINTS) // max(len(featured), 1))
+    close_ups = CloseUps(backtest, points)
+    data = {
+        "timed": backtest.history.timed,
+        "threshold": -NormalDist().inv_cdf(backtest.settings.alpha),
+        "timeline": timeline(backtest, featured, detail),
+        "incidents": {
+            number + 1: _facts(result.incidents[number]) | close_ups.draw(backtest.run.incidents[number])
+            for number in featured
+        },
+    }
+    script = "\n".join((PAGE / name).read_text("utf-8") for name in SCRIPTS)
+    library, library_hash = _plotly()
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.from_string((PAGE / "report.html").read_text("utf-8")).render(
+        title=wording.clip(title),
+        result=result,
+        settings=backtest.settings,
+        incidents={number + 1: result.incidents[number] for number in featured},
+        numbers={result.incidents[number].id: number + 1 for number in featured},
+        faults=sorted(result.faults or (), key=lambda fault: fault.incident is not None)[: int(detail * MOST_FAULTS)],
+        say=wording,
+        counted=counted,
+        version=version("detector"),
+        style=(PAGE / "report.css").read_text("utf-8"),
+        script=script,
+        hashes=(_hash(script.encode()), library_hash),
+        library=library,
+        data=_packed(msgspec.json.encode(data)),
+    )
+
+
+def _most_severe(backtest: Backtest, count: int) -> list[int]:
+    """The places of the incidents that get a close-up, in the order in which they fired.
+
+    The kinds take turns, since a sensor that is stuck or silent need not raise the score.
+    """
+    history, run = backtest.history, backtest.run
+    scores = np.nan_to_num(run.score[history.by_key])
+
+    def peak(number: int) -> float:
+        incident = run.incidents[number]
+        return float(scores[history.place[incident.row] : history.place[final_row(history, incident)] + 1].max())
+
+    kinds: dict[str, list[int]] = {}
+    for number in sorted(range(len(run.incidents)), key=peak, reverse=True):
+        kinds.setdefault(run.incidents[number].kind, []).append(number)
+    in_turns = ((turn, number) for numbers in kinds.values() for turn, number in enumerate(numbers))
+    return sorted(number for _, number in heapq.nsmallest(count, in_turns))
+
+
+def _facts(incident: IncidentLine) -> dict[str, Any]:
+    place = f"record {incident.offset}" + (f" of {os.path.basename(incident.source)}" if incident.source else "")
+    fired = f"Fired {wording.when(incident)}, at {place}" if incident.time else f"Fired at {place}"
+    return {
+        "summary": wording.clip(incident.summary),
+        "facts": wording.clip(f"{fired}. Lasted {wording.lasted(incident)}."),
+        "sensors": [
+            msgspec.structs.replace(blame, name=wording.clip(blame.name)) for blame in incident.sensors[:MOST_BLAMED]
+        ],
+    }
+
+
+def _files(result: Result) -> str:
+    first = "standard input" if result.files[0] == "-" else os.path.basename(result.files[0])
+    return first if len(result.files) == 1 else counted(len(result.files), "file")
+
+
+@cache
+def _plotly() -> tuple[str, str]:
+    """The script from plotly's Python package, packed, and its hash."""
+    script = (files("plotly") / "package_data" / "plotly.min.js").read_bytes()
+    return _packed(script), _hash(script)
+
+
+def _packed(content: bytes) -> str:
+    return base64.b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
+
+
+def _hash(script: bytes) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(script).digest()).decode()

@@ -1,0 +1,98 @@
+"""A result for a person at a terminal."""
+
+import sys
+from collections.abc import Collection
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from detector.backtest import wording
+from detector.backtest.result import IncidentLine, Result
+
+LISTED = 50
+"""Rows of a list. `--json` has them all."""
+PIPE_WIDTH = 1000
+"""A pipe has no width, so no line is folded."""
+
+
+def show(result: Result) -> None:
+    """The lists come first, so that the figures are what stays on the screen."""
+    console = _console()
+    if result.incidents:
+        _incidents(console, "Incidents", result.incidents)
+    missed = [fault for fault in result.faults or () if fault.incident is None]
+    if missed:
+        rows = [(*map(wording.moment, (f.start, f.end)), wording.fault_key(f), wording.fault_name(f)) for f in missed]
+        _table(console, "Faults missed", wording.Table(("From", "To", "Key", "Note"), rows), prose={"Key", "Note"})
+    _figures(console, result)
+    if tuning := result.budget:
+        console.print()
+        if len(tuning.trials) > 1:
+            _table(console, f"Budget of {tuning.budget}", wording.trials(tuning), numbers=True)
+        console.print(wording.advice(tuning), soft_wrap=True)
+
+
+def show_beside_faults(result: Result) -> None:
+    """Each known fault with the page that caught it, then any other page."""
+    console, pages = _console(), {incident.id: incident for incident in result.incidents}
+    rows = []
+    for fault in result.faults or ():
+        page = pages.pop(fault.incident or "", None)
+        said = f"{page.kind}: {page.summary}" if page else ""
+        rows.append((wording.fault_key(fault), wording.fault_name(fault), wording.outcome(fault), said))
+    table = wording.Table(("Machine", "Injected", "Paged", "The page said"), rows)
+    _table(console, "Faults", table, prose={"Injected", "The page said"})
+    if pages:
+        _incidents(console, "Other pages", list(pages.values()))
+    _figures(console, result)
+
+
+def _console() -> Console:
+    width = None if sys.stdout.isatty() else PIPE_WIDTH
+    return Console(file=sys.stdout, width=width, markup=False, highlight=False, emoji=False)
+
+
+def _figures(console: Console, result: Result) -> None:
+    if result.baselines or result.faults is not None:
+        _table(console, "Figures", wording.methods(result), numbers=True)
+    for line in (wording.scope(result) + ".", *result.notes):
+        console.print(line, soft_wrap=True)
+    console.print(wording.headline(result) + ".", style="bold", soft_wrap=True)
+
+
+def _incidents(console: Console, title: str, incidents: list[IncidentLine]) -> None:
+    rows = [
+        (
+            wording.when(incident),
+            wording.clip(incident.key or ""),
+            incident.kind + " (false)" * bool(incident.false_page),
+            wording.lasted(incident),
+            wording.clip(incident.summary),
+        )
+        for incident in incidents
+    ]
+    _table(console, title, wording.Table(("Fired", "Key", "Kind", "Lasted", "Summary"), rows), prose={"Key", "Summary"})
+
+
+def _table(
+    console: Console, title: str, table: wording.Table, prose: Collection[str] = (), numbers: bool = False
+) -> None:
+    """Columns that are empty in every row are left out. Only `prose` and the headings of `numbers` are folded."""
+    rows = table.rows[:LISTED]
+    filled = [place for place in range(len(table.columns)) if any(row[place] for row in rows)]
+    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
+    for place in filled:
+        name = table.columns[place]
+        widest = max(len(word) for word in (*name.split(), *(row[place] for row in rows)))
+        justify = "right" if numbers and place else "left"
+        width = widest if numbers and console.is_terminal else None
+        drawn.add_column(name, justify=justify, no_wrap=not numbers and name not in prose, overflow="fold", width=width)  # type: ignore[arg-type]
+    for number, row in enumerate(rows):
+        drawn.add_row(*(Text(row[place]) for place in filled), style="bold" if number == table.marked else None)
+    console.print(title, style="bold")
+    console.print(drawn)
+    if len(table.rows) > LISTED:
+        console.print(f"and {len(table.rows) - LISTED:,} more, which --json lists", style="dim")
+    console.print()
