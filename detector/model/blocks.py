@@ -30,7 +30,7 @@ class Plan(NamedTuple):
 
 def _extents(shape: Shape) -> dict[str, tuple[int, ...]]:
     """The extent of each table that the model has. Growing a model keeps each item at its index."""
-    width, vector, triangle = shape.width, padded.py_func(shape.dims), row_start.py_func(shape.dims)
+    width, vector, triangle = shape.width, padded(shape.dims), row_start(shape.dims)
     extents: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("sensors", "by_name"), (width,)),
         **dict.fromkeys(("mean", "precision", "slack"), (vector,)),

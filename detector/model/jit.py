@@ -1,4 +1,9 @@
-"""How the kernel is compiled and cached."""
+"""How the kernel is compiled and cached.
+
+`numba.njit` turns every function into machine code, each with all that it calls, which for a hundred small functions
+takes a minute. Here they are only translated, and the whole is optimised once, at the entry. That leans on numba's
+`CodeLibrary`, so `pyproject.toml` has an upper bound on its version.
+"""
 
 import hashlib
 from collections.abc import Callable
@@ -7,16 +12,60 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event
+from numba.core import compiler, event, types
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _entries: list[Any] = []
 
 
-def compiled(function: Function) -> Function:
-    """A part of the kernel. Only other compiled code can call it, and division by zero gives inf or NaN."""
-    return numba.njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+class _Part(JITCodeLibrary):
+    """Code that is only ever linked into other code."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def compiled(function: Function, inline: bool = False) -> Function:
+    """Let compiled code call this function. Division by zero there gives inf or NaN."""
+
+    @cache
+    def translate(arguments: tuple[Any, ...]) -> Any:
+        flags, target = compiler.Flags(), cpu_target.target_context
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+        flags.error_model, flags.forceinline = "numpy", inline
+        library = _Part(target.codegen(), function.__qualname__)
+        return compiler.compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
+
+    class _Typing(templates.AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return translate(tuple(map(types.unliteral, arguments))).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def _call(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
+        part = translate(call.args)
+        context.add_linking_libs([part.library])
+        return context.call_internal(builder, part.fndesc, call, arguments)
+
+    templates.infer_global(function, types.Function(_Typing))
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """As `compiled`, for a step of every healthy record, where a call would cost as much as the work."""
+    return compiled(function, inline=True)
 
 
 def entry(function: Function) -> Function:

@@ -62,17 +62,17 @@ class Workspace:
         if width > self._width:
             self._width = width = 2 * width
             for name in _BY_SENSOR:
-                self._lend(name, padded.py_func(width))
+                self._lend(name, padded(width))
             notes = 3 * (width + INCIDENTS)  # each sensor and incident can begin or end in each way at once
             self._lend("notes", notes)
             self._lend("cited", notes + INCIDENTS * MOST_BLAMED)
         if dims > self._dims:
-            self._dims = dims = padded.py_func(dims + dims // 4)
+            self._dims = dims = padded(dims + dims // 4)
             for name in _BY_DIMENSION:
                 self._lend(name, dims)
             self._lend("columns", dims * dims)
-            self._lend("small", row_start.py_func(dims))
-            self._lend("small_inverse", row_start.py_func(dims))
+            self._lend("small", row_start(dims))
+            self._lend("small_inverse", row_start(dims))
 
     def _lend(self, name: str, count: int) -> None:
         memory, self.work[name] = aligned(count * _TABLES[name].itemsize)

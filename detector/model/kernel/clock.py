@@ -7,7 +7,7 @@ pauses, do not look silent.
 
 from math import inf
 
-from detector.model.jit import compiled
+from detector.model.jit import compiled, inlined
 from detector.model.kernel.layout import Key
 from detector.model.kernel.work import OFF, Work
 from detector.model.rows import NO_TIME
@@ -24,7 +24,7 @@ SCAN_SHIFT = 8
 """With many keys, they are looked through only every keys / 2^this rows."""
 
 
-@compiled
+@inlined
 def _learn_gap(work: Work, key: Key, gap: float) -> None:
     if gap <= key.patience:
         work.clock = max(work.clock, key.heard + gap)
@@ -34,7 +34,7 @@ def _learn_gap(work: Work, key: Key, gap: float) -> None:
     key.longest_gap = max(key.longest_gap * FADING, gap)
 
 
-@compiled
+@inlined
 def tick(work: Work, key: Key, time: int) -> None:
     """Note that the key has a record at this time."""
     if time != NO_TIME:

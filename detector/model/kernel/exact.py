@@ -5,7 +5,7 @@ mean += δ / n        scatter += (1 − 1/n) δ δᵀ        distance² = (n −
 
 from math import inf, lgamma, log, sqrt
 
-from detector.model.jit import compiled
+from detector.model.jit import compiled, inlined
 from detector.model.kernel import marginal
 from detector.model.kernel.habit import DISTANCE, get_used, habit_tails
 from detector.model.kernel.lanes import LANES
@@ -61,7 +61,7 @@ def refresh(work: Work, model: Model) -> None:
     model.fresh = int(min(n / 4 + 1, 2 * dims - n if model.prior else RENEWAL * dims))
 
 
-@compiled
+@inlined
 def deviate(work: Work, model: Model) -> None:
     """δ = point − mean, and 0 where there is no value."""
     point, mean, delta = work.point, model.mean, work.delta
@@ -125,7 +125,7 @@ def assess(work: Work, model: Model) -> None:
     work.log_p = -inf if broken or not work.squared < CAP * CAP else _law(work, model)
 
 
-@compiled
+@inlined
 def add(work: Work, model: Model) -> None:
     """Welford's update with δ."""
     model.weight += 1
@@ -133,7 +133,7 @@ def add(work: Work, model: Model) -> None:
     add_outer(model.scatter, 1 - 1 / model.weight, work.delta, model.dims)
 
 
-@compiled
+@inlined
 def restraint(work: Work, model: Model) -> float:
     """The share of the assessed δ that may be learned."""
     if work.profile == TEXTBOOK:
@@ -142,7 +142,7 @@ def restraint(work: Work, model: Model) -> float:
     return min(1.0, few * (sqrt(work.dof) + BOUND) / sqrt(work.squared))
 
 
-@compiled
+@inlined
 def learn(work: Work, model: Model, share: float) -> None:
     """Learn this share of the assessed δ."""
     if share < 1:

@@ -2,7 +2,7 @@
 
 from math import exp, sqrt
 
-from detector.model.jit import compiled
+from detector.model.jit import compiled, inlined
 from detector.model.kernel import exact, founding, incidents, projection
 from detector.model.kernel.blame import cite_row, next_strongest
 from detector.model.kernel.laws import any_of, score_of
@@ -29,7 +29,7 @@ NOISIER = 4.0
 """An accepted sensor's variance is raised only if it has grown by more than this factor."""
 
 
-@compiled
+@inlined
 def _locate(work: Work, model: Model) -> None:
     if model.projected:
         projection.project(work, model)
@@ -66,7 +66,7 @@ def _weigh(work: Work, model: Model) -> None:
             incident.intercept, incident.spread = exact.relate(work, model, incident.lead, slopes)
 
 
-@compiled
+@inlined
 def _score(work: Work, model: Model, batch: Batch) -> None:
     """With an incident firing, the first turn looks at the other sensors alone. The last turn is the verdict."""
     hidden = model.open != 0 and incidents.hide_firing(work, model)
@@ -151,7 +151,7 @@ def _tend_unjudged(work: Work, model: Model) -> None:
             _join(work, model, j)
 
 
-@compiled
+@inlined
 def judge(work: Work, model: Model, batch: Batch) -> None:
     standardise(work, model)
     warming, learnable = model.learned < model.warmup, work.profile != TEXTBOOK or not work.absent

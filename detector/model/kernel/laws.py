@@ -6,7 +6,7 @@ reference in the tests; they have no log form for these tails, and importing the
 
 from math import copysign, erfc, exp, expm1, lgamma, log, log1p, pi, sqrt
 
-from detector.model.jit import compiled
+from detector.model.jit import compiled, inlined
 
 LOG_HALF = log(0.5)
 LOG_ALMOST_ONE = -1e-16
@@ -30,7 +30,7 @@ FAR_TAIL = ((2.0103343992922881e-7, 2.7115555687434876e-5, 0.0012426609473880784
 # fmt: on
 
 
-@compiled
+@inlined
 def _rational(terms: tuple[tuple[float, ...], tuple[float, ...]], x: float) -> float:
     above = below = 0.0
     for i in range(8):

@@ -1,6 +1,6 @@
 """The way into the kernel: a batch of rows of mixed keys, one after another."""
 
-from detector.model.jit import compiled, entry
+from detector.model.jit import compiled, entry, inlined
 from detector.model.kernel import clock, founding, readings
 from detector.model.kernel.judge import judge, teach
 from detector.model.kernel.layout import RESOLVED, Key, Model
@@ -33,7 +33,7 @@ BLAMED_ROOM = 1024
 _work_at, _batch_at, _model_at = finder(Work), finder(Batch), finder(Model)
 
 
-@compiled
+@inlined
 def _find_model(work: Work, key: Key, mode: int) -> bool:
     address = key.model
     while address and _model_at(address)[0].mode != mode:
@@ -42,7 +42,7 @@ def _find_model(work: Work, key: Key, mode: int) -> bool:
     return address != 0
 
 
-@compiled
+@inlined
 def _count_row(work: Work, batch: Batch, key: Key) -> None:
     time = batch.time[batch.row]
     if not key.alive:
@@ -71,7 +71,7 @@ def _found(work: Work, model: Model) -> None:
         model.learned = int(model.weight)
 
 
-@compiled
+@inlined
 def _step(work: Work, batch: Batch) -> int:
     """Deal with one row. NEW_SENSORS means that nothing was done, and the row must be tried again."""
     row = batch.row

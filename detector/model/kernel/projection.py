@@ -6,9 +6,9 @@ each sensor is regressed on p, and its residual is tested. All of it is O(dk) a 
 
 from math import copysign, exp, sqrt
 
-from detector.model.jit import compiled
+from detector.model.jit import compiled, inlined
 from detector.model.kernel.habit import KNOWN, WORST, get_used
-from detector.model.kernel.lanes import LANES, load, spread, store, times_plus, total
+from detector.model.kernel.lanes import LANES, load, spread, store, times_plus
 from detector.model.kernel.laws import any_of, f_tails, normal_tail, score_of
 from detector.model.kernel.layout import Model
 from detector.model.kernel.memory import Vector
@@ -40,21 +40,18 @@ MEMORY = 1000.0
 """Records over which the worst residual's score is calibrated."""
 
 
-@compiled
+@inlined
 def _mix_in(work: Work, model: Model, j: int, amount: float) -> None:
     stride, mixed = padded(model.dims), work.mixed
-    row, amounts = model.mixing + j * stride, spread(amount / (MIXING_UNIT * sqrt(model.dims)))
-    for i in range(0, stride, LANES):
+    row, amounts, i = model.mixing + j * stride, spread(amount * (1 / MIXING_UNIT)), 0
+    while i < stride:
         store(mixed, i, times_plus(amounts, load(row, i), load(mixed, i)))
+        i += LANES
 
 
-@compiled
+@inlined
 def _predict(work: Work, model: Model, j: int) -> float:
-    stride, sums = padded(model.dims), spread(0.0)
-    row = model.slopes + j * stride
-    for i in range(0, stride, LANES):
-        sums = times_plus(load(row, i), load(work.wide_delta, i), sums)
-    return model.residuals[j].mean + total(sums)
+    return model.residuals[j].mean + dot(model.slopes + j * padded(model.dims), work.wide_delta, model.dims)
 
 
 @compiled

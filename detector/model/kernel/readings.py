@@ -2,7 +2,7 @@
 
 from math import nan
 
-from detector.model.jit import compiled
+from detector.model.jit import compiled, inlined
 from detector.model.kernel.layout import FIRING, RESOLVED, Model, Sensor
 from detector.model.kernel.memory import Vector
 from detector.model.kernel.work import MISSING, Layout, Work, cite, note
@@ -21,7 +21,7 @@ USUAL_ABSENCES = 3
 """A sensor is missing after that many records without it, or this many times its longest earlier absence."""
 
 
-@compiled
+@inlined
 def clean(work: Work, layout: Layout, given: Vector) -> int:
     """Copy the row with NaN for whatever is no reading. Return the count of readings, or −1 if one is too large."""
     count, cleaned = 0, work.cleaned
@@ -51,7 +51,7 @@ def _find(model: Model, name: int, likely: int) -> int:
     return -1
 
 
-@compiled
+@inlined
 def place(work: Work, layout: Layout, model: Model) -> bool:
     """Put the readings in the order of the model's sensors. False if the model lacks one of them."""
     if layout.signature == model.signature:
@@ -69,12 +69,12 @@ def place(work: Work, layout: Layout, model: Model) -> bool:
     return known
 
 
-@compiled
+@inlined
 def is_held(held: int, until: int, time: int) -> bool:
     return held != 0 and (until == NO_TIME or time < until)
 
 
-@compiled
+@inlined
 def value_of(sensor: Sensor, reading: float) -> float:
     value = (reading - sensor.centre) / sensor.scale
     return (
@@ -120,7 +120,7 @@ def _take(work: Work, model: Model, j: int) -> float:
     return value_of(sensor, reading)
 
 
-@compiled
+@inlined
 def standardise(work: Work, model: Model) -> None:
     """Fill in `value`, with NaN for the sensors that are not judged, and list those of them that the model has."""
     present = absent = 0

@@ -7,7 +7,7 @@ So the squared distance is Σ (M δ)ᵣ² / Dᵣ, and Dᵣ = 0 marks an exact re
 
 from math import inf
 
-from detector.model.jit import compiled
+from detector.model.jit import compiled, inlined
 from detector.model.kernel.lanes import LANES, load, plus, spread, store, times, times_plus, total
 from detector.model.kernel.memory import Vector
 
@@ -19,19 +19,19 @@ UNUSED = -1.0
 """In place of a diagonal load, leaves the dimension out."""
 
 
-@compiled
+@inlined
 def padded(size: int) -> int:
     return (size + LANES - 1) & -LANES
 
 
-@compiled
+@inlined
 def row_start(row: int) -> int:
     """Where a row begins, which is also the size of a matrix with that many rows."""
     block = row >> 3
     return LANES * (block + 1) * (4 * block + (row & 7))
 
 
-@compiled
+@inlined
 def dot(a: Vector, b: Vector, size: int) -> float:
     even = odd = spread(0.0)  # two sums, so that each multiplication need not wait for the last
     i = 0
@@ -44,7 +44,7 @@ def dot(a: Vector, b: Vector, size: int) -> float:
     return total(plus(even, odd))
 
 
-@compiled
+@inlined
 def add_scaled(target: Vector, scale: float, source: Vector, size: int) -> None:
     """target += scale · source"""
     scales, i = spread(scale), 0
@@ -53,7 +53,7 @@ def add_scaled(target: Vector, scale: float, source: Vector, size: int) -> None:
         i += LANES
 
 
-@compiled
+@inlined
 def rescale(target: Vector, scale: float, size: int) -> None:
     scales, i = spread(scale), 0
     while i < size:
@@ -61,7 +61,7 @@ def rescale(target: Vector, scale: float, size: int) -> None:
         i += LANES
 
 
-@compiled
+@inlined
 def clear(target: Vector, size: int) -> None:
     i = 0
     while i < size:
@@ -69,7 +69,7 @@ def clear(target: Vector, size: int) -> None:
         i += LANES
 
 
-@compiled
+@inlined
 def add_outer(scatter: Vector, scale: float, delta: Vector, size: int) -> None:
     """scatter += scale · δ δᵀ"""
     for r in range(size):
@@ -117,7 +117,7 @@ def factor(scatter: Vector, size: int, loads: Vector, inverse: Vector, precision
     return rank
 
 
-@compiled
+@inlined
 def multiply(inverse: Vector, delta: Vector, size: int, parts: Vector) -> None:
     """parts = M δ"""
     for r in range(size):
@@ -134,7 +134,7 @@ def multiply_back(inverse: Vector, weights: Vector, parts: Vector, size: int, pu
         inverse = inverse + padded(r + 1)
 
 
-@compiled
+@inlined
 def update_factor(inverse: Vector, precision: Vector, parts: Vector, scale: float, size: int, carry: Vector) -> None:
     """Make M and 1/D those of scatter + scale · δ δᵀ, given parts = M δ, in O(size²).
 
