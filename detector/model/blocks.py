@@ -33,6 +33,7 @@ def _extents(shape: Shape) -> dict[str, tuple[int, ...]]:
     width, vector, triangle = shape.width, padded(shape.dims), row_start(shape.dims)
     extents: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("sensors", "by_name"), (width,)),
+        **dict.fromkeys(("centre", "scale"), (padded(width),)),
         **dict.fromkeys(("mean", "precision", "slack"), (vector,)),
         **dict.fromkeys(("inverse", "scatter"), (triangle,)),
         "habits": (2,),
@@ -107,7 +108,7 @@ class Block:
         for field in "active", "plain", "accepting", "missing", "owners", "trial", "changes", "absent":
             sensor[field] = 0
         self["early"][:, j] = math.nan
-        self.model["fresh"] = 0
+        self.model["fresh"] = self.model["plain"] = 0
 
     def known(self) -> list[str]:
         """The sensors that are in the model or on their way in."""
@@ -120,7 +121,7 @@ class Block:
 def build(shape: Shape, names: tuple[str, ...], mode: str, settings: ModelSettings, old: Block | None = None) -> Block:
     """A blank model, or one that knows all that `old` does. The old sensors must come first in `names`."""
     block = Block(shape, names, mode)
-    block["early"][:], block["slack"][:], block["sensors"]["scale"] = math.nan, math.inf, 1.0
+    block["early"][:], block["slack"][:], block["scale"][:] = math.nan, math.inf, 1.0
     if old is not None:
         block.memory[: _POINTERS.start] = old.memory[: _POINTERS.start]
         block.memory[_POINTERS.stop : Model.dtype.itemsize] = old.memory[_POINTERS.stop : Model.dtype.itemsize]
@@ -130,7 +131,7 @@ def build(shape: Shape, names: tuple[str, ...], mode: str, settings: ModelSettin
                 block[table][shared] = old[table][shared]
         block["slack"][old.shape.dims :] = math.inf
     model = block.model
-    model["mode"], model["signature"] = hashed(mode), signature(names)
+    model["mode"], model["signature"], model["plain"] = hashed(mode), signature(names), False
     model["width"], model["dims"], model["projected"], model["founding"] = shape[1:]
     block["sensors"]["name"] = hashes = np.array([hashed(name) for name in names])
     block["by_name"][:] = np.argsort(hashes)

@@ -14,6 +14,8 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
     """Carry out the command for one key. Its events are placed at the key's latest record."""
     record = keys.records[slot]
     record["changed"] = True
+    for block in keys.models[slot]:
+        block.model["plain"] = False
     if command.verb in ("hold", "resume"):
         _set_hold(command, keys, slot)
         return []

@@ -78,7 +78,7 @@ class Workspace:
         memory, self.work[name] = aligned(count * _TABLES[name].itemsize)
         self.tables[name] = memory.view(_TABLES[name])
 
-    def _describe(self, names: tuple[str, ...], settings: ModelSettings) -> tuple[tuple[int, int, int], Any]:
+    def _describe(self, names: tuple[str, ...], settings: ModelSettings) -> tuple[tuple[int, ...], Any]:
         """A `Layout`'s fields, and the arrays that must outlive it."""
         columns, keep = np.zeros(len(names), Column.dtype), []
         columns["name"], columns["low"], columns["high"] = [hashed(name) for name in names], -_LARGEST, _LARGEST
@@ -87,7 +87,8 @@ class Workspace:
             keep.append(np.array(rule.sentinels, np.float64))
             column["low"], column["high"] = max(rule.min, -_LARGEST), min(rule.max, _LARGEST)
             column["sentinels"], column["sentinel_count"] = keep[-1].ctypes.data, len(rule.sentinels)
-        return (columns.ctypes.data, len(names), signature(names)), (columns, keep)
+        limited = (columns["low"] > -_LARGEST) | (columns["high"] < _LARGEST) | (columns["sentinel_count"] > 0)
+        return (columns.ctypes.data, len(names), signature(names), not limited.any()), (columns, keep)
 
 
 class Binding:

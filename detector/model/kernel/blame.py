@@ -14,7 +14,7 @@ SLIGHT = 0.25
 def matters(work: Work, model: Model, j: int) -> bool:
     """Whether the operator's rules let this departure page."""
     sensor = model.sensors[j]
-    change = work.miss[j] * sensor.scale
+    change = work.miss[j] * model.scale[j]
     return change >= sensor.least_rise or -change >= sensor.least_fall
 
 
@@ -51,7 +51,7 @@ def cite_notable(work: Work, model: Model, lead: int) -> None:
     """Name `lead` in the latest note, and after it the others that stand out."""
     j = lead
     for _ in range(MOST_BLAMED):
-        cite(work, j, work.reading[j], in_units(model.sensors[j], work.value[j] - work.miss[j]), _share(work, model, j))
+        cite(work, j, work.reading[j], in_units(model, j, work.value[j] - work.miss[j]), _share(work, model, j))
         j = next_strongest(work, model, j)
         if j < 0 or work.strength[j] < max(NOTABLE, SLIGHT * work.strength[lead]):
             return
@@ -67,5 +67,5 @@ def cite_row(work: Work, model: Model, row: int) -> None:
             return
         added = work.blamed[work.blamed_count]
         added.row, added.sensor, added.observed, added.share = row, j, work.reading[j], _share(work, model, j)
-        added.expected = in_units(model.sensors[j], work.value[j] - work.miss[j])
+        added.expected = in_units(model, j, work.value[j] - work.miss[j])
         work.blamed_count += 1

@@ -8,7 +8,7 @@ from math import inf, lgamma, log, sqrt
 from detector.model.jit import compiled, inlined
 from detector.model.kernel import marginal
 from detector.model.kernel.habit import DISTANCE, get_used, habit_tails
-from detector.model.kernel.lanes import LANES
+from detector.model.kernel.lanes import LANES, every, lanes, spread, total, where
 from detector.model.kernel.laws import LOG_HALF, chi2_tail, f_tails
 from detector.model.kernel.layout import Model
 from detector.model.kernel.memory import Vector
@@ -64,11 +64,9 @@ def refresh(work: Work, model: Model) -> None:
 @inlined
 def deviate(work: Work, model: Model) -> None:
     """δ = point − mean, and 0 where there is no value."""
-    point, mean, delta = work.point, model.mean, work.delta
-    clear(delta + (padded(model.dims) - LANES), 1)
-    for r in range(model.dims):
-        difference = point[r] - mean[r]
-        delta[r] = difference if difference == difference else 0.0
+    for i in lanes(model.dims):
+        difference = work.point[i] - model.mean[i]
+        work.delta[i] = where(difference == difference, difference, 0.0)
 
 
 @compiled
@@ -117,11 +115,11 @@ def assess(work: Work, model: Model) -> None:
     work.dof = model.rank
     if work.absent and not model.projected:
         _leave_out_absent(work, model)
-    total, broken = 0.0, False
-    for r in range(dims):
-        total += parts[r] * model.precision[r] * parts[r]
-        broken |= parts[r] * parts[r] * n > model.slack[r]
-    work.squared, work.broken = total * (n - 1 + model.prior), broken
+    squares, broken = spread(0.0), False
+    for i in lanes(dims):
+        squares += parts[i] * model.precision[i] * parts[i]
+        broken |= not every(parts[i] * parts[i] * n <= model.slack[i])
+    work.squared, work.broken = total(squares) * (n - 1 + model.prior), broken
     work.log_p = -inf if broken or not work.squared < CAP * CAP else _law(work, model)
 
 

@@ -8,6 +8,7 @@ from math import nan, sqrt
 from detector.model.jit import compiled
 from detector.model.kernel.layout import Model, Sensor
 from detector.model.kernel.readings import SETTLED, UNSCALED, value_of
+from detector.model.kernel.triangle import clear
 from detector.model.kernel.work import Work, is_plain_textbook
 
 WILD = 10.0
@@ -47,11 +48,11 @@ def _measure(work: Work, model: Model, j: int) -> None:
     sensor, count = model.sensors[j], _sort_column(work, model, j, 0.0, False)
     if 2 * count < (1 if is_plain_textbook(work, model) else model.founding):
         return
-    sensor.active, sensor.centre = True, work.sorted[count >> 1]
+    sensor.active, model.centre[j] = True, work.sorted[count >> 1]
     if is_plain_textbook(work, model):
         sensor.changes = UNSCALED
         return
-    _sort_column(work, model, j, sensor.centre, True)
+    _sort_column(work, model, j, model.centre[j], True)
     limit = WILD * work.sorted[max(count - 3, count >> 1)]
     while work.sorted[count - 1] > limit:
         count -= 1
@@ -59,9 +60,9 @@ def _measure(work: Work, model: Model, j: int) -> None:
         furthest, squares = work.sorted[count - 1], 0.0
         for i in range(count):
             squares += (work.sorted[i] / furthest) ** 2
-        sensor.scale, sensor.changes = furthest * sqrt(squares / count), SETTLED
+        model.scale[j], sensor.changes = furthest * sqrt(squares / count), SETTLED
     for i in range(model.founding):
-        if abs(model.early[i * model.width + j] - sensor.centre) > limit:
+        if abs(model.early[i * model.width + j] - model.centre[j]) > limit:
             model.early[i * model.width + j] = nan
 
 
@@ -69,9 +70,10 @@ def _measure(work: Work, model: Model, j: int) -> None:
 def recall(work: Work, model: Model, i: int) -> bool:
     """Take up an early row, with the centre for whatever it lacks, and say whether it was complete."""
     complete = True
+    clear(work.value, model.width)
     for j in range(model.width):
         sensor, reading = model.sensors[j], model.early[i * model.width + j]
-        work.value[j] = (value_of(sensor, reading) if reading == reading else 0.0) if sensor.active else nan
+        work.value[j] = (value_of(model, j, reading) if reading == reading else 0.0) if sensor.active else nan
         complete &= reading == reading or not sensor.active
     work.absent = 0
     return complete
@@ -99,23 +101,24 @@ def add_to_trial(sensor: Sensor, x: float, count: int) -> None:
 
 
 @compiled
-def try_out(model: Model, sensor: Sensor, reading: float) -> bool:
+def try_out(model: Model, j: int, reading: float) -> bool:
     """Take a reading of a late sensor, and say whether it now has a centre and a scale.
 
     The trial's first quarter only sets limits for the rest. A wild reading is then either forgotten or cut.
     """
+    sensor = model.sensors[j]
     length = max(min(TRIAL, model.warmup), SHORTEST_TRIAL)
     first = length >> 2
     sensor.trial += 1
     count = sensor.trial if sensor.trial <= first else sensor.trial - first
     if sensor.trial > first and sensor.changes:
-        reading = min(max(reading, sensor.centre - WILD * sensor.scale), sensor.centre + WILD * sensor.scale)
+        reading = min(max(reading, model.centre[j] - WILD * model.scale[j]), model.centre[j] + WILD * model.scale[j])
     add_to_trial(sensor, reading, count)
     if sensor.trial != first and sensor.trial < length:
         return False
     spread = sqrt(sensor.trial_scatter / max(count - 1, 1))
-    sensor.centre = sensor.trial_mean
-    sensor.scale, sensor.changes = (spread, SETTLED) if spread > 0 else (1.0, 0)
+    model.centre[j] = sensor.trial_mean
+    model.scale[j], sensor.changes = (spread, SETTLED) if spread > 0 else (1.0, 0)
     if sensor.trial >= length:
         sensor.active, sensor.trial = True, 0
     return sensor.active != 0

@@ -78,7 +78,7 @@ def _report(work: Work, model: Model, slot: int, status: int) -> None:
     incident = model.incidents[slot]
     lead = incident.lead
     note(work, ANOMALY, status, slot)
-    cite(work, lead, work.reading[lead], in_units(model.sensors[lead], _expected(work, model, slot)), 1.0)
+    cite(work, lead, work.reading[lead], in_units(model, lead, _expected(work, model, slot)), 1.0)
     incident.status = status if status == ADOPTED else FREE
     if status != ADOPTED:
         model.open &= ~(1 << slot)

@@ -7,7 +7,7 @@ from detector.model.kernel import exact, founding, incidents, projection
 from detector.model.kernel.blame import cite_row, next_strongest
 from detector.model.kernel.laws import any_of, score_of
 from detector.model.kernel.layout import FREE, Model
-from detector.model.kernel.readings import UNSCALED, standardise, value_of
+from detector.model.kernel.readings import UNSCALED, value_of
 from detector.model.kernel.triangle import isolate, padded, row_start
 from detector.model.kernel.work import (
     ALARMS,
@@ -118,10 +118,10 @@ def _accept(work: Work, model: Model, j: int) -> None:
     """Measure how far an accepted sensor now is from its expected value, and at the end move its centre by that."""
     sensor = model.sensors[j]
     sensor.trial += 1
-    founding.add_to_trial(sensor, value_of(sensor, work.reading[j]) - work.guess[j], sensor.trial)
+    founding.add_to_trial(sensor, value_of(model, j, work.reading[j]) - work.guess[j], sensor.trial)
     if sensor.trial < ACCEPTING:
         return
-    sensor.centre += sensor.trial_mean * sensor.scale
+    model.centre[j] += sensor.trial_mean * model.scale[j]
     sensor.accepting, sensor.trial, variance = False, 0, sensor.trial_scatter / (ACCEPTING - 1)
     if model.projected:
         residual = model.residuals[j]
@@ -147,13 +147,12 @@ def _tend_unjudged(work: Work, model: Model) -> None:
             if not work.present:
                 work.guess[j] = model.residuals[j].mean if model.projected else model.mean[j]
             _accept(work, model, j)
-        elif founding.try_out(model, sensor, reading):
+        elif founding.try_out(model, j, reading):
             _join(work, model, j)
 
 
 @inlined
 def judge(work: Work, model: Model, batch: Batch) -> None:
-    standardise(work, model)
     warming, learnable = model.learned < model.warmup, work.profile != TEXTBOOK or not work.absent
     if work.present and warming and work.profile == TEXTBOOK:
         if learnable:

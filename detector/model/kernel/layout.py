@@ -14,8 +14,6 @@ FREE, FIRING, ADOPTED, RESOLVED, SUPERSEDED = range(5)
 
 class Sensor(Record):
     name: int  # a hash; the text stays in Python
-    centre: float
-    scale: float
     trial_mean: float  # moments of its own, while it joins the model or takes a new normal
     trial_scatter: float
     held_until: int
@@ -70,6 +68,7 @@ class Model(Record):
     width: Count  # sensors
     dims: Count
     projected: Flag
+    plain: Flag  # all its sensors are
     founding: Count  # records to keep aside before anything is learned, or 0 once that is done
     learned: int  # toward the warm-up
     warmup: int
@@ -86,12 +85,14 @@ class Model(Record):
     wide_due: float  # the weight at which the slopes are next fitted
     wide_dof: float
 
-    sensors: Table[Sensor]
+    centre: Vector
+    scale: Vector
     mean: Vector
     precision: Vector
     slack: Vector
     inverse: Vector
     scatter: Vector
+    sensors: Table[Sensor]
     habits: Table[Habit]
     by_name: Table[Count]  # sensors' places, sorted by name
     incidents: Table[Incident]

@@ -3,6 +3,7 @@
 from detector.model.jit import compiled, entry, inlined
 from detector.model.kernel import clock, founding, readings
 from detector.model.kernel.judge import judge, teach
+from detector.model.kernel.lanes import LANES, prefetch
 from detector.model.kernel.layout import RESOLVED, Key, Model
 from detector.model.kernel.memory import finder
 from detector.model.kernel.work import (
@@ -29,6 +30,8 @@ from detector.model.rows import NO_TIME
 
 BLAMED_ROOM = 1024
 """Citations that the kernel gathers before Python must take them."""
+FITS_CACHE, AHEAD, FETCHED = 64, 2, 3072
+"""With more keys than the first, the kernel fetches this many rows ahead, and this many bytes of a model."""
 
 _work_at, _batch_at, _model_at = finder(Work), finder(Batch), finder(Model)
 
@@ -76,20 +79,21 @@ def _step(work: Work, batch: Batch) -> int:
     """Deal with one row. NEW_SENSORS means that nothing was done, and the row must be tried again."""
     row = batch.row
     key, layout, time = work.keys[batch.slot[row]], batch.layouts[batch.layout[row]], batch.time[row]
-    count = readings.clean(work, layout, batch.values + batch.start[row])
+    given, known = batch.values + batch.start[row], _find_model(work, key, batch.mode[row])
+    plain = known and readings.take_plain(work, layout, work.model[0], given)
+    count = layout.width if plain else readings.clean(work, layout, given)
     work.time, held = time, readings.is_held(key.held, key.held_until, time)
     judged = not (held or batch.off[row])
     if count < 0 or not (key.alive or work.alive < work.max_keys):
         _refuse(batch, TOO_LARGE if count < 0 else TOO_MANY_KEYS)
         return 0
-    known = _find_model(work, key, batch.mode[row])
     if judged and not count:
         _refuse(batch, NO_VALUES)
         for j in range(work.model[0].width if known and not batch.peek else 0):
             readings.count_absence(work, work.model[0], j)
             key.changed = True
         return 0
-    if judged and not (known and readings.place(work, layout, work.model[0])) and not batch.peek:
+    if judged and not plain and not (known and readings.place(work, layout, work.model[0])) and not batch.peek:
         return NEW_SENSORS
     stop, batch.state[row] = 0, WARMING if judged else HELD if held else OFF
     if not batch.peek:
@@ -97,6 +101,8 @@ def _step(work: Work, batch: Batch) -> int:
     if judged and known:
         model = work.model[0]
         if not model.founding:
+            if not plain:
+                readings.standardise(work, model)
             judge(work, model, batch)
         elif founding.keep(work, model):
             _found(work, model)
@@ -108,12 +114,25 @@ def _step(work: Work, batch: Batch) -> int:
     return stop | OVERDUE * clock.find_overdue(work)
 
 
+@inlined
+def _look_ahead(work: Work, batch: Batch) -> None:
+    """Many keys do not fit in the cache, so fetch a coming row's key, and the model of the row before that."""
+    if batch.row + 2 * AHEAD < batch.count and work.alive > FITS_CACHE:
+        far = work.keys + batch.slot[batch.row + 2 * AHEAD]
+        prefetch(far)
+        prefetch(far + 1)
+        address = work.keys[batch.slot[batch.row + AHEAD]].model
+        for line in range(0, FETCHED, 8 * LANES):
+            prefetch(address + line)
+
+
 @entry
 def run(work_address: int, batch_address: int) -> int:
     """Go on from `batch.row` until the batch ends, which returns 0, or until Python is needed."""
     work, batch = _work_at(work_address)[0], _batch_at(batch_address)[0]
     work.blamed_count = work.note_count = work.cited_count = stop = 0
     while not stop and batch.row < batch.count:
+        _look_ahead(work, batch)
         stop = _step(work, batch)
         batch.row += stop != NEW_SENSORS
         stop |= NOTES * (work.note_count > 0) | CITATIONS_FULL * (work.blamed_count > BLAMED_ROOM - MOST_BLAMED)

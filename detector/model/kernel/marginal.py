@@ -5,7 +5,7 @@ has the distance that the present sensors have under their marginal law. This co
 """
 
 from detector.model.jit import compiled
-from detector.model.kernel.lanes import LANES, load, store, times
+from detector.model.kernel.lanes import lanes
 from detector.model.kernel.memory import Vector
 from detector.model.kernel.triangle import (
     add_scaled,
@@ -30,8 +30,8 @@ def prepare(work: Work, inverse: Vector, weights: Vector, dims: int) -> None:
         clear(column, dims)
         for r in range(j, dims):
             column[r] = inverse[row_start(r) + j]
-        for i in range(0, dims, LANES):
-            store(weighted, i, times(load(weights, i), load(column, i)))
+        for i in lanes(dims):
+            weighted[i] = weights[i] * column[i]
         row = work.small + row_start(a)
         clear(row, a + 1)
         for b in range(a + 1):
@@ -44,8 +44,8 @@ def prepare(work: Work, inverse: Vector, weights: Vector, dims: int) -> None:
 def fill(work: Work, weights: Vector, dims: int, delta: Vector, parts: Vector) -> None:
     """Move the absent entries of δ, now 0, to where they are expected, and keep parts = M δ."""
     stride, count, weighted, pulls = padded(dims), work.absent, work.spare, work.other
-    for i in range(0, dims, LANES):
-        store(weighted, i, times(load(weights, i), load(parts, i)))
+    for i in lanes(dims):
+        weighted[i] = weights[i] * parts[i]
     clear(pulls, count)
     for a in range(count):
         pulls[a] = -dot(weighted, work.columns + a * stride, dims)

@@ -135,7 +135,8 @@ def _table_operator(operation: Any, typed: Callable[[Pointer], Any], *extra: Any
     @templates.infer_global(operation)
     class _Typing(templates.AbstractTemplate):
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            return typed(arguments[0]) if isinstance(arguments[0], Pointer) else None
+            fits = isinstance(arguments[0], Pointer) and isinstance(arguments[1], types.Integer)
+            return typed(arguments[0]) if fits else None
 
     return lower_builtin(operation, Pointer, types.int64, *extra)
 

@@ -8,7 +8,7 @@ from math import copysign, exp, sqrt
 
 from detector.model.jit import compiled, inlined
 from detector.model.kernel.habit import KNOWN, WORST, get_used
-from detector.model.kernel.lanes import LANES, load, spread, store, times_plus
+from detector.model.kernel.lanes import lanes, prefetch
 from detector.model.kernel.laws import any_of, f_tails, normal_tail, score_of
 from detector.model.kernel.layout import Model
 from detector.model.kernel.memory import Vector
@@ -42,11 +42,7 @@ MEMORY = 1000.0
 
 @inlined
 def _mix_in(work: Work, model: Model, j: int, amount: float) -> None:
-    stride, mixed = padded(model.dims), work.mixed
-    row, amounts, i = model.mixing + j * stride, spread(amount * (1 / MIXING_UNIT)), 0
-    while i < stride:
-        store(mixed, i, times_plus(amounts, load(row, i), load(mixed, i)))
-        i += LANES
+    add_scaled(work.mixed, amount * (1 / MIXING_UNIT), model.mixing + j * padded(model.dims), model.dims)
 
 
 @inlined
@@ -56,9 +52,8 @@ def _predict(work: Work, model: Model, j: int) -> float:
 
 @compiled
 def _deviate(work: Work, model: Model) -> None:
-    clear(work.wide_delta, model.dims)
-    for r in range(model.dims):
-        work.wide_delta[r] = work.mixed[r] - model.wide_mean[r]
+    for i in lanes(model.dims):
+        work.wide_delta[i] = work.mixed[i] - model.wide_mean[i]
 
 
 @compiled
@@ -98,8 +93,8 @@ def _fit(work: Work, model: Model) -> None:
         residual, cross = model.residuals[j], model.cross + j * stride
         multiply(work.small_inverse, cross, dims, work.spare)
         multiply_back(work.small_inverse, work.small_precision, work.spare, dims, work.other)
-        for r in range(dims):
-            model.slopes[j * stride + r] = work.other[r]
+        for i in lanes(dims):
+            (model.slopes + j * stride)[i] = work.other[i]
         left = max(residual.scatter - dot(cross, work.other, dims), LEAST_NOISE * residual.scatter)
         residual.noise = leverage * (left if left > 0 else 1.0) / model.wide_dof
 
@@ -155,20 +150,20 @@ def join(model: Model, j: int) -> None:
     """Start testing a sensor whose trial gave it mean 0 and variance 1, without disturbing the projection."""
     sensor, residual = model.sensors[j], model.residuals[j]
     if residual.scatter > 0:  # a replaced probe takes its predecessor's place
-        sensor.scale /= sqrt(residual.scatter / model.wide_weight)
-        sensor.centre -= residual.mean * sensor.scale
+        model.scale[j] /= sqrt(residual.scatter / model.wide_weight)
+        model.centre[j] -= residual.mean * model.scale[j]
     else:
         residual.scatter, residual.noise = model.wide_weight, 1.0
         for r in range(model.dims):
             model.mixing[j * padded(model.dims) + r] = 0
     if not sensor.changes:
-        sensor.centre = sensor.trial_mean
+        model.centre[j] = sensor.trial_mean
 
 
 @compiled
 def relate(model: Model, lead: int, slopes: Vector) -> tuple[float, float]:
     """The regression of one sensor on the projection: fill in its slopes, and return intercept and spread."""
     stride, residual = padded(model.dims), model.residuals[lead]
-    for i in range(0, stride, LANES):
-        store(slopes, i, load(model.slopes + lead * stride, i))
+    for i in lanes(model.dims):
+        slopes[i] = (model.slopes + lead * stride)[i]
     return residual.mean - dot(slopes, model.wide_mean, model.dims), sqrt(residual.noise)

@@ -3,7 +3,9 @@
 from math import nan
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel.layout import FIRING, RESOLVED, Model, Sensor
+from detector.model.kernel.layout import FIRING, RESOLVED, Model
+from detector.model.kernel.lanes import LANES, every, lanes, unpadded
+from detector.model.kernel.triangle import clear, padded
 from detector.model.kernel.memory import Vector
 from detector.model.kernel.work import MISSING, Layout, Work, cite, note
 from detector.model.rows import NO_TIME
@@ -21,7 +23,7 @@ USUAL_ABSENCES = 3
 """A sensor is missing after that many records without it, or this many times its longest earlier absence."""
 
 
-@inlined
+@compiled
 def clean(work: Work, layout: Layout, given: Vector) -> int:
     """Copy the row with NaN for whatever is no reading. Return the count of readings, or −1 if one is too large."""
     count, cleaned = 0, work.cleaned
@@ -51,7 +53,7 @@ def _find(model: Model, name: int, likely: int) -> int:
     return -1
 
 
-@inlined
+@compiled
 def place(work: Work, layout: Layout, model: Model) -> bool:
     """Put the readings in the order of the model's sensors. False if the model lacks one of them."""
     if layout.signature == model.signature:
@@ -75,17 +77,15 @@ def is_held(held: int, until: int, time: int) -> bool:
 
 
 @inlined
-def value_of(sensor: Sensor, reading: float) -> float:
-    value = (reading - sensor.centre) / sensor.scale
-    return (
-        value if abs(value) < LARGEST_VALUE or sensor.changes == UNSCALED else LARGEST_VALUE * (1 if value > 0 else -1)
-    )
+def value_of(model: Model, j: int, reading: float) -> float:
+    value = (reading - model.centre[j]) / model.scale[j]
+    return value if model.sensors[j].changes == UNSCALED else min(max(value, -LARGEST_VALUE), LARGEST_VALUE)
 
 
 @compiled
 def count_absence(work: Work, model: Model, j: int) -> None:
     sensor = model.sensors[j]
-    sensor.plain = False
+    sensor.plain = model.plain = False
     if sensor.held or sensor.missing:
         return
     sensor.absent = min(sensor.absent + 1, 1 << 28)
@@ -112,26 +112,39 @@ def _take(work: Work, model: Model, j: int) -> float:
     sensor.missing, sensor.absent = False, 0
     if sensor.held or sensor.accepting or not sensor.active:
         return nan
-    if sensor.changes < SETTLED and reading != sensor.centre:
-        change = abs(reading - sensor.centre)
-        sensor.scale = min(sensor.scale, change) if sensor.changes else change
+    if sensor.changes < SETTLED and reading != model.centre[j]:
+        change = abs(reading - model.centre[j])
+        model.scale[j] = min(model.scale[j], change) if sensor.changes else change
         sensor.changes += 1
     sensor.plain = sensor.changes >= SETTLED
-    return value_of(sensor, reading)
+    return value_of(model, j, reading)
 
 
-@inlined
+@compiled
 def standardise(work: Work, model: Model) -> None:
     """Fill in `value`, with NaN for the sensors that are not judged, and list those of them that the model has."""
     present = absent = 0
-    readings, values = work.reading, work.value
+    readings, values, plain = work.reading, work.value, True
+    clear(values + (padded(model.width) - LANES), 1)
     for j in range(model.width):
         sensor, reading = model.sensors[j], readings[j]
-        value = value_of(sensor, reading) if sensor.plain and reading == reading else _take(work, model, j)
-        values[j] = value
+        value = value_of(model, j, reading) if sensor.plain and reading == reading else _take(work, model, j)
+        values[j], plain = value, plain and sensor.plain != 0
         if value == value:
             present += 1
         elif sensor.active:
             work.gaps[absent] = j
             absent += 1
-    work.present, work.absent = present, absent
+    work.present, work.absent, model.plain = present, absent, plain
+
+
+@inlined
+def take_plain(work: Work, layout: Layout, model: Model, given: Vector) -> bool:
+    """Do `clean`, `place` and `standardise` in one sweep, if the row needs none of their care."""
+    plain = model.plain != 0 and layout.plain != 0 and layout.signature == model.signature
+    for i in lanes(model.width if plain else 0):
+        reading = unpadded(given, i, model.width)
+        work.value[i] = value = (reading - model.centre[i]) / model.scale[i]
+        plain &= every((abs(value) < LARGEST_VALUE) & (abs(reading) <= LARGEST))
+    work.reading, work.present, work.absent = given, model.width, 0
+    return plain

@@ -8,7 +8,7 @@ So the squared distance is Σ (M δ)ᵣ² / Dᵣ, and Dᵣ = 0 marks an exact re
 from math import inf
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel.lanes import LANES, load, plus, spread, store, times, times_plus, total
+from detector.model.kernel.lanes import LANES, lanes, spread, total
 from detector.model.kernel.memory import Vector
 
 RELATION = 1e-11
@@ -33,40 +33,28 @@ def row_start(row: int) -> int:
 
 @inlined
 def dot(a: Vector, b: Vector, size: int) -> float:
-    even = odd = spread(0.0)  # two sums, so that each multiplication need not wait for the last
-    i = 0
-    while i + LANES < size:
-        even = times_plus(load(a, i), load(b, i), even)
-        odd = times_plus(load(a, i + LANES), load(b, i + LANES), odd)
-        i += 2 * LANES
-    if i < size:
-        even = times_plus(load(a, i), load(b, i), even)
-    return total(plus(even, odd))
+    sums = spread(0.0)
+    for i in lanes(size):
+        sums += a[i] * b[i]
+    return total(sums)
 
 
 @inlined
 def add_scaled(target: Vector, scale: float, source: Vector, size: int) -> None:
-    """target += scale · source"""
-    scales, i = spread(scale), 0
-    while i < size:
-        store(target, i, times_plus(scales, load(source, i), load(target, i)))
-        i += LANES
+    for i in lanes(size):
+        target[i] += scale * source[i]
 
 
 @inlined
 def rescale(target: Vector, scale: float, size: int) -> None:
-    scales, i = spread(scale), 0
-    while i < size:
-        store(target, i, times(scales, load(target, i)))
-        i += LANES
+    for i in lanes(size):
+        target[i] *= scale
 
 
 @inlined
 def clear(target: Vector, size: int) -> None:
-    i = 0
-    while i < size:
-        store(target, i, spread(0.0))
-        i += LANES
+    for i in lanes(size):
+        target[i] = 0.0
 
 
 @inlined
@@ -148,14 +136,12 @@ def update_factor(inverse: Vector, precision: Vector, parts: Vector, scale: floa
         shrink = 1 / raised
         precision[r] *= level * shrink
         level = raised
-        away, gain, i = spread(-parts[r]), spread(pull * shrink), 0
-        while i <= r:
-            carried = load(carry, i)
-            row = times_plus(away, carried, load(inverse, i))
-            store(inverse, i, row)
-            store(carry, i, times_plus(gain, row, carried))
-            i += LANES
-        inverse = inverse + i
+        part, gain = parts[r], pull * shrink
+        for i in lanes(r + 1):
+            carried = carry[i]
+            inverse[i] = row = inverse[i] - part * carried
+            carry[i] = carried + gain * row
+        inverse = inverse + padded(r + 1)
 
 
 @compiled
@@ -163,9 +149,6 @@ def weighted_squares(inverse: Vector, weights: Vector, size: int, diagonal: Vect
     """The diagonal of Mᵀ diag(weights) M."""
     clear(diagonal, size)
     for r in range(size):
-        weight, i = spread(weights[r]), 0
-        while i <= r:
-            row = load(inverse, i)
-            store(diagonal, i, times_plus(times(weight, row), row, load(diagonal, i)))
-            i += LANES
-        inverse = inverse + i
+        for i in lanes(r + 1):
+            diagonal[i] += weights[r] * inverse[i] * inverse[i]
+        inverse = inverse + padded(r + 1)

@@ -1,7 +1,7 @@
 """What one call of the kernel is given, uses and leaves behind. None of it is saved, but for the stream's clock."""
 
 from detector.model.jit import compiled
-from detector.model.kernel.layout import Key, Model, Sensor
+from detector.model.kernel.layout import Key, Model
 from detector.model.kernel.memory import Count, Flag, Record, Table, Vector
 
 TEXTBOOK, INDEPENDENT, SENSORS = range(3)
@@ -41,6 +41,7 @@ class Layout(Record):
     columns: Table[Column]
     width: int
     signature: int
+    plain: int  # no column has a range or sentinels
 
 
 class Citation(Record):
@@ -182,8 +183,8 @@ def cite(work: Work, sensor: int, observed: float, expected: float, share: float
 
 
 @compiled
-def in_units(sensor: Sensor, value: float) -> float:
-    return sensor.centre + value * sensor.scale
+def in_units(model: Model, j: int, value: float) -> float:
+    return model.centre[j] + value * model.scale[j]
 
 
 @compiled
