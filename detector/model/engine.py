@@ -182,7 +182,11 @@ class Engine:
             return silence.wait(self.table, self.ledger, action.seconds, fixed, self.last, self._rows)
         self.workspace.work["clock_due"] = -math.inf
         slots = self.table.matching(action.key)
-        return [event for slot in slots for event in steering.obey(action, self.table, self.ledger, slot)]
+        events = [event for slot in slots for event in steering.obey(action, self.table, self.ledger, slot)]
+        if self.ledger.silence and action.verb in steering.REASONS and (action.key, action.sensor) == ("*", None):
+            self.table.records["silent"][slots] = True  # so that the same silence does not page again
+            events += self.ledger.resolve_silence(steering.REASONS[action.verb], self.last)
+        return events
 
     def keys(self, pattern: str = "*") -> list[str]:
         return [self.table.names[slot] for slot in self.table.matching(pattern)]

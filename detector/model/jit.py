@@ -5,7 +5,9 @@ takes a minute. Here they are only translated, and the whole is optimised once, 
 `CodeLibrary`, so `pyproject.toml` has an upper bound on its version.
 """
 
+import gc
 import hashlib
+import inspect
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -21,6 +23,7 @@ from numba.extending import lower_builtin
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _entries: list[Any] = []
+_callbacks: list[Callable[[], None]] = []
 
 
 class _Part(JITCodeLibrary):
@@ -37,7 +40,7 @@ class _Part(JITCodeLibrary):
 
 
 def compiled(function: Function, inline: bool = False) -> Function:
-    """Let compiled code call this function. Division by zero there gives inf or NaN."""
+    """Let compiled code call this function. It cannot allocate, and division by zero there gives inf or NaN."""
 
     @cache
     def translate(arguments: tuple[Any, ...]) -> Any:
@@ -70,8 +73,8 @@ def inlined(function: Function) -> Function:
 
 def entry(function: Function) -> Function:
     """A way into the kernel from Python, compiled at its first call and cached on disk where that is possible."""
-    # numba notices a change to the entry's own file only, so the cache's name carries a digest of them all.
-    function.__qualname__ += "_" + _source_digest()
+    # numba notices a change to the entry's own file only, so the cache's name carries a digest of its whole folder.
+    function.__qualname__ += "_" + _source_digest(Path(inspect.getfile(function)).parent)
     try:
         dispatcher = numba.njit(function, cache=True, nogil=True, no_cfunc_wrapper=True)
     except RuntimeError:  # no cache folder is writable
@@ -82,19 +85,28 @@ def entry(function: Function) -> Function:
 
 def on_compile(callback: Callable[[], None]) -> None:
     """Call `callback` whenever an entry is not in the cache and is about to be compiled."""
+    _callbacks.append(callback)
 
-    class Listener(event.Listener):
-        def on_start(self, happened: event.Event) -> None:
-            if happened.data["dispatcher"] in _entries:
+
+class _Listener(event.Listener):
+    """Also pauses the garbage collector, which would take a third of the time."""
+
+    def on_start(self, happened: event.Event) -> None:
+        if happened.data["dispatcher"] in _entries:
+            for callback in _callbacks:
                 callback()
+            self._collecting = gc.isenabled()
+            gc.disable()
 
-        def on_end(self, happened: event.Event) -> None:
-            pass
+    def on_end(self, happened: event.Event) -> None:
+        if happened.data["dispatcher"] in _entries and self._collecting:
+            gc.enable()
 
-    event.register("numba:compile", Listener())
+
+event.register("numba:compile", _Listener())
 
 
 @cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).with_name("kernel").rglob("*.py"))
+def _source_digest(folder: Path) -> str:
+    sources = sorted(folder.rglob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]

@@ -90,6 +90,7 @@ class KeyStatus(msgspec.Struct, frozen=True, kw_only=True):
     """Of the key's latest record."""
     time: str | None
     held_until: str | None
+    held_sensors: list[str] = []
     incidents: list[Event]
     """The latest event of each open incident."""
 

@@ -34,5 +34,6 @@ def describe(keys: Keys, slot: int, settings: ModelSettings) -> KeyStatus:
         score=None if math.isnan(record["score"]) or not block else float(record["score"]),
         time=iso_time(int(record["time"])),
         held_until=iso_time(int(record["held_until"])) if record["held"] else None,
+        held_sensors=sorted({b.names[j] for b in keys.models[slot] for j in np.flatnonzero(b["sensors"]["held"])}),
         incidents=incidents,
     )

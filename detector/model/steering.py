@@ -9,6 +9,9 @@ from detector.model.ledger import SILENCE, Ledger, Moment
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
 
+REASONS = {"accept": "accepted", "reset": "reset"}
+"""The commands that end incidents."""
+
 
 def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]:
     """Carry out the command for one key. Its events are placed at the key's latest record."""
@@ -16,14 +19,14 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
     record["changed"] = True
     for block in keys.models[slot]:
         block.model["plain"] = False
-    if command.verb in ("hold", "resume"):
+    if command.verb not in REASONS:
         _set_hold(command, keys, slot)
         return []
     at, events = Moment(int(record["offset"]), int(record["time"])), []
     for subject in list(keys.incidents.get(slot, ())):
         block = None if subject == SILENCE else keys.model(slot, subject.mode)
         if command.sensor is None or (block and block.names[_lead(block, subject)] == command.sensor):
-            events += ledger.resolve(slot, subject, "accepted" if command.verb == "accept" else "reset", at)
+            events += ledger.resolve(slot, subject, REASONS[command.verb], at)
             if block:
                 _take_as_normal(block, subject)
     if command.verb == "reset" and command.sensor is None:

@@ -1,2 +1,1 @@
 """The compiled part of the engine. `loop.py` is the way in, and `layout.py` names all of its state."""
-

@@ -25,6 +25,8 @@ MOST_HIDDEN = 32
 """Leaving sensors out costs their number squared. A fault in more than these hides any other."""
 CALM = 10
 """Records without an alarm before an incident may resolve."""
+PATIENCE = 1000
+"""Records for which a firing incident stops all learning, outside `textbook`."""
 LEARNED = 50
 """Records without an alarm, and with the sensor still away, before it is adopted."""
 
@@ -93,6 +95,7 @@ def follow(work: Work, model: Model, strongest: int) -> None:
         incident = model.incidents[slot]
         if incident.status == FREE or work.value[incident.lead] != work.value[incident.lead]:
             continue
+        incident.age = min(incident.age + 1, PATIENCE)
         incident.away += SMOOTHING * (min(_squared_miss(work, model, slot), FAR) - incident.away)
         alarming = strongest >= 0 and (
             model.sensors[strongest].owners >> slot & 1 != 0 or work.strength[incident.lead] > NOTABLE
@@ -102,6 +105,15 @@ def follow(work: Work, model: Model, strongest: int) -> None:
             _report(work, model, slot, RESOLVED)
         elif incident.status == FIRING and incident.quiet >= LEARNED:
             _report(work, model, slot, ADOPTED)
+
+
+@compiled
+def is_young(model: Model) -> bool:
+    """Whether a fault has begun too lately to be taken for a lasting change."""
+    young = False
+    for slot in range(INCIDENTS):
+        young |= model.incidents[slot].status == FIRING and model.incidents[slot].age < PATIENCE
+    return young
 
 
 @compiled
@@ -145,6 +157,7 @@ def _open(work: Work, model: Model, lead: int) -> int:
         _report(work, model, slot, SUPERSEDED)
     incident = model.incidents[slot]
     incident.status, incident.lead, incident.born, incident.away, incident.quiet = FIRING, lead, work.rows, FAR, 0
+    incident.age = 0
     model.sensors[lead].owners |= 1 << slot
     model.open, model.spreading = model.open | 1 << slot, SPREADING
     note(work, ANOMALY, FIRING, slot)

@@ -162,7 +162,8 @@ def judge(work: Work, model: Model, batch: Batch) -> None:
             _assess(work, model)
         else:
             _score(work, model, batch)
-        if learnable:
+        faulty = model.open != 0 and work.profile != TEXTBOOK and incidents.is_young(model)
+        if learnable and not faulty:
             share = exact.restraint(work, model)
             exact.learn(work, model, share)
             if model.projected:

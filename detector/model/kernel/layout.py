@@ -39,6 +39,7 @@ class Incident(Record):
     born: int
     away: Single  # the recent squared miss, in spreads
     lead: Count
+    age: Count  # records, counted while it matters
     quiet: Count  # records since it last caused an alarm
     status: Flag
 

@@ -8,7 +8,7 @@ from math import copysign, exp, sqrt
 
 from detector.model.jit import compiled, inlined
 from detector.model.kernel.habit import KNOWN, WORST, get_used
-from detector.model.kernel.lanes import lanes, prefetch
+from detector.model.kernel.lanes import lanes
 from detector.model.kernel.laws import any_of, f_tails, normal_tail, score_of
 from detector.model.kernel.layout import Model
 from detector.model.kernel.memory import Vector

@@ -3,10 +3,10 @@
 from math import nan
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel.layout import FIRING, RESOLVED, Model
 from detector.model.kernel.lanes import LANES, every, lanes, unpadded
-from detector.model.kernel.triangle import clear, padded
+from detector.model.kernel.layout import FIRING, RESOLVED, Model
 from detector.model.kernel.memory import Vector
+from detector.model.kernel.triangle import clear, padded
 from detector.model.kernel.work import MISSING, Layout, Work, cite, note
 from detector.model.rows import NO_TIME
 
