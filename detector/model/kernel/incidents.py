@@ -97,9 +97,8 @@ def follow(work: Work, model: Model, strongest: int) -> None:
             continue
         incident.age = min(incident.age + 1, PATIENCE)
         incident.away += SMOOTHING * (min(_squared_miss(work, model, slot), FAR) - incident.away)
-        alarming = strongest >= 0 and (
-            model.sensors[strongest].owners >> slot & 1 != 0 or work.strength[incident.lead] > NOTABLE
-        )
+        still_away = incident.away >= HOME and work.strength[incident.lead] > NOTABLE
+        alarming = strongest >= 0 and (still_away or model.sensors[strongest].owners >> slot & 1 != 0)
         incident.quiet = 0 if alarming and incident.status == FIRING else min(incident.quiet + 1, LEARNED)
         if incident.away < HOME and incident.quiet >= CALM:
             _report(work, model, slot, RESOLVED)

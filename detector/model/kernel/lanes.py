@@ -75,9 +75,8 @@ def _shuffle(builder: Any, value: Any, order: list[int]) -> Any:
 
 
 def _spread(builder: Any, value: Any) -> Any:
-    return _shuffle(
-        builder, builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INDEX(0)), [0] * LANES
-    )
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INDEX(0))
+    return _shuffle(builder, first, [0] * LANES)
 
 
 def _widened(context: Any, builder: Any, kind: Any, value: Any) -> Any:
