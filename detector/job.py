@@ -19,13 +19,14 @@ from detector.sinks.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.sources.file_feed import FileFeed
 from detector.sources.files import expand
+from detector.text import listed
 
 log = logging.getLogger(__name__)
 
 
 def run(config: Config, stop: threading.Event, protected: Sequence[str] = ()) -> None:
     """Work until the input ends or `stop` is set. No output may overwrite an input or a `protected` file."""
-    paths = _input_files(config)
+    paths = input_files(config)
     refuse_clashes(local_outputs(config), [*paths, *protected], config.state)
     if sys.stderr.isatty():
         jit.on_compile(_say_compiling)
@@ -123,14 +124,20 @@ class Job:
         continues = self.config.state or self.config.group or self.stop.is_set()
         return bool(self.summary.rows or (self.summary.half_built and continues))
 
+    def _passed_over_records(self) -> bool:
+        """Such a run may rightly find nothing new."""
+        if isinstance(self.feed, FileFeed):
+            return self.feed.resumed
+        return bool(self.config.group) or self.config.start == "latest"
+
     def _fail_if_nothing_was_usable(self) -> None:
         if self._had_usable_record():
             return
         if self.summary.first_reject:
             raise DetectorError(f"no record was usable; the first reject was {self.summary.first_reject}")
-        nothing_new = self.config.group or getattr(self.feed, "resumed", False) or self.config.start == "latest"
-        if not (nothing_new or self.stop.is_set()):
-            raise DetectorError(f"no record was usable: {', '.join(self.config.source)} held none")
+        if not (self._passed_over_records() or self.stop.is_set()):
+            names = ["standard input" if name == STANDARD_STREAM else name for name in self.config.source]
+            raise DetectorError(f"no record was usable: {listed(names)} held none")
 
 
 @cache
@@ -138,7 +145,7 @@ def _say_compiling() -> None:
     log.info("compiling for this machine, which takes up to half a minute; later runs start at once")
 
 
-def _input_files(config: Config) -> list[str]:
+def input_files(config: Config) -> list[str]:
     """Empty if the source is Kafka."""
     if not config.source:
         raise UsageError("name a SOURCE: a file, a folder, - or kafka://HOST:PORT/TOPIC")

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 import re
 import types
 from collections.abc import Iterable, Mapping
@@ -18,6 +19,11 @@ DURATIONS = {
     *("kafka.timeout", "kafka.session_timeout", "kafka.drain_timeout"),
 }
 """The keys that hold seconds, and so may be spelt with a unit."""
+PATHS = {
+    *("source", "scores", "events", "rejects", "state", "registry_ca"),
+    *("kafka.ca_file", "kafka.cert_file", "kafka.key_file", "kafka.key_password_file", "kafka.password_file"),
+}
+"""The keys that may hold a path, and so may start with `~`, which no shell expands in a file or after `=`."""
 UNIT_SECONDS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0}
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
@@ -124,7 +130,7 @@ def _word(value: Any, kind: Any, key: str) -> Any:
         return TRUTHS[text.lower()]
     if kind is float:
         return seconds(text) if key in DURATIONS else float(re.sub(r"\.(?=inf$)", "", text))
-    return kind(text)
+    return os.path.expanduser(text) if key in PATHS else kind(text)
 
 
 def _first_fit(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> Any:
@@ -145,7 +151,7 @@ def _first_fit(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> Any:
 
 def _items(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> list[Any]:
     """A list is a YAML list, or one text with commas."""
-    items = [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+    items = _split(value) if isinstance(value, str) else value
     if not isinstance(items, list | tuple):
         items = [items]
     if kinds[-1] is ...:
@@ -153,6 +159,16 @@ def _items(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> list[Any
     if len(items) != len(kinds):
         raise UsageError(f"{place}{key} takes {len(kinds)} items with commas between them, not {len(items)}")
     return [convert(item, kind, key, place) for item, kind in zip(items, kinds, strict=True)]
+
+
+def _split(text: str) -> list[str]:
+    """A Kafka address has commas of its own.
+
+    >>> _split("a, b,"), _split("kafka://a:1,b:1/c,d")
+    (['a', 'b'], ['kafka://a:1,b:1/c,d'])
+    """
+    items = re.split(r",(?=\s*kafka://)" if text.startswith("kafka://") else ",", text)
+    return [item.strip() for item in items if item.strip()]
 
 
 def _mapping(value: Any, key: str, place: str) -> Mapping[str, Any]:
@@ -187,4 +203,5 @@ def _misfit(value: Any, kinds: Iterable[Any], key: str, place: str) -> UsageErro
     wanted = WANTED | ({float: "a duration such as 90, 30s, 5m or 2h"} if key in DURATIONS else {})
     choices = [str(word) for kind in kinds for word in get_args(kind) or [wanted.get(kind, "a mapping")]]
     given = repr(str(value)) if isinstance(value, str | int | float) else "empty" if value is None else "several values"
-    return UsageError(f"{place}{key} must be {' or '.join(choices)}, not {given}")
+    either = " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+    return UsageError(f"{place}{key} must be {either}, not {given}")

@@ -7,7 +7,6 @@ import pytest
 
 pytest_plugins = [
     "tests.support.broker",
-    "tests.support.broker",
     "tests.support.browser",
     "tests.support.command",
     "tests.support.registry",

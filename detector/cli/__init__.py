@@ -1,5 +1,7 @@
 """The `detector` command. Each module here imports only click at its top, so that `--help` is quick."""
 
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -20,6 +22,8 @@ COMMANDS = {
 """The module that defines each command, under the command's name."""
 
 FAILED, WRONG_USAGE = 1, 2
+OBJECTS_PER_COLLECTION = 200_000
+"""At Python's own threshold, looking for cycles among the objects of imports is a fifth of a short run."""
 
 
 class Commands(click.Group):
@@ -33,12 +37,20 @@ class Commands(click.Group):
             return None
         return getattr(importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}"), cmd_name)
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each command's whole first sentence, which click would cut to fit a line."""
+        commands = {name: self.get_command(ctx, name) for name in COMMANDS}
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands.items() if each])
+
     def invoke(self, ctx: click.Context) -> Any:
         logs.configure()
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:  # the reader has seen enough; Python's last flush must not complain either
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:
+            log.info("stopped, since the reader of the output has left")
+            for stream in (sys.stdout, sys.stderr):  # or Python's last flush would complain
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
             ctx.exit(0)
         except (DetectorError, OSError) as error:
             log.error(_one_line(error), exc_info=log.isEnabledFor(logging.DEBUG))
@@ -55,3 +67,6 @@ def _one_line(error: Exception) -> str:
 @click.version_option(package_name="detector", message="%(package)s %(version)s")
 def main() -> None:
     """Find anomalies in sensor records from Kafka or files, and name the sensor to blame."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start an idle thread for each core
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # nor is there any point in collecting at the exit

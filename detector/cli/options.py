@@ -84,6 +84,8 @@ SECTIONS = {
 FLAGS: Flags = {key: flag for section in SECTIONS.values() for key, flag in section.items()}
 LISTS = ("sensors", "ignore", "counters", "alertmanager")
 """Flags that may be repeated."""
+NEVER_EMPTY = ("scores", "events", "rejects", "state", "group", "config")
+"""An empty one is a shell variable that was not set, and the run would lose what it was meant to keep."""
 
 
 class Sectioned(click.Command):
@@ -119,6 +121,8 @@ def load(flags: Mapping[str, Any]) -> "Config":
     from detector import config
 
     given = {key: value for key, value in flags.items() if value not in (None, (), False)}
+    if empty := [key for key in NEVER_EMPTY if given.get(key) == ""]:
+        raise UsageError(f"--{empty[0]} is empty: give it a value, or leave it out")
     given |= {key: ",".join(given[key]) for key in LISTS if key in given}
     path, assignments = given.pop("config", None), given.pop("set", ())
     logs.configure(given.get("log_format") or os.environ.get(config.variable("log_format"), "text"))
@@ -130,7 +134,9 @@ def load(flags: Mapping[str, Any]) -> "Config":
 def _flag(key: str) -> Callable[[Function], Function]:
     value, text = FLAGS[key]
     name = "--" + key.replace("_", "-")
-    return click.option(name, key, metavar=value, is_flag=not value, multiple=key in LISTS, help=text)
+    if value is None:
+        return click.option(name, key, is_flag=True, help=text)
+    return click.option(name, key, metavar=value, multiple=key in LISTS, help=text)
 
 
 def _assignment(text: str) -> tuple[str, str]:

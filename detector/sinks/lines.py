@@ -1,9 +1,10 @@
 """JSON Lines to a file or a pipe."""
 
+import io
 import os
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from detector.errors import DetectorError
@@ -24,8 +25,8 @@ class LineSink:
 
     def flush(self) -> None:
         """Make what was written survive a loss of power, before progress that counts on it is saved."""
-        with writing(self.name):
-            if self.file.seekable() and stat.S_ISREG(os.fstat(self.file.fileno()).st_mode):
+        with writing(self.name), suppress(io.UnsupportedOperation):  # standard output may be in memory
+            if stat.S_ISREG(os.fstat(self.file.fileno()).st_mode):
                 os.fsync(self.file.fileno())
 
 

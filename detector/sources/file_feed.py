@@ -21,6 +21,8 @@ class FileFeed:
 
     ready = True
     committed_at: float | None = None
+    resumed = False
+    """Whether some of the input was passed over, since an earlier run had read it."""
 
     def __init__(self, paths: Sequence[str], config: Config) -> None:
         self.paths, self.config = paths, config

@@ -35,8 +35,6 @@ class SavedFeed(FileFeed):
         self.before_commit: list[Callable[[], None]] = []
         self.usable = usable
         """Whether this run has had a usable record. Until then no file counts as read, so wrong flags cost nothing."""
-        self.resumed = False
-        """Whether some of the input was passed over, since an earlier run had read it."""
         self.committed_at = time.time()
         self._has_read = self._has_acted = False
         self._due = time.monotonic() + config.checkpoint_interval

@@ -106,6 +106,9 @@ def test_a_run_with_no_usable_record_fails(cli, tmp_path, content):
         (["pumps.csv", "--key", "pmup"], 2, "pmup"),
         (["pumps.csv", "--config", "absent.yaml"], 2, "absent.yaml"),
         (["pumps.csv", "--set", "warmpu=3"], 2, "did you mean warmup?"),
+        (["pumps.csv", "--state", ""], 2, "--state is empty"),
+        (["absent.csv"], 2, "cannot read absent.csv"),
+        (["-", "--from", "latest"], 1, "standard input held none"),
         (["pumps.csv", "--group", "g"], 2, "--state"),
         (["pumps.csv", "kafka://127.0.0.1:1/t"], 2, "all files or all topics"),
         (["pumps.csv", "--state", "pumps.csv"], 2, "takes a folder"),
@@ -119,6 +122,12 @@ def test_a_mistake_gets_one_line_and_its_status(cli, arguments, status, cause):
     [line] = errors(result)
     assert cause in line
     assert result.exit_code == status
+
+
+@pytest.mark.parametrize("flag", ["--scores", "--state", "--warmup", "--ignore"])
+def test_a_flag_without_its_value_is_not_passed_over(cli, flag):
+    result = cli("run", "pumps.csv", flag)
+    assert (result.exit_code, f"'{flag}' requires an argument" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("mistake", [["absent.csv"], ["pumps.csv", "--rejects", "absent/r.jsonl"]])

@@ -9,7 +9,7 @@ from detector import config
 from detector.cli import options
 from detector.errors import UsageError
 from detector.model.settings import SensorRule
-from detector.spelling import DURATIONS
+from detector.spelling import DURATIONS, PATHS
 
 ROOT = Path(__file__).parents[2]
 
@@ -44,6 +44,18 @@ def test_names_stay_as_they_were_spelt(load):
     assert inputs.sensors == ("on", "010", "1.10", "1:30", "a,b")
 
 
+def test_a_kafka_address_keeps_its_commas(load):
+    assert load("source: kafka://a:1,b:1/c,d").source == ("kafka://a:1,b:1/c,d",)
+    assert load("source: kafka://a:1/c, kafka://a:1/d").source == ("kafka://a:1/c", "kafka://a:1/d")
+    assert load("source: a.csv,b.csv").source == ("a.csv", "b.csv")
+
+
+def test_a_path_may_start_at_home_and_a_name_may_not(load, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/user")
+    loaded = load("source: ~/a.csv\nstate: ~/models\nkey: ~/b")
+    assert (loaded.source, loaded.state, loaded.inputs.key) == (("/home/user/a.csv",), "/home/user/models", "~/b")
+
+
 def test_nested_values(load):
     loaded = load("rules: {7: {min: -.inf, sentinels: -9999}}\nkafka: {options: {a: 1, b: '1', c: true}}")
     assert loaded.model.rules == {"7": SensorRule(sentinels=(-9999,))}
@@ -73,7 +85,7 @@ def test_an_empty_file_or_value_leaves_the_defaults(load):
         ("warmup: 1.5", "warmup must be a whole number, not '1.5'"),
         ("alpha: 2", "alpha must be above 0"),
         ("alpha: nan", "alpha must be above 0"),
-        ("profile: textbok", "profile must be sensors or textbook or independent, not 'textbok'"),
+        ("profile: textbok", "profile must be sensors, textbook or independent, not 'textbok'"),
         ("project: some", "project must be a whole number or auto"),
         ("evict_after: 3 weeks", "evict_after must be a duration such as"),
         ("checkpoint_interval: -1", "checkpoint_interval must be a duration"),
@@ -134,8 +146,8 @@ def test_a_dump_loads_back_without_its_secrets(load):
     assert load(config.dump(load(text + "registry_token: hunter2"))) == load(text)
 
 
-def test_every_flag_and_duration_is_a_key():
-    assert {*options.FLAGS, *DURATIONS} - {"--for"} <= set(config.keys())
+def test_every_flag_duration_and_path_is_a_key():
+    assert {*options.FLAGS, *DURATIONS, *PATHS} - {"--for"} <= set(config.keys())
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)
