@@ -41,13 +41,13 @@ class Learned:
     def mean(self) -> Floats:
         """NaN for a sensor that is not in the model yet."""
         mean = np.full(len(self.sensors), math.nan)
-        mean[self._places] = self._moments.centre + self._moments.shift if self._moments.count else math.nan
+        mean[self._places] = self._moments.centre + self._moments.shift if self._moments.weight else math.nan
         return mean
 
     @property
     def covariance(self) -> Floats:
         """With n − 1. Under a projection the variances are exact, and the rest is what the projection explains."""
-        width, count = len(self.sensors), self._moments.count
+        width, count = len(self.sensors), self._moments.weight
         if width > MOST_DIMENSIONS:
             raise UsageError(f"{width:,} sensors are too many for a full covariance; the limit is {MOST_DIMENSIONS:,}")
         covariance = np.full((width, width), math.nan)
@@ -85,7 +85,7 @@ class Learned:
     @cached_property
     def _maps(self) -> tuple[Floats, Floats]:
         """The whitening, and a column for each exact relation that gives more than 1 where it is broken."""
-        scatter, count = self._moments.scatter, self._moments.count
+        scatter, count = self._moments.scatter, self._moments.weight
         if count < 2 or not scatter.size:
             raise UsageError("the key has too few records for a covariance")
         spread = np.sqrt(np.diag(scatter) / (count - 1))

@@ -1,28 +1,26 @@
-"""Keywords as the model's settings."""
+"""Keywords as the model's settings, spelt and checked as in the config file."""
 
-import difflib
 from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec import structs
 
-from detector.errors import UsageError
 from detector.model.settings import ModelSettings
+from detector.spelling import convert, unknown_key
+
+KINDS = {field.name: field.type for field in structs.fields(ModelSettings)}
 
 
 def settings_from(base: ModelSettings, keywords: Mapping[str, Any]) -> ModelSettings:
-    """`base` with these changes. A rule is a dict, as in the config file, and a duration is seconds or a timedelta."""
-    known = msgspec.structs.asdict(base)
-    for name in keywords.keys() - known.keys():
-        nearest = difflib.get_close_matches(name, known, n=1)
-        hint = f"did you mean {nearest[0]}?" if nearest else f"they are {', '.join(known)}"
-        raise UsageError(f"{name} is not a setting: {hint}")
-    try:
-        return msgspec.convert(known | {name: _plain(value) for name, value in keywords.items()}, ModelSettings)
-    except msgspec.ValidationError as error:
-        raise UsageError(str(error).replace("$.", "")) from None
+    """`base` with these changes. A duration may also be a timedelta."""
+    values = structs.asdict(base)
+    for name, value in keywords.items():
+        if name not in KINDS:
+            raise unknown_key(name, list(KINDS), "")
+        values[name] = convert(_plain(value), KINDS[name], name)
+    return ModelSettings(**values)
 
 
 def _plain(value: Any) -> Any:

@@ -18,7 +18,8 @@ class Moments(NamedTuple):
     """Of the sensors that are in the model. Their mean is `centre + shift`: held apart, it keeps all its digits."""
 
     names: tuple[str, ...]
-    count: float
+    weight: float
+    """The count of records."""
     centre: Floats
     shift: Floats
     scatter: Floats
@@ -31,14 +32,14 @@ def read(block: Block) -> Moments:
     if block.shape.founding:
         return _read_early(block)
     active, dims = np.flatnonzero(block["sensors"]["active"]), block.shape.dims
-    names, sensors = tuple(block.names[j] for j in active), block["sensors"][active]
-    scale = sensors["scale"]
+    names = tuple(block.names[j] for j in active)
+    centre, scale = block["centre"][active], block["scale"][active]
     if not block.shape.projected:
         scatter = _square(block["scatter"], dims)[np.ix_(active, active)] * scale * scale[:, None]
-        return Moments(names, float(block.model["weight"]), sensors["centre"], block["mean"][active] * scale, scatter)
-    projection = block["mixing"][active, :dims] / (MIXING_UNIT * np.sqrt(dims) * scale[:, None])
+        return Moments(names, float(block.model["weight"]), centre, block["mean"][active] * scale, scatter)
+    projection = block["mixing"][active, :dims] / (MIXING_UNIT * scale[:, None])
     shift, scatter = block["residuals"]["mean"][active] * scale, _square(block["wide_scatter"], dims)
-    return Moments(names, float(block.model["wide_weight"]), sensors["centre"], shift, scatter, projection)
+    return Moments(names, float(block.model["wide_weight"]), centre, shift, scatter, projection)
 
 
 def sensor_scatter(block: Block) -> Floats:
@@ -52,14 +53,14 @@ def sensor_scatter(block: Block) -> Floats:
     if moments.projection is None:
         return moments.scatter
     active = np.flatnonzero(block["sensors"]["active"])
-    cross, scale = block["cross"][active, : block.shape.dims], block["sensors"]["scale"][active]
+    cross, scale = block["cross"][active, : block.shape.dims], block["scale"][active]
     scatter = cross @ np.linalg.pinv(moments.scatter, hermitian=True) @ cross.T
     np.fill_diagonal(scatter, block["residuals"]["scatter"][active])
     return scatter * scale * scale[:, None]
 
 
 def _square(triangle: Floats, dims: int) -> Floats:
-    starts = np.array([row_start.py_func(row) for row in range(dims)])
+    starts = np.array([row_start(row) for row in range(dims)])
     rows, columns = np.indices((dims, dims))
     return triangle[starts[np.maximum(rows, columns)] + np.minimum(rows, columns)]
 
@@ -83,15 +84,15 @@ def _read_early(block: Block) -> Moments:
 
 def combine(a: Moments, b: Moments) -> Moments:
     """The moments of both sets of records, by Chan's formula: S₁ + S₂ + δ δᵀ n₁ n₂ / n, where δ = mean₂ − mean₁."""
-    if not (a.count and b.count):
-        return a if a.count else b
+    if not (a.weight and b.weight):
+        return a if a.weight else b
     if odd := sorted(set(a.names) ^ set(b.names)):
         raise UsageError(f"only one of the two has the sensor {odd[0]!r}")
     place = {name: j for j, name in enumerate(b.names)}
-    order, count = [place[name] for name in a.names], a.count + b.count
+    order, count = [place[name] for name in a.names], a.weight + b.weight
     delta = (b.centre[order] - a.centre) + (b.shift[order] - a.shift)
-    scatter = a.scatter + b.scatter[np.ix_(order, order)] + np.outer(delta, delta) * (a.count * b.count / count)
-    return Moments(a.names, count, a.centre, a.shift + delta * (b.count / count), scatter)
+    scatter = a.scatter + b.scatter[np.ix_(order, order)] + np.outer(delta, delta) * (a.weight * b.weight / count)
+    return Moments(a.names, count, a.centre, a.shift + delta * (b.weight / count), scatter)
 
 
 def merge(target: Engine, source: Engine) -> None:
@@ -106,7 +107,7 @@ def merge(target: Engine, source: Engine) -> None:
                 moments = combine(read(ours), moments) if ours else moments
             except UsageError as error:
                 raise UsageError(f"the models of the key {key!r} cannot be merged: {error}") from None
-            if moments.count:
+            if moments.weight:
                 _install(target, slot, block.mode, moments)
         record, other = target.table.records[slot], source.table.records[theirs]
         target.workspace.work["alive"] += not record["alive"]
@@ -120,13 +121,13 @@ def _install(engine: Engine, slot: int, mode: str, moments: Moments) -> None:
     block = build(shape_for(engine.settings, width)._replace(founding=0), moments.names, mode, engine.settings)
     model, sensors = block.model, block["sensors"]
     model["weight"], model["learned"], model["warmup"] = (
-        moments.count,
-        moments.count,
+        moments.weight,
+        moments.weight,
         warmup_for(engine.settings, width),
     )
-    sensors["centre"], sensors["active"], sensors["changes"] = moments.centre, True, UNSCALED
+    block["centre"][:width], sensors["active"], sensors["changes"] = moments.centre, True, UNSCALED
     block["mean"][:width] = moments.shift
     for row in range(width):
-        block["scatter"][row_start.py_func(row) :][: row + 1] = moments.scatter[row, : row + 1]
+        block["scatter"][row_start(row) :][: row + 1] = moments.scatter[row, : row + 1]
     engine.workspace.make_room(width, width)
     engine.table.put(slot, block)
