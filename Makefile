@@ -2,9 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= .cache/lowest
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py)))
 
-.PHONY: demo test lint format bench
+.PHONY: demo test test-lowest lint format bench
 
 demo: $(VENV)/.run
 	$(BIN)/detector demo
@@ -12,11 +13,20 @@ demo: $(VENV)/.run
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(ARGS)
 
+# The tests again, in an environment of their own, with the oldest libraries that pyproject.toml allows.
+test-lowest: $(VENV)/.dev
+	$(BIN)/uv venv --quiet --clear --seed --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct --no-annotate --extra confluent \
+		--output-file $(LOWEST)/pins.txt pyproject.toml >/dev/null
+	$(BIN)/uv pip install --quiet --python $(LOWEST) --compile-bytecode --constraint $(LOWEST)/pins.txt --editable '.[dev]'
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/python -m pytest $(ARGS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry detector
 
 format: $(VENV)/.dev
 	$(BIN)/ruff check --fix-only .

@@ -29,6 +29,7 @@ sys.exit(status != 0)
 
 # Import this module before numpy, which reads them once.
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 
 @dataclass(frozen=True)
