@@ -36,6 +36,18 @@ format: $(VENV)/.dev
 bench: $(VENV)/.bench
 	@set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS); done
 
+# A real Kafka broker on 127.0.0.1:9092, until Ctrl-C. Needs Java 17 and Maven.
+.PHONY: broker chaos simulate
+broker: $(VENV)/.dev
+	$(BIN)/python -m tests.support.broker $(ARGS)
+
+# The long forms of the crash tests: real processes on a real broker, and the protocol's seeded simulation.
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.support.fleet $(ARGS)
+
+simulate: $(VENV)/.dev
+	$(BIN)/python -m tests.simulation.oracle $(or $(ARGS),0 999)
+
 # The Dockerfile's steps and command, outside a container. Needs root, to become the image's user.
 .PHONY: image-rehearsal
 image-rehearsal: $(VENV)/.dev
