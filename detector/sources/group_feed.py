@@ -69,7 +69,7 @@ class GroupFeed:
     def poll(self) -> Iterable[tuple[Stream, Step]] | None:
         try:
             if self._settled:  # partitions leave us only inside this call, so no uncommitted work goes with them
-                self._follow(self._member.poll())
+                self._follow_group()
             if not self.ready:
                 return []
             if self._intake.at_end():
@@ -92,14 +92,15 @@ class GroupFeed:
                 self._intake.limit = max(1, self._intake.limit // 2)  # in case it was too much for one transaction
                 self._start_again(error)
 
-    def _follow(self, ownership: Ownership | None) -> None:
-        if ownership is None:
-            self._ownership = None
-            self._outage.note("the group has not settled", grace=2 * self._config.kafka.session_timeout)
-        elif ownership is not self._ownership:
+    def _follow_group(self) -> None:
+        """It asks again after a restore, which may have taken so long that the group moved on."""
+        while (ownership := self._member.poll()) and ownership is not self._ownership:
             self._ownership = None
             self._take_up(ownership)
             self._ownership, self._due = ownership, self._clock()
+        if ownership is None:
+            self._ownership = None
+            self._outage.note("the group has not settled", grace=2 * self._config.kafka.session_timeout)
 
     def _take_up(self, ownership: Ownership) -> None:
         """A stream that we had before is kept if the group's offset shows that no one has committed after us."""

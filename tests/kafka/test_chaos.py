@@ -1,14 +1,23 @@
 """Real processes, really killed. `make chaos` is the long form."""
 
+import json
 import signal
 import subprocess
-import urllib.error
+import sys
 import urllib.request
+from contextlib import contextmanager
+from subprocess import PIPE
 
 from tests.support.broker import free_port
 from tests.support.command import COMMAND, wait_for
-from tests.support.fleet import storm
-from tests.support.job import readings
+from tests.support.fleet import PATIENCE, storm
+from tests.support.job import KEYS, readings
+
+IMPATIENT = [
+    sys.executable,
+    "-c",
+    "from detector.cli import main; from detector.monitor import health; health.STALL_SECONDS = 2; main()",
+]
 
 
 def test_kills_scaling_a_freeze_and_a_broker_restart_change_no_output(broker, tmp_path):
@@ -18,45 +27,62 @@ def test_kills_scaling_a_freeze_and_a_broker_restart_change_no_output(broker, tm
         assert counts["rejects"] > 100
 
 
-def is_ready(port):
+def passes(port, probe):
     try:
-        urllib.request.urlopen(f"http://127.0.0.1:{port}/-/ready").close()
-    except urllib.error.URLError:
+        urllib.request.urlopen(f"http://127.0.0.1:{port}/-/{probe}").close()
+    except OSError:
         return False
     return True
 
 
-def start(job, **settings):
+@contextmanager
+def ready(job, command=COMMAND, **settings):
+    """The job as a process, and its metrics port."""
     port = free_port()
     arguments = job.arguments(metrics=f"127.0.0.1:{port}", **settings)
-    process = subprocess.Popen([*COMMAND, "run", *arguments], stderr=subprocess.PIPE, text=True)
-    wait_for(lambda: is_ready(port) or process.poll() is not None)
-    return process
+    with subprocess.Popen([*command, "run", *arguments], stdout=PIPE, stderr=PIPE, text=True) as process:
+        try:
+            wait_for(lambda: passes(port, "ready") or process.poll() is not None, PATIENCE)
+            yield process, port
+        finally:
+            process.kill()
+
+
+def test_a_blocked_output_holds_back_the_input_and_fails_the_health_check(each_job, broker):
+    job, count = each_job, 8000 * len(KEYS)
+    with ready(job, IMPATIENT, scores="-") as (process, port):
+        wait_for(job.is_caught_up)
+        job.send(readings(range(8000)))
+        wait_for(lambda: not passes(port, "healthy"))
+        assert sum(broker.committed(job.group, job.topic).values()) < 1000  # at most what fits in the pipe
+        lines = [json.loads(process.stdout.readline()) for _ in range(count)]
+        assert len({(line["partition"], line["offset"]) for line in lines}) == count
+        wait_for(lambda: passes(port, "healthy"))
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
+    assert job.is_caught_up()
+    assert all(manifest.saved == manifest.next for manifest in job.manifests())
 
 
 def test_a_stop_is_bounded_when_the_broker_hangs(job, broker):
     job.send(readings(range(5)))
-    process = start(job, kafka_drain_timeout=1, kafka_timeout=100)
-    try:
-        wait_for(job.is_caught_up)
+    with ready(job, kafka_drain_timeout=1, kafka_timeout=100) as (process, _):
+        wait_for(job.is_caught_up, PATIENCE)
         broker.process.send_signal(signal.SIGSTOP)
-        process.terminate()
-        assert "could not finish within kafka.drain_timeout" in process.communicate(timeout=30)[1]
-        assert process.returncode == 1
-    finally:
-        broker.process.send_signal(signal.SIGCONT)
-        process.kill()
+        try:
+            process.terminate()
+            assert "could not finish within kafka.drain_timeout" in process.communicate(timeout=30)[1]
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
+    assert process.returncode == 1
 
 
 def test_a_second_process_with_the_same_instance_name_ends_the_first(each_job):
-    first = start(each_job, kafka_instance="one")
-    try:
-        each_job.send(readings(range(5)))
-        wait_for(each_job.is_caught_up)
+    each_job.send(readings(range(5)))
+    with ready(each_job, kafka_instance="one") as (first, _):
+        wait_for(each_job.is_caught_up, PATIENCE)
         with each_job.running(kafka_instance="one") as until:
             each_job.send(readings(range(5, 40)))
             until(lambda: first.poll() is not None and each_job.is_caught_up())
         assert "each needs its own kafka.instance" in first.communicate()[1]
-        assert len(each_job.lines("scores")) == 160
-    finally:
-        first.kill()
+    assert len(each_job.lines("scores")) == 160

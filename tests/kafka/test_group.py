@@ -1,28 +1,18 @@
 """What a group keeps across stops and crashes, and its answer to each thing that can go missing or change."""
 
 import json
+import time
 
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from detector.kafka.manifest import Manifest
-from detector.state.format import unseal
 from tests.support.command import json_lines, wait_for
-from tests.support.job import KEYS, Job, readings
+from tests.support.job import KEYS, START, Job, readings
+from tests.support.topics import fresh
 
 CONTINUE = {"kafka_on_data_loss": "continue"}
 FAULT = range(60, 90)
-
-
-def state(job):
-    """The live messages of the state topic."""
-    latest = {record.key.decode(): record.value for record in job.broker.read(f"{job.group}.state")}
-    return {key: value for key, value in latest.items() if value is not None}
-
-
-def manifests(job):
-    return [unseal(value, Manifest, key) for key, value in sorted(state(job).items()) if key.count("/") == 1]
 
 
 def remove_all_input(job):
@@ -41,10 +31,10 @@ def test_stops_and_crashes_change_no_output(each_job, guarantee):
     job.settings["kafka.guarantee"] = guarantee
     job.send(readings(range(20)))
     assert guarantee.replace("-", " ") in job.run().stderr
-    assert all(manifest.saved == manifest.next for manifest in manifests(job))
+    assert all(manifest.saved == manifest.next for manifest in job.manifests())
     job.send(readings(range(20, 80), fault=FAULT))
     job.crash()
-    assert sum(manifest.records for manifest in manifests(job)) == 60 * len(KEYS)
+    assert sum(manifest.records for manifest in job.manifests()) == 60 * len(KEYS)
     job.send(readings(range(80, 200), fault=FAULT))
     job.run()
     assert [line["status"] for line in job.lines("events", "pump-1")] == ["firing", "resolved"]
@@ -98,7 +88,7 @@ def test_a_compacted_input_is_never_needed_again(broker, cli):
     job = Job(broker, cli, topic=broker.topic(2, config={"cleanup.policy": "compact"}))
     job.send(readings(range(40)))
     job.crash()
-    assert [manifest.records for manifest in manifests(job)] == [0, 0]
+    assert [manifest.records for manifest in job.manifests()] == [0, 0]
     job.send(readings(range(40, 45)))
     assert "is compacted" in job.run().stderr
     assert job.outputs() == job.undisturbed()
@@ -123,9 +113,9 @@ def test_a_new_threshold_keeps_the_models_and_a_new_profile_is_refused(job):
     job.settings["profile"] = "textbook"
     job.send(readings(range(50)))
     job.crash()
-    before = state(job)
+    before = job.state()
     assert "profile" in job.error(profile="independent")
-    assert state(job) == before
+    assert job.state() == before
     job.send(readings(range(50, 100)))
     job.run(alpha=0.4)
     lines = job.lines("scores", "pump-1")
@@ -154,7 +144,7 @@ def test_a_model_larger_than_a_message(each_job):
     for ticks in (range(3), range(3, 5)):
         job.send(readings(ticks, KEYS[:1], sensors=sensors))
         job.run()
-    assert max(segment.size for manifest in manifests(job) for segment in manifest.segments) > 2**20
+    assert max(segment.size for manifest in job.manifests() for segment in manifest.segments) > 2**20
     assert "5" in job.command("status", "pump-1").stdout
 
 
@@ -175,7 +165,7 @@ def test_an_offset_set_by_hand_is_followed_and_an_expired_one_is_not_missed(job,
 def test_damaged_or_missing_state(job, broker):
     job.send(readings(range(5)))
     job.run()
-    saved, topic, manifest = state(job), f"{job.group}.state", f"{job.topic}/0"
+    saved, topic, manifest = job.state(), f"{job.group}.state", f"{job.topic}/0"
     chunk = next(key for key in saved if key.startswith(manifest + "/"))
     broker.send(topic, [(chunk, saved[chunk][:-1] + bytes([saved[chunk][-1] ^ 1]), 0)])
     assert "checksum" in job.error(**CONTINUE)
@@ -228,15 +218,31 @@ def _keys(job):
     return sum(stream.engine.census().keys for stream in job.feed.streams())
 
 
-def test_silence_is_raised_once_and_only_when_caught_up(broker, cli):
-    job = Job(broker, cli, topic=broker.topic(1))
+def test_silence_is_raised_once_and_only_when_caught_up(broker, cli, library):
+    def brisk(ticks):
+        return [(key, record | {"time": START + tick / 100}) for tick in ticks for key, record in readings([tick])]
+
+    def twice_the_patience():
+        end = time.monotonic() + 2.5
+        return lambda: time.monotonic() > end
+
+    job = Job(broker, cli, library, broker.topic(1))
     job.settings["no_data_after"] = 1
-    job.send(readings(range(40), KEYS[:1]))
-    job.run()
-    before = len(job.lines("events"))
-    for _ in range(2):
-        with job.running() as until:
-            steps = iter(range(15))
-            until(lambda steps=steps: next(steps, None) is None and job.feed.streams()[0].engine.incidents())
-    events = job.lines("events")[before:]
-    assert [(event["kind"], event["status"], event["key"]) for event in events] == [("no_data", "firing", None)]
+    job.send(brisk(range(40)))
+    upstream = broker.producer(transactional_id=fresh(), transaction_timeout_ms=600_000)
+    upstream.init_transactions()
+    upstream.begin_transaction()
+    upstream.produce(job.topic, b"{}")
+    upstream.flush()
+    with job.running() as until:  # nothing arrives, but there is a record that we cannot read yet
+        until(lambda: broker.committed(job.group, job.topic) == {0: 160})
+        until(twice_the_patience())
+        assert job.lines("events") == []
+        upstream.abort_transaction()
+        until(lambda: job.lines("events"))
+    with job.running() as until:
+        until(twice_the_patience())
+        job.send(brisk([40]))
+        until(job.is_caught_up)
+    events = [(event["kind"], event["status"], event["key"], event["offset"]) for event in job.lines("events")]
+    assert events == [("no_data", "firing", None, 159), ("no_data", "resolved", None, 162)]

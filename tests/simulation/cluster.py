@@ -1,5 +1,6 @@
 """A model of a Kafka cluster: logs, transactions, compaction and one consumer group, on a simulated clock."""
 
+from collections import deque
 from dataclasses import dataclass, field
 
 from detector.kafka.port import Batch, Interrupted, Ownership, Place
@@ -29,15 +30,18 @@ class Entry:
 class Log:
     def __init__(self, cluster):
         self.cluster, self.entries, self.end = cluster, [], 0
+        self._unsettled = deque()
 
     def append(self, key, value, transaction=None):
         self.entries.append(Entry(self.end, key, value, transaction))
+        self._unsettled.append(self.entries[-1])
         self.end += 1
 
     def stable(self):
         """The last stable offset."""
-        in_doubt = (entry.offset for entry in self.entries if not self.cluster.is_settled(entry.transaction))
-        return next(in_doubt, self.end)
+        while self._unsettled and self.cluster.is_settled(self._unsettled[0].transaction):
+            self._unsettled.popleft()
+        return self._unsettled[0].offset if self._unsettled else self.end
 
     def committed(self, start=0):
         stable = self.stable()

@@ -50,8 +50,11 @@ def undisturbed(world, steps):
 
 
 def exactly_once(seed):
+    return verified(World(seed).run())
+
+
+def verified(world):
     """Each record and command was taken once, in order, and the topics hold just what that history gives."""
-    world = World(seed).run()
     for place in world.cluster.inputs:
         steps = [step for at, _, step in world.history if at == place]
         offsets = [offset for step in steps if isinstance(step, Messages) for offset in step.offsets.tolist()]

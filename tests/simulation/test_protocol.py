@@ -13,9 +13,14 @@ from detector.kafka.intake import Intake
 from detector.kafka.partition import Partition
 from detector.kafka.ranges import Scanner
 from detector.sources.group_feed import GroupFeed
-from tests.simulation.oracle import at_least_once, exactly_once, run_seeds
+from tests.simulation.oracle import at_least_once, exactly_once, run_seeds, verified
+from tests.simulation.world import World
 
 SEEDS = range(1000)
+QUICK_SEEDS = SEEDS[:30]
+"""`make simulate` runs them all."""
+SHORT_RUN = 1
+"""A seed whose first few turns hold records, a command and a snapshot."""
 
 # For each guard: the promise that needs it, its function, its text, and what is put in its place.
 GUARDS = {
@@ -33,6 +38,7 @@ GUARDS = {
     "commands are journalled": (exactly_once, Partition, "step", "isinstance(step, Command) or", ""),
     "silences are journalled": (exactly_once, Partition, "step", "and output.events", "and False"),
     "a command is not applied twice": (exactly_once, Intake, "_orders", "stream.commands <= offset", "True"),
+    "lag is not silence": (exactly_once, Intake, "_silences", "self.partitions[place].next >= self._ends[place]", "True"),
     "a replay uses the saved settings": (exactly_once, restore, "_load", "setup.with_registry_of(config.inputs)",
         "type(setup)(config.inputs, config.model, setup.source, setup.method)"),
     "outputs are safe before the manifest": (at_least_once, Committer, "_barrier", "writer.flush()", "pass"),
@@ -40,14 +46,23 @@ GUARDS = {
 
 
 def test_exactly_once():
-    worlds = [(world.cluster.generation, len(world.commands)) for world in run_seeds(exactly_once, SEEDS)]
-    assert sum(generations for generations, _ in worlds) > 3 * len(SEEDS)
-    assert sum(commands for _, commands in worlds) > len(SEEDS)
+    worlds = [(world.cluster.generation, len(world.commands)) for world in run_seeds(exactly_once, QUICK_SEEDS)]
+    assert sum(generations for generations, _ in worlds) > 3 * len(worlds)
+    assert sum(commands for _, commands in worlds) > len(worlds)
+
+
+def test_a_crash_before_and_after_each_request_of_a_run():
+    def crashing_at(step):
+        return verified(World(SHORT_RUN).with_one_crash(step).run(turns=10))
+
+    (whole,) = run_seeds(crashing_at, [None])
+    assert whole.commands and whole.output("scores")
+    assert sum(1 for _ in run_seeds(crashing_at, range(1, whole.steps + 1))) > 100
 
 
 def test_at_least_once_on_a_service_without_transactions():
     repeats = 0
-    for world in run_seeds(at_least_once, SEEDS[:100]):
+    for world in run_seeds(at_least_once, QUICK_SEEDS[:10]):
         repeats += sum(len(lines) - len(set(map(str, lines))) for lines in world.output("scores").values())
     assert repeats > 0
 
@@ -58,7 +73,8 @@ def test_the_simulation_fails_without(guard, monkeypatch):
     function = getattr(owner, name)
     source, made = textwrap.dedent(inspect.getsource(function)), {}
     assert source.count(text) == 1
-    exec(source.replace(text, replacement), function.__globals__, made)
+    source = source.replace(text, replacement).replace("super()", f"super({owner.__name__}, self)")
+    exec(source, function.__globals__, made)
     monkeypatch.setattr(owner, name, made[name])
     with pytest.raises((AssertionError, DetectorError)):
         list(run_seeds(promise, SEEDS))

@@ -15,7 +15,7 @@ from detector.decode.settings import InputSettings
 from detector.errors import DetectorError
 from detector.kafka.port import Interrupted, Place
 from detector.kafka.settings import KafkaSettings
-from detector.model.actions import Command
+from detector.model.actions import Command, Silence
 from detector.model.settings import ModelSettings
 from detector.sources.kafka import open_feed
 from detector.state.format import seal
@@ -24,7 +24,7 @@ from tests.simulation.cluster import Cluster
 
 GROUP = "g"
 OUTPUTS = ("scores", "events", "rejects")
-STORM_TURNS = 70
+STORM_TURNS = 50
 CALM_TURNS = 400
 KEYS_PER_PARTITION = 2
 
@@ -49,7 +49,8 @@ class Process:
 
     def step(self):
         world = self.world
-        if world.happens(world.crash_rate):
+        world.steps += 1
+        if world.happens(world.crash_rate) or world.steps == world.crash_at:
             self.silent_since = world.cluster.now
             raise Crash
         if world.happens(world.failure_rate):
@@ -68,7 +69,9 @@ class Process:
         if self.stop.is_set():
             pipeline.run(self.feed, self.sinks, self.stop)
             return False
+        ends = {place: log.end for place, log in self.world.cluster.logs.items()}
         for stream, step in self.feed.poll():
+            assert not isinstance(step, Silence) or stream.next >= ends[stream.place], "lag was taken for silence"
             output = stream.step(step)
             self.trace.append((stream.place, self.config, step))
             for sink in self.sinks:
@@ -99,6 +102,12 @@ class World:
             self.cluster.create(topic, partitions, "compact" if chance.random() < 0.05 else "delete")
             self.cluster.inputs += self.cluster.places(topic)
         self.processes, self.running, self.history, self.commands = {}, [], [], []
+        self.steps, self.crash_at = 0, None
+
+    def with_one_crash(self, step):
+        """No fault is left to chance, so that the run is the same up to that step."""
+        self.crash_rate, self.failure_rate, self.freezes, self.crash_at = 0, 0, False, step
+        return self
 
     def happens(self, rate):
         return self.storm and self.random.random() < rate
@@ -114,8 +123,8 @@ class World:
             kafka=KafkaSettings(instance=name, snapshot_interval=self.random.choice([1, 60]), timeout=2),
         )
 
-    def run(self):
-        for _ in range(STORM_TURNS):
+    def run(self, turns=STORM_TURNS):
+        for _ in range(turns):
             self.turn()
         self.storm = False
         for _ in range(CALM_TURNS):

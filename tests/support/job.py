@@ -5,7 +5,9 @@ import threading
 from contextlib import contextmanager
 
 from detector import config
+from detector.kafka.manifest import Manifest
 from detector.sources.kafka import open_kafka
+from detector.state.format import unseal
 from tests.support.command import wait_for
 from tests.support.topics import fresh
 
@@ -105,6 +107,14 @@ class Job:
 
     def lines(self, name, key=None):
         return [record.json for record in self.records(name) if key is None or record.key == key.encode()]
+
+    def state(self):
+        """The live messages of the state topic."""
+        latest = {record.key.decode(): record.value for record in self.broker.read(f"{self.group}.state")}
+        return {key: value for key, value in latest.items() if value is not None}
+
+    def manifests(self):
+        return [unseal(value, Manifest, key) for key, value in sorted(self.state().items()) if key.count("/") == 1]
 
     def outputs(self):
         return {name: by_key(self.records(name)) for name in OUTPUTS}

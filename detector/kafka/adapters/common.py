@@ -19,8 +19,8 @@ HEARTBEATS_PER_SESSION = 10
 """A member hears of a rebalance at its next heartbeat, and the whole group waits for it."""
 METADATA_AGE_MS = 30_000
 """How soon added partitions are noticed."""
-REBALANCE_POLL_SECONDS = 0.2
-REBALANCE_POLLS = 5
+REBALANCE_SECONDS = 1.0
+"""How long a member's `poll` waits for a rebalance to end."""
 ABORT_SECONDS = 1.0
 """An abort is a courtesy to readers. Left alone, the broker aborts at the transaction's timeout."""
 

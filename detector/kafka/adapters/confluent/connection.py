@@ -75,6 +75,13 @@ class Connection:
             yield
         except KafkaException as error:
             raise self.translate(error.args[0], doing) from error
+        except SystemError as error:  # the library goes on calling our callbacks with a fatal error pending
+            cause = error.__cause__
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if not isinstance(cause, KafkaException):
+                raise
+            raise self.translate(cause.args[0], doing) from cause
 
     def translate(self, error: KafkaError, doing: str) -> DetectorError:
         if error.code() == KafkaError._AUTHENTICATION:

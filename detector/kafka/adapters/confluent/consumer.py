@@ -1,5 +1,6 @@
 """Reading, and group membership, through confluent-kafka."""
 
+import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from detector.errors import DetectorError
 from detector.kafka.adapters import common
 from detector.kafka.adapters.confluent.connection import Connection
 from detector.kafka.port import Batch, Commit, Ownership, Place
@@ -22,6 +24,8 @@ READER_DEFAULTS = {
 }
 READER_FIXED = {"group.id": common.CLIENT_ID, "auto.offset.reset": "error", "enable.partition.eof": True}
 """The library insists on a group id. A reader never joins that group or commits to it."""
+JOIN_POLL_SECONDS = 0.02
+"""A poll runs to its timeout even after an assignment has come."""
 HARMLESS = (KafkaError._PARTITION_EOF, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
@@ -102,9 +106,9 @@ class ConfluentMember:
     def poll(self) -> Ownership | None:
         with self._errors(f"join the group {self._group}"):
             self._serve(0)
-            for _ in range(common.REBALANCE_POLLS):
-                if self._ownership is None:
-                    self._serve(common.REBALANCE_POLL_SECONDS)
+            deadline = time.monotonic() + common.REBALANCE_SECONDS
+            while self._ownership is None and time.monotonic() < deadline:
+                self._serve(JOIN_POLL_SECONDS)
         return self._ownership
 
     def _serve(self, seconds: float) -> None:
@@ -122,7 +126,7 @@ class ConfluentMember:
             _checked(self._consumer.commit(offsets=library_offsets(offsets), asynchronous=False))
 
     def close(self) -> None:
-        with suppress(KafkaException):  # a fenced member has no group to leave
+        with suppress(DetectorError), self._errors("leave"):  # a fenced member has no group to leave
             self._consumer.close()
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
+from detector.errors import DetectorError
 from detector.kafka.adapters import common
 from detector.kafka.adapters.confluent.connection import Connection
 from detector.kafka.adapters.confluent.consumer import library_offsets
@@ -83,7 +84,7 @@ class ConfluentWriter:
         self._open = False
 
     def close(self) -> None:
-        with suppress(KafkaException):
+        with suppress(DetectorError), self._errors("abort"):
             self._producer.purge()
             if self._open:
                 self._producer.abort_transaction(common.ABORT_SECONDS)

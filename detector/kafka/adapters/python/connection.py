@@ -3,6 +3,7 @@
 import logging
 import ssl
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, as_completed
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from detector.errors import DetectorError, UsageError
 from detector.kafka.adapters import common
+from detector.kafka.adapters.python.background import in_background
 from detector.kafka.port import Interrupted, OutOfRange
 from detector.kafka.settings import KafkaSettings
 
@@ -28,16 +30,23 @@ LASTING = (
     errors.UnsupportedVersionError,
 )
 """Failures that trying again will not cure."""
+LOGIN_FAILURES = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
 
 
-class LastFailure(logging.Handler):
-    """The library raises a bare timeout when it cannot connect, and only logs the cause."""
+class FailureLog(logging.Handler):
+    """The library tries to connect until its time is up, even with a refused password, and only logs the cause."""
 
-    cause = "no answer"
+    def __init__(self) -> None:
+        super().__init__()
+        self.cause = "no answer"
+        self.login_refused: Future[object] = Future()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.msg == "Connection failed: %s":
-            self.cause = record.getMessage().rpartition("Error: ")[2].removeprefix("Connection failed: ")
+        for failure in record.args or ():
+            if isinstance(failure, LOGIN_FAILURES) and not self.login_refused.done():
+                self.login_refused.set_exception(failure)
+            elif isinstance(failure, Exception) and not isinstance(failure, errors.KafkaTimeoutError):
+                self.cause = str(failure).rpartition("Error: ")[2]
 
 
 class Connection:
@@ -70,24 +79,26 @@ class Connection:
         own = {KafkaConsumer: self.settings.consumer_options, KafkaProducer: self.settings.producer_options}
         given = self.settings.options | own.get(kind, {})
         options = common.merge({**self._defaults, **defaults}, given, {"bootstrap_servers": self.brokers, **fixed})
-        last, logger = LastFailure(), logging.getLogger("kafka.net.manager")
-        logger.addHandler(last)
+        known = {name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG}
+        failures, logger = FailureLog(), logging.getLogger("kafka.net.manager")
+        logger.addHandler(failures)
         try:
             with self.errors(f"connect to {self.brokers}"):
-                return kind(**{name: value for name, value in options.items() if name in kind.DEFAULT_CONFIG})
+                outcomes = [in_background(lambda: kind(**known)), failures.login_refused]
+                return next(as_completed(outcomes)).result()
         except Interrupted:
-            raise common.unreachable(self.brokers, self.settings, last.cause) from None
+            raise common.unreachable(self.brokers, self.settings, failures.cause) from None
         except (TypeError, ValueError, ssl.SSLError) as error:
             raise UsageError(f"kafka-python refused its settings: {error}") from None
         finally:
-            logger.removeHandler(last)
+            logger.removeHandler(failures)
 
     @contextmanager
     def errors(self, doing: str) -> Iterator[None]:
         """Raise the port's errors in place of the library's. `doing` completes "cannot ..."."""
         try:
             yield
-        except (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError):
+        except LOGIN_FAILURES:
             raise common.login_refused(self.brokers, self.settings) from None
         except errors.AuthorizationError as error:
             raise common.not_permitted(doing, str(error.message)) from None

@@ -1,6 +1,7 @@
 """Reading, and group membership, through kafka-python."""
 
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Future, wait
 from operator import attrgetter
 from typing import Any
 
@@ -8,6 +9,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from detector.kafka.adapters import common
+from detector.kafka.adapters.python.background import in_background
 from detector.kafka.adapters.python.connection import Connection
 from detector.kafka.port import Batch, Commit, Ownership, Place
 
@@ -74,14 +76,12 @@ class PythonMember(ConsumerRebalanceListener):
         fixed |= {"partition_assignment_strategy": (RoundRobinPartitionAssignor,)}
         self._consumer = connection.build(KafkaConsumer, defaults, fixed)
         self._ownership: Ownership | None = None
+        self._polling: Future[object] | None = None
 
     def join(self, topics: Sequence[str]) -> None:
         self._consumer.subscribe(list(topics), listener=self)
 
     def on_partitions_assigned(self, assigned: Any) -> None:
-        self._consumer.pause(*assigned)
-        for place in assigned:
-            self._consumer.seek(place, 0)  # spares the library looking up a position that is never used
         generation = self._consumer.group_metadata()
         if generation.generation_id >= 0:  # an evicted member reports -1, which the broker does not fence
             self._ownership = Ownership(frozenset(Place(*place) for place in assigned), generation)
@@ -92,13 +92,16 @@ class PythonMember(ConsumerRebalanceListener):
     on_partitions_lost = on_partitions_revoked
 
     def poll(self) -> Ownership | None:
-        """A join that completes between two polls starts again, so a rebalance is met with unbroken long polls."""
+        """The consumer's own `poll` has a timeout, and a join that completes between two calls is lost.
+
+        The member then joins again, or never does. The coordinator's `poll` waits for the join and no longer.
+        """
+        polling = self._polling = self._polling or in_background(self._consumer._coordinator.poll)
+        if not wait([polling], common.REBALANCE_SECONDS).done:
+            return None
+        self._polling = None
         with self._errors(f"join the group {self._group}"):
-            if self._ownership is not None:
-                self._consumer.poll(0)
-            for _ in range(common.REBALANCE_POLLS):
-                if self._ownership is None:
-                    self._consumer.poll(common.milliseconds(common.REBALANCE_POLL_SECONDS))
+            polling.result()
         return self._ownership
 
     def committed(self, places: Collection[Place]) -> dict[Place, Commit]:

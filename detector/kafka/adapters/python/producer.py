@@ -1,8 +1,6 @@
 """Writing, with or without transactions, through kafka-python."""
 
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -12,6 +10,7 @@ from kafka.partitioner import murmur2
 
 from detector.errors import DetectorError
 from detector.kafka.adapters import common
+from detector.kafka.adapters.python.background import in_background
 from detector.kafka.adapters.python.connection import Connection
 from detector.kafka.adapters.python.consumer import library_offsets
 from detector.kafka.port import Commit, NoTransactions, Ownership, Place
@@ -105,18 +104,8 @@ class PythonWriter:
 
 
 def _within(seconds: float, call: Callable[[], None]) -> None:
-    """The library's transaction calls have no timeout. A daemon thread, unlike a pool's, lets the process exit."""
-    outcome: Future[None] = Future()
-
-    def attempt() -> None:
-        try:
-            call()
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=attempt, daemon=True).start()
+    """The library's transaction calls have no timeout."""
     try:
-        outcome.result(seconds)
+        in_background(call).result(seconds)
     except TimeoutError:
         raise errors.KafkaTimeoutError(f"no answer in {seconds:g} s") from None
