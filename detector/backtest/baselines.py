@@ -71,7 +71,8 @@ def _by_model(history: History, settings: ModelSettings, scorer: Scorer) -> Run:
     for rows in _models(history):
         judged = history.judged[rows]
         if judged.any():
-            score, alarm = scorer(history.table(rows, history.sensors(rows)), ~judged, settings)
+            table = history.readings.table(rows, history.readings.sensors(rows))
+            score, alarm = scorer(table, ~judged, settings)
             run.score[rows], run.alarm[rows] = score, alarm & judged
             run.incidents += [Incident(int(rows[place])) for place in debounce(run.alarm[rows])]
     run.incidents.sort(key=lambda incident: incident.row)
@@ -87,9 +88,9 @@ def _models(history: History) -> Iterator[Ints]:
 
 def _outside_limits(table: Floats, warming: Mask, settings: ModelSettings) -> tuple[Floats, Mask]:
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # sensors that are absent or constant
-        departure = np.abs(table - np.nanmean(table[warming], axis=0)) / np.nanstd(table[warming], axis=0)
-    score = np.nan_to_num(departure).max(axis=1)
-    return score, score > -NormalDist().inv_cdf(settings.alpha / (2 * table.shape[1]))
+        spread = np.nanstd(table[warming], axis=0)
+        score = np.nan_to_num(np.abs(table - np.nanmean(table[warming], axis=0)) / spread).max(axis=1)
+    return score, score > -NormalDist().inv_cdf(settings.alpha / (2 * max(np.count_nonzero(spread > 0), 1)))
 
 
 def _half_space_trees(table: Floats, warming: Mask, settings: ModelSettings) -> tuple[Floats, Mask]:

@@ -94,10 +94,12 @@ class CloseUps:
         healthy_rows = self._healthy_rows(incident)
         if len(healthy_rows) < FEWEST_ROWS:
             return drawn
-        names = list(dict.fromkeys([*(blame.name for blame in blamed), *history.sensors(healthy_rows)]))[:MOST_SENSORS]
+        names = list(dict.fromkeys([*(blame.name for blame in blamed), *history.readings.sensors(healthy_rows)]))[
+            :MOST_SENSORS
+        ]
         window, during = self._window(incident)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # absent and constant sensors
-            healthy, table = Healthy(history.table(healthy_rows, names)), history.table(window, names)
+            healthy, table = Healthy(history.readings.table(healthy_rows, names)), history.readings.table(window, names)
             shown = _notable(blamed)
             drawn["traces"] = [self._trace(healthy, sensor, names, window, table) for sensor in range(shown)]
             if incident.kind not in ("missing", "no_data"):

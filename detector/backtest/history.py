@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.backtest.readings import Readings
 from detector.model.results import Event, RowState
-from detector.model.rows import NO_TIME, Floats, Ints, Rows, iso_time
+from detector.model.rows import NO_TIME, Ints, Rows, iso_time
 
 Mask = NDArray[np.bool_]
 
@@ -46,7 +47,6 @@ class History:
     batches: list[Rows]
     key: Column
     mode: Column
-    source: Column
     label: Column
     state: NDArray[np.int8]
     rejects: int
@@ -55,6 +55,7 @@ class History:
         self.offset = np.concatenate([batch.offset for batch in self.batches])
         self.judged: Mask = self.state == RowState.SCORED
         self.warming: Mask = self.state == RowState.WARMING
+        self.readings = Readings(self.batches)
         self._first_rows = np.cumsum([0, *map(len, self.batches)])
         kept = np.flatnonzero(self.state != RowState.REJECTED)
         self.by_key = kept[np.argsort(self.key.code[kept], kind="stable")]
@@ -92,7 +93,7 @@ class History:
     @cached_property
     def steps(self) -> Ints:
         """The clock's advance from each row to the next of its key."""
-        return np.diff(self.clock[self.by_key])[self.rank[self.by_key[1:]] > 0]
+        return self._advances(self.clock)
 
     @cached_property
     def usual_step(self) -> int:
@@ -111,23 +112,6 @@ class History:
     def time(self, clock: int) -> str | None:
         return iso_time(int(clock)) if self.timed else None
 
-    def sensors(self, rows: Ints) -> list[str]:
-        """The names that these rising rows have a place for."""
-        layouts = {batch.layouts[i] for batch, _, own in self._split(rows) for i in np.unique(batch.layout[own])}
-        return sorted({name for layout in layouts for name in layout})
-
-    def table(self, rows: Ints, names: Sequence[str]) -> Floats:
-        """These sensors' values at these rising rows, NaN where one is missing."""
-        table = np.full((len(rows), len(names)), np.nan)
-        column_of = {name: column for column, name in enumerate(names)}
-        for batch, places, own in self._split(rows):
-            for layout in np.unique(batch.layout[own]):
-                pairs = [(i, column_of[name]) for i, name in enumerate(batch.layouts[layout]) if name in column_of]
-                inner, outer = np.array(pairs, np.int64).reshape(-1, 2).T
-                alike = batch.layout[own] == layout
-                table[np.ix_(places[alike], outer)] = batch.values[batch.start[own[alike], None] + inner]
-        return np.where(np.isfinite(table), table, np.nan)
-
     def row_of(self, event: Event, batch: int) -> int:
         """The row that an event names. `batch` gave the event, so a row that is not there is the key's last before."""
         rows = self.rows_of(self._key_codes[event.key or ""])
@@ -142,18 +126,12 @@ class History:
     def _key_codes(self) -> dict[str, int]:
         return {text: code for code, text in enumerate(self.key.texts)}
 
-    def _split(self, rows: Ints) -> list[tuple[Rows, Ints, Ints]]:
-        """For each batch that holds some of these rows: their places in `rows`, and in the batch."""
-        cuts = np.searchsorted(rows, self._first_rows)
-        return [
-            (self.batches[i], np.arange(cuts[i], cuts[i + 1]), rows[cuts[i] : cuts[i + 1]] - self._first_rows[i])
-            for i in np.flatnonzero(np.diff(cuts))
-        ]
-
     def _record_numbers(self) -> Ints:
         """Offsets, unless a key runs on from one file into the next, where they start again."""
-        restarts = np.diff(self.offset[self.by_key])[self.rank[self.by_key[1:]] > 0] < 0
-        return np.arange(len(self)) if restarts.any() else self.offset
+        return np.arange(len(self)) if np.any(self._advances(self.offset) < 0) else self.offset
+
+    def _advances(self, column: Ints) -> Ints:
+        return np.diff(column[self.by_key])[self.rank[self.by_key[1:]] > 0]
 
 
 def _carried_forward(time: Ints) -> Ints:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
-from detector.backtest import baselines, intervals, truth
+from detector.backtest import baselines, fault_file, intervals, truth
 from detector.backtest.budget import Budget, tune
 from detector.backtest.figures import Figures, match, measure
 from detector.backtest.history import History
@@ -20,8 +20,8 @@ from detector.sinks.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.text import counted
 
-TREES_RECORDS, TREES_KEYS = 200_000, 1000
-"""Past either, HalfSpaceTrees would take far longer than all the rest, so it runs only when it is asked for."""
+TREES_RECORDS, TREES_VALUES, TREES_KEYS = 100_000, 3_000_000, 200
+"""Past any of these, HalfSpaceTrees would take far longer than all the rest, so it runs only when it is asked for."""
 DISORDER = 0.01
 """The share of steps back in time that is no mere jitter."""
 
@@ -39,13 +39,13 @@ class Request:
 def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     if config.inputs.key_by_file and config.model.no_data_after is None:  # the end of a file is no outage
         config = replace(config, model=replace(config.model, no_data_after=0.0))
-    listed = intervals.read(request.faults, config.inputs) if request.faults else None
+    listed = fault_file.read(request.faults, config.inputs) if request.faults else None
     feed = PastFeed(paths, config)
     with progress_bar(feed) as bar:
         history, found = record(feed, [Summary(), *bar])
     known = None
     if listed is not None:
-        known = truth.from_intervals(history, intervals.faults(listed, history))
+        known = truth.from_intervals(history, intervals.faults(listed, history, config.inputs))
     elif config.inputs.label:
         known = truth.from_labels(history, config.inputs.label, request.healthy)
     matches = None if known is None else match(history, found, known)
@@ -81,7 +81,8 @@ def _baselines(
     names = request.baselines
     if names is None:
         names = [] if known is None else [name for name in baselines.METHODS if name != config.model.profile]
-        if names and (len(history) > TREES_RECORDS or len(history.keys) > TREES_KEYS):
+        large = len(history) > TREES_RECORDS or len(history.readings) > TREES_VALUES or len(history.keys) > TREES_KEYS
+        if names and large:
             names.remove("trees")
             notes.append("HalfSpaceTrees is slow on this much history, and was left out; --baselines can add it.")
     figures = {}

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from detector.backtest import report, terminal, wording
+from detector.backtest import report, terminal
+from detector.backtest.advice import advice
 from detector.backtest.budget import Tuning
 from detector.backtest.result import Backtest
 from detector.config import STANDARD_STREAM
-from detector.errors import UsageError
+from detector.errors import DetectorError, UsageError
 from detector.sinks.lines import writing
 from detector.sinks.outputs import refuse_clashes
 
@@ -52,7 +53,7 @@ def deliver(backtest: Backtest, as_json: bool, report_path: str | None, config_p
     for path in filter(None, (report_path, config and config_path)):
         log.info("wrote %s", path)
     if config_path and not config:
-        log.warning("%s was not written, since no settings were found", config_path)
+        raise DetectorError(f"{config_path} was not written, since no settings are known to keep to the budget")
 
 
 def save(path: str, text: str) -> None:
@@ -61,4 +62,4 @@ def save(path: str, text: str) -> None:
 
 
 def _config_file(tuning: Tuning) -> str:
-    return "".join(f"# {line}\n" for line in textwrap.wrap(wording.advice(tuning), 100)) + (tuning.config or "")
+    return "".join(f"# {line}\n" for line in textwrap.wrap(advice(tuning), 100)) + (tuning.config or "")

@@ -66,9 +66,7 @@ class Recorder:
         self.verdicts: list[Verdicts] = []
         self.rejects = 0
         self.first_reject: Reject | None = None
-        self.texts: dict[str, tuple[Codes, list[Ints]]] = {
-            name: (Codes(), []) for name in ("key", "mode", "source", "label")
-        }
+        self.texts: dict[str, tuple[Codes, list[Ints]]] = {name: (Codes(), []) for name in ("key", "mode", "label")}
 
     def write(self, output: Output) -> None:
         self.rejects += len(output.rejects)
@@ -78,8 +76,7 @@ class Recorder:
             return
         self.batches.append(dataclasses.replace(rows, keys=_shared(rows.keys), modes=_shared(rows.modes)))
         self.verdicts.append(output.verdicts)
-        sources = [output.source] * len(rows) if output.source else None
-        for name, texts in ("key", rows.keys), ("mode", rows.modes), ("source", sources), ("label", output.labels):
+        for name, texts in ("key", rows.keys), ("mode", rows.modes), ("label", output.labels):
             codes, parts = self.texts[name]
             parts.append(codes.encode(texts, len(rows)))
 

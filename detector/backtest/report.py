@@ -4,7 +4,6 @@ import base64
 import gzip
 import hashlib
 import heapq
-import os
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -15,7 +14,7 @@ import jinja2
 import msgspec
 import numpy as np
 
-from detector.backtest import wording
+from detector.backtest import advice, wording
 from detector.backtest.closeup import CloseUps
 from detector.backtest.result import Backtest, IncidentLine, Result, final_row
 from detector.backtest.timeline import timeline
@@ -50,7 +49,7 @@ def _render(backtest: Backtest, title: str, detail: float) -> str:
         "threshold": -NormalDist().inv_cdf(backtest.settings.alpha),
         "timeline": timeline(backtest, featured, detail),
         "incidents": {
-            number + 1: _facts(result.incidents[number]) | close_ups.draw(backtest.run.incidents[number])
+            number + 1: _facts(result, result.incidents[number]) | close_ups.draw(backtest.run.incidents[number])
             for number in featured
         },
     }
@@ -65,6 +64,7 @@ def _render(backtest: Backtest, title: str, detail: float) -> str:
         numbers={result.incidents[number].id: number + 1 for number in featured},
         faults=sorted(result.faults or (), key=lambda fault: fault.incident is not None)[: int(detail * MOST_FAULTS)],
         say=wording,
+        budget=advice,
         counted=counted,
         version=version("detector"),
         style=(PAGE / "report.css").read_text("utf-8"),
@@ -94,12 +94,13 @@ def _most_severe(backtest: Backtest, count: int) -> list[int]:
     return sorted(number for _, number in heapq.nsmallest(count, in_turns))
 
 
-def _facts(incident: IncidentLine) -> dict[str, Any]:
-    place = f"record {incident.offset}" + (f" of {os.path.basename(incident.source)}" if incident.source else "")
+def _facts(result: Result, incident: IncidentLine) -> dict[str, Any]:
+    """What is written above a close-up."""
+    place = f"record {incident.offset}" + (f" of {wording.key(result, incident.source)}" if incident.source else "")
     fired = f"Fired {wording.when(incident)}, at {place}" if incident.time else f"Fired at {place}"
     return {
         "summary": wording.clip(incident.summary),
-        "facts": wording.clip(f"{fired}. Lasted {wording.lasted(incident)}."),
+        "facts": f"{fired}. Lasted {wording.lasted(incident)}.",
         "sensors": [
             msgspec.structs.replace(blame, name=wording.clip(blame.name)) for blame in incident.sensors[:MOST_BLAMED]
         ],
@@ -107,7 +108,7 @@ def _facts(incident: IncidentLine) -> dict[str, Any]:
 
 
 def _files(result: Result) -> str:
-    first = "standard input" if result.files[0] == "-" else os.path.basename(result.files[0])
+    first = "standard input" if result.files[0] == "-" else result.short_names[result.files[0]]
     return first if len(result.files) == 1 else counted(len(result.files), "file")
 
 

@@ -1,6 +1,8 @@
 """A backtest's findings. Their JSON form is the output of `--json`."""
 
+import os
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 
@@ -46,7 +48,7 @@ class FaultLine(msgspec.Struct, kw_only=True):
     delay_seconds: float | None
 
 
-class Result(msgspec.Struct, kw_only=True):
+class Result(msgspec.Struct, kw_only=True, dict=True):
     files: list[str]
     profile: str
     records: int
@@ -62,6 +64,12 @@ class Result(msgspec.Struct, kw_only=True):
     incidents: list[IncidentLine]
     faults: list[FaultLine] | None
     notes: list[str]
+
+    @cached_property
+    def short_names(self) -> dict[str, str]:
+        """The files without the folder that they share."""
+        shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in self.files])
+        return {path: os.path.relpath(path, shared) for path in self.files}
 
 
 @dataclass

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from detector.backtest import wording
+from detector.backtest.advice import advice, trials
 from detector.backtest.result import IncidentLine, Result
 
 LISTED = 50
@@ -21,17 +22,19 @@ def show(result: Result) -> None:
     """The lists come first, so that the figures are what stays on the screen."""
     console = _console()
     if result.incidents:
-        _incidents(console, "Incidents", result.incidents)
+        _incidents(console, "Incidents", result, result.incidents)
     missed = [fault for fault in result.faults or () if fault.incident is None]
     if missed:
-        rows = [(*map(wording.moment, (f.start, f.end)), wording.fault_key(f), wording.fault_name(f)) for f in missed]
+        rows = [
+            (*map(wording.moment, (f.start, f.end)), wording.key(result, f.key), wording.fault_name(f)) for f in missed
+        ]
         _table(console, "Faults missed", wording.Table(("From", "To", "Key", "Note"), rows), prose={"Key", "Note"})
     _figures(console, result)
     if tuning := result.budget:
         console.print()
         if len(tuning.trials) > 1:
-            _table(console, f"Budget of {tuning.budget}", wording.trials(tuning), numbers=True)
-        console.print(wording.advice(tuning), soft_wrap=True)
+            _table(console, f"Budget of {tuning.budget}", trials(tuning), numbers=True)
+        console.print(advice(tuning), soft_wrap=True)
 
 
 def show_beside_faults(result: Result) -> None:
@@ -41,11 +44,11 @@ def show_beside_faults(result: Result) -> None:
     for fault in result.faults or ():
         page = pages.pop(fault.incident or "", None)
         said = f"{page.kind}: {page.summary}" if page else ""
-        rows.append((wording.fault_key(fault), wording.fault_name(fault), wording.outcome(fault), said))
+        rows.append((wording.key(result, fault.key), wording.fault_name(fault), wording.outcome(fault), said))
     table = wording.Table(("Machine", "Injected", "Paged", "The page said"), rows)
     _table(console, "Faults", table, prose={"Injected", "The page said"})
     if pages:
-        _incidents(console, "Other pages", list(pages.values()))
+        _incidents(console, "Other pages", result, list(pages.values()))
     _figures(console, result)
 
 
@@ -62,11 +65,11 @@ def _figures(console: Console, result: Result) -> None:
     console.print(wording.headline(result) + ".", style="bold", soft_wrap=True)
 
 
-def _incidents(console: Console, title: str, incidents: list[IncidentLine]) -> None:
+def _incidents(console: Console, title: str, result: Result, incidents: list[IncidentLine]) -> None:
     rows = [
         (
             wording.when(incident),
-            wording.clip(incident.key or ""),
+            wording.key(result, incident.key),
             incident.kind + " (false)" * bool(incident.false_page),
             wording.lasted(incident),
             wording.clip(incident.summary),
@@ -92,7 +95,9 @@ def _table(
     for number, row in enumerate(rows):
         drawn.add_row(*(Text(row[place]) for place in filled), style="bold" if number == table.marked else None)
     console.print(title, style="bold")
-    console.print(drawn)
+    with console.capture() as capture:
+        console.print(drawn)
+    print("\n".join(line.rstrip() for line in capture.get().splitlines()))
     if len(table.rows) > LISTED:
         console.print(f"and {len(table.rows) - LISTED:,} more, which --json lists", style="dim")
     console.print()

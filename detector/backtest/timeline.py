@@ -33,7 +33,7 @@ def timeline(backtest: Backtest, featured: Sequence[int], detail: float) -> dict
     lanes = []
     for lane, keys in enumerate(groups):
         rows = np.concatenate([history.rows_of(key) for key in keys])
-        name = wording.clip(history.key.texts[keys[0]]) if len(keys) == 1 else f"{len(keys):,} other keys"
+        name = wording.key(backtest.result, history.key.texts[keys[0]]) if len(keys) == 1 else f"{len(keys):,} others"
         points = LEAST_POINTS + int(detail * POINTS * len(rows) / len(history))
         lanes.append(
             {"name": name, **_scores(backtest, rows, points), "incidents": incidents[lane], "faults": faults[lane]}

@@ -9,16 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from detector.backtest.history import History, Mask
+from detector.decode.record import shown
 from detector.decode.values import number
 from detector.errors import UsageError
 from detector.model.rows import Ints
-from detector.text import counted
+from detector.text import listed
 
 log = logging.getLogger(__name__)
 
 HEALTHY_WORDS = frozenset({"", "no", "n", "f", "none", "null", "normal", "nominal", "ok", "good", "healthy", "benign"})
-LISTED = 6
-"""How many values or keys a message names."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +68,9 @@ def from_intervals(history: History, faults: Sequence[Fault]) -> Truth:
     by_clock = np.argsort(history.clock, kind="stable")
     clock = history.clock[by_clock]
     codes = {history.key.texts[key]: key for key in history.keys}
-    keys = [_keys_of(fault, codes) for fault in faults]
+    matched = {fault.key: fault for fault in reversed(faults)}
+    keys_by_name = {name: _keys_of(fault, codes) for name, fault in matched.items()}
+    keys = [keys_by_name[fault.key] for fault in faults]
     faulty = np.zeros(len(history), bool)
     rows, counts = [], []
     for fault, own in zip(faults, keys, strict=True):
@@ -136,5 +137,4 @@ def _meaning(value: str) -> float | str:
 
 
 def _some(texts: list[str]) -> str:
-    more = f" and {counted(len(texts) - LISTED, 'other')}" if len(texts) > LISTED else ""
-    return ", ".join(repr(text[:60]) for text in texts[:LISTED]) + more
+    return listed(list(map(shown, texts)))

@@ -49,6 +49,7 @@ def backtest(
     from detector.backtest import job, outputs
     from detector.backtest.baselines import named
     from detector.backtest.budget import Budget
+    from detector.kafka.settings import is_kafka
     from detector.sources.files import expand
 
     request = job.Request(
@@ -57,6 +58,8 @@ def backtest(
         baselines=None if baselines is None else named(baselines),
         budget=None if budget is None else Budget.parse(budget),
     )
+    if any(map(is_kafka, files)):
+        raise UsageError("backtest reads files, or - for standard input: save the topic's records first")
     paths = expand(files)
     outputs.check({"report": report, "config": write_config}, [*paths, *filter(None, (faults, flags["config"]))])
     outputs.deliver(job.run(paths, config, request), as_json, report, write_config)

@@ -43,6 +43,14 @@ def console_errors(browser):
     return [entry["message"] for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
 
 
+def open_report(browser, path):
+    """Open a backtest's report, and wait for its charts."""
+    from selenium.webdriver.support.wait import WebDriverWait
+
+    browser.get(path.as_uri())
+    WebDriverWait(browser, 60, 0.05).until(lambda _: browser.execute_script("return document.body.dataset.drawn"))
+
+
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory):
     driver = start_browser(tmp_path_factory.mktemp("chromium"))

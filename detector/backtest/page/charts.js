@@ -38,10 +38,11 @@ function draw(chart, traces, layout, config) {
   const hoverlabel = { bgcolor: colour("card"), bordercolor: colour("line"), font: { ...font, size: 12, color: colour("ink") } };
   const look = { font, hoverlabel, paper_bgcolor: "transparent", plot_bgcolor: "transparent", showlegend: false, hovermode: "closest" };
   chart.style.height = `${layout.height}px`;
-  return Plotly.react(chart, traces, { ...look, ...layout }, { displayModeBar: false, showTips: false, responsive: true, ...config });
+  chart.drawn = Plotly.react(chart, traces, { ...look, ...layout }, { displayModeBar: false, showTips: false, responsive: true, ...config });
 }
 
+/** A chart that is purged while it is being drawn throws. */
 function empty(container) {
-  container.querySelectorAll(".js-plotly-plot").forEach((chart) => Plotly.purge(chart));
+  container.querySelectorAll(".js-plotly-plot").forEach((chart) => chart.drawn.then(() => Plotly.purge(chart)));
   container.replaceChildren();
 }

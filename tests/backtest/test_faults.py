@@ -1,0 +1,140 @@
+"""Known faults, from a label field or from a file of intervals."""
+
+import pytest
+
+from tests.support.history import backtest, machine, minute, refusal, write
+
+FAULTS = [(700, 760, "flow", 4), (1400, 1460, "power", -4)]
+
+
+@pytest.fixture
+def pumps(tmp_path):
+    return write(tmp_path / "h.csv", machine("a", faults=FAULTS), machine("b", seed=1))
+
+
+@pytest.fixture
+def flags(tmp_path, pumps):
+    """The arguments that backtest the pumps against this text of a faults file."""
+
+    def make(text, history=pumps):
+        (tmp_path / "f.csv").write_text(text)
+        return history, "--key", "unit", "--ignore", "label", "--faults", tmp_path / "f.csv"
+
+    return make
+
+
+def spans(result):
+    return [(fault["key"], fault["start"], fault["end"]) for fault in result["faults"]]
+
+
+def test_intervals_give_the_figures_of_the_same_labels(cli, pumps, flags):
+    rows = [f"{minute(first)},{minute(stop - 1)},a,{sensor}|speed,seal" for first, stop, sensor, _ in FAULTS]
+    listed = backtest(cli, *flags("\n".join(["start,end,key,sensors,note", *rows])))
+    labelled = backtest(cli, pumps, "--key", "unit", "--label", "label")
+    assert listed["figures"] == labelled["figures"] | {"blamed_rightly": 2}
+    assert (listed["faults"][0]["sensors"], listed["faults"][0]["note"]) == (["flow", "speed"], "seal")
+
+
+@pytest.mark.parametrize(
+    ("text", "more"),
+    [
+        ("\ufeffRepairs\r\n\r\nUnit;From;To;Cost\r\na;01.03.2025 11:40;01.03.2025 12:39;3,5\r\n;;;\r\n", []),
+        ("Start Time,End Time,key,note\n3/1/2025 11:40 AM,3/1/2025 12:39 PM,a\n", ["--date-order", "mdy"]),
+        ("start,end,key\n2025-03-01 12:40,2025-03-01 13:39,a\n", ["--timezone", "Europe/Berlin"]),
+        ('"start","end","key"\n01/03/2025 11:40,01/03/2025 12:39,a\n20/02/2025,20/02/2025,a\n', []),
+        ("start\tend\tkey\n1740829200\t1740832740000\ta\n", []),
+    ],
+)
+def test_a_file_as_people_write_it(cli, flags, text, more):
+    assert spans(backtest(cli, *flags(text), *more)) == [("a", minute(700), minute(759))]
+
+
+def test_an_end_that_is_a_bare_date_takes_in_its_day(cli, flags):
+    result = backtest(cli, *flags("start,end,key\n2025-03-01,2025-03-01,a\n"))
+    assert spans(result) == [("a", minute(0), "2025-03-01T23:59:59.999999Z")]
+
+
+@pytest.mark.parametrize(("key", "caught"), [("a", 1), ("b", 0), ("[ab]", 1), ("", 1)])
+def test_a_page_counts_only_for_a_fault_of_its_key(cli, flags, key, caught):
+    figures = backtest(cli, *flags(f"start,end,key\n{minute(700)},{minute(759)},{key}\n"))["figures"]
+    assert (figures["caught"], figures["false_pages"]) == (caught, 2 - caught)
+
+
+def test_a_key_column_of_another_name_is_not_passed_over_in_silence(cli, flags):
+    said = cli("backtest", *flags(f"start,end,pump\n{minute(700)},{minute(759)},a\n"), "--baselines", "none").stderr
+    assert "columns not read: pump" in said
+    assert "a fault of all 2 keys" in said
+
+
+def test_an_outage_is_caught_by_no_data(cli, tmp_path, flags):
+    history = write(tmp_path / "gap.csv", machine("a").drop(range(900, 1000)), machine("b", seed=1))
+    result = backtest(cli, *flags(f"start,end,key\n{minute(900)},{minute(999)},a\n", history))
+    (incident,), (fault,) = result["incidents"], result["faults"]
+    assert (incident["kind"], incident["false_page"], incident["seconds"]) == ("no_data", False, 101 * 60)
+    assert (fault["incident"], fault["delay_seconds"]) == (incident["id"], None)
+
+
+def test_records_with_no_time_are_numbered(cli, tmp_path, flags):
+    history = write(tmp_path / "plain.csv", machine(faults=FAULTS).drop(columns="time"))
+    result = backtest(cli, *flags("start,end\n700,759\n", history))
+    assert (spans(result), result["figures"]["caught"], result["days"]) == ([(None, 700, 759)], 1, None)
+    assert "is no record number" in refusal(cli, *flags(f"start,end\n{minute(700)},{minute(759)}\n", history))
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("", "needs a header"),
+        ("start,end\n", "lists no fault"),
+        ("when,key\n2025-03-01,a\n", "needs a header with the columns start and end, and begins 'when,key"),
+        ("start,from,end\n2025-03-01,2025-03-01,2025-03-01\n", "'start' and 'from' could both be the start"),
+        ("start,end\n2025-03-01,2025-03-02\n2025-03-01,soon\n", "line 3, end: 'soon' cannot be read as a time"),
+        ("start,end\n2025-03-01,\n", "line 2, end: the time is empty"),
+        ('start,end,note\n2025-03-01,2025-03-01,"seal\n2025-03-02,2025-03-02,\n', "line 3: check the quotes"),
+        ("start,end\nunknown,unknown\n2025-03-01,2025-03-02\n", "line 2, start: 'unknown' cannot be read"),
+        ("start,end\n2025-03-02,2025-03-01 10:00\n", "line 2: it ends at '2025-03-01 10:00', before its start"),
+        ("start,end\n01/03/2025,02/03/2025\n", "set --date-order"),
+        ("start,end,key\n2025-03-01,2025-03-02,c\n", "line 2: no key is 'c'; the keys are 'a', 'b'"),
+        ("start,end\n2024-03-01,2024-03-02\n", "no fault lies within the history, which runs from 2025-03-01"),
+        ("start,end\n" + "2025-03-01,2025-03-02\n" * 2 + "2025-03-01,2025-03-02,a\n", "line 4: the row has 3 cells"),
+        pytest.param("start,end\n" + "2025-03-01,2025-03-02\n" * 10_001, "over 10,000 faults", id="too many"),
+    ],
+)
+def test_a_bad_faults_file_is_one_line(cli, flags, text, said):
+    assert said in refusal(cli, *flags(text))
+
+
+@pytest.mark.parametrize(
+    ("healthy", "faulty", "more"),
+    [
+        ("0.0", "2.0", []),
+        ("False", "TRUE", []),
+        ("Normal", "Attack", []),
+        ("", "leak", []),
+        ("1", "-1", ["--healthy", "1"]),
+    ],
+)
+def test_labels_in_any_spelling(cli, tmp_path, healthy, faulty, more):
+    table = machine(faults=FAULTS)
+    path = write(tmp_path / "h.csv", table.assign(label=table.label.map({0: healthy, 1: faulty})))
+    assert spans(backtest(cli, path, "--label", "label", *more)) == [
+        ("", minute(700), minute(759)),
+        ("", minute(1400), minute(1459)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("healthy", "faulty", "said"),
+    [
+        ("0", "0", "the label 'label' is '0' in every record"),
+        ("1", "1", "the label 'label' is '1' in every record"),
+        ("", "", "no record has a value in the label field 'label'"),
+        ("0", "", "marks no fault"),
+        ("1", "-1", "say which values are healthy with --healthy"),
+        ("running", "broken", "say which values are healthy with --healthy"),
+    ],
+)
+def test_a_label_that_tells_nothing_is_one_line(cli, tmp_path, healthy, faulty, said):
+    table = machine(faults=FAULTS)
+    path = write(tmp_path / "h.csv", table.assign(label=table.label.map({0: healthy, 1: faulty})))
+    assert said in refusal(cli, path, "--label", "label")

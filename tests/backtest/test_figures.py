@@ -1,0 +1,136 @@
+"""A backtest's figures, against `run`, the scoreboard and sums done by hand."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from detector.backtest.baselines import debounce
+from detector.backtest.figures import average_precision
+from tests.support.command import COMMAND, json_lines
+from tests.support.history import backtest, machine, minute, write
+
+FAULTS = [(700, 760, "flow", 4), (1400, 1460, "power", -4)]
+
+
+def test_skab_as_published_agrees_with_the_scoreboard(cli, shared, data):
+    command = [sys.executable, shared / "scoreboard.py", "skab", "--json", "--command", shlex.join(COMMAND)]
+    expected = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    folders = [data / "skab" / name for name in ("valve1", "valve2", "other")]
+    result = backtest(cli, *folders, "--key-by-file", "--label", "anomaly", "--ignore", "changepoint")
+    names = {
+        "f1": "f1",
+        "false": "false_alarm_percent",
+        "ap": "average_precision",
+        "caught": "caught_percent",
+        "pages": "false_pages_per_10k_records",
+    }
+    assert (result["keys"], result["figures"]["faults"]) == (34, 34)
+    for theirs, ours in names.items():
+        assert result["figures"][ours] == pytest.approx(expected[theirs], abs=0.0006), ours
+
+
+def test_incidents_and_record_figures_are_those_of_run(cli, tmp_path):
+    path = write(tmp_path / "h.csv", machine("a", faults=FAULTS), machine("b", faults=FAULTS[:1], seed=1))
+    flags = path, "--key", "unit", "--label", "label"
+    events = json_lines(cli("run", *flags, "--scores", tmp_path / "scores").stdout)
+    result = backtest(cli, *flags)
+
+    fields = "id", "kind", "key", "offset", "time", "summary", "sensors"
+    fired = [[event[name] for name in fields] for event in events if event["status"] == "firing"]
+    assert [[incident[name] for name in fields] for incident in result["incidents"]] == fired
+    assert len(fired) == 3
+
+    rows = pd.read_csv(path).join(pd.DataFrame(json_lines(tmp_path / "scores"))[["score", "alarm"]]).dropna()
+    hits = (rows.alarm & (rows.label == 1)).sum()
+    assert result["judged"] == len(rows) == 3200
+    assert result["figures"]["precision"] == pytest.approx(hits / rows.alarm.sum())
+    assert result["figures"]["recall"] == pytest.approx(hits / 180)
+    assert result["figures"]["f1"] == pytest.approx(2 * hits / (rows.alarm.sum() + 180))
+
+
+def test_without_labels_it_lists_incidents_and_pages_a_day(cli, tmp_path):
+    path = write(tmp_path / "h.csv", machine(length=400 + 2881, faults=FAULTS))
+    result = backtest(cli, path, "--ignore", "label", baselines=None)
+    assert (result["days"], result["figures"]["pages_per_day"]) == (2, 1)
+    assert (result["faults"], result["figures"]["f1"], result["baselines"]) == (None, None, {})
+    text = cli("backtest", path, "--ignore", "label").stdout
+    assert all(incident["summary"] in text for incident in result["incidents"])
+    assert text.endswith("2 pages, or 1 a day.\n")
+
+
+def test_a_hole_in_the_history_is_not_quiet_time(cli, tmp_path):
+    table = machine(length=400 + 1442)
+    table.loc[1000:, "time"] = [minute(number + 30 * 1440) for number in table.index[1000:]]
+    assert backtest(cli, write(tmp_path / "h.csv", table), "--ignore", "label")["days"] == 1
+
+
+def test_caught_missed_and_false_are_told_apart(cli, tmp_path):
+    table = machine(faults=[*FAULTS, (1000, 1050, "speed", 0), (100, 110, "speed", 0)])
+    table.loc[1400:1460, "label"] = 0
+    result = backtest(cli, write(tmp_path / "h.csv", table), "--label", "label")
+    caught, missed = result["faults"]
+    true, false = result["incidents"]
+    assert (caught["start"], caught["end"], caught["incident"]) == (minute(700), minute(759), true["id"])
+    assert (caught["delay_records"], caught["delay_seconds"]) == (true["offset"] - 700, 60 * (true["offset"] - 700))
+    assert (missed["start"], missed["incident"]) == (minute(1000), None)
+    assert (true["false_page"], false["false_page"]) == (False, True)
+    assert result["figures"]["false_pages_per_10k_records"] == pytest.approx(10_000 / (1600 - 110))
+    assert [note[:27] for note in result["notes"]] == ["Not counted: 1 fault with n", "The warm-up learned 10 faul"]
+
+
+def test_one_alarm_does_not_credit_the_rest_of_its_fault(cli, tmp_path):
+    table = machine(faults=[(700, 705, "flow", 9), (705, 1200, "flow", 0)])
+    figures = backtest(cli, write(tmp_path / "h.csv", table), "--label", "label")["figures"]
+    assert figures["caught"] == 1
+    assert figures["recall"] < 0.2
+
+
+def test_files_are_one_stream_and_disorder_is_said(cli, tmp_path):
+    table = machine(faults=FAULTS)
+    first, second = write(tmp_path / "1.csv", table[:1000]), write(tmp_path / "2.csv", table[1000:])
+    whole = backtest(cli, write(tmp_path / "h.csv", table), "--label", "label")
+    parts = backtest(cli, first, second, "--label", "label")
+    assert (parts["figures"], parts["faults"], parts["notes"]) == (whole["figures"], whole["faults"], [])
+    assert "Time runs backwards 1 time" in backtest(cli, second, first, "--label", "label")["notes"][-1]
+
+
+def test_a_rejected_record_is_counted_and_not_judged(cli, tmp_path):
+    table = machine(faults=FAULTS)
+    table.loc[720, ["flow", "power", "speed"]] = None
+    path = write(tmp_path / "h.csv", table)
+    path.write_text(path.read_text() + "1,2\n")
+    result = backtest(cli, path, "--label", "label")
+    assert (result["records"], result["rejects"], result["judged"], len(result["faults"])) == (2001, 2, 1599, 2)
+
+
+def test_baselines_see_the_same_faults(cli, tmp_path):
+    """A shift of 1.5 breaks the relation and stays inside each sensor's own range. One of 9 leaves it."""
+    path = write(tmp_path / "h.csv", machine(faults=[(700, 760, "flow", 1.5), (1400, 1430, "power", 9)]))
+    result = backtest(cli, path, "--label", "label", baselines=None)
+    textbook = backtest(cli, path, "--label", "label", "--profile", "textbook")
+    limits, trees = result["baselines"]["limits"], result["baselines"]["trees"]
+    assert result["baselines"]["textbook"] == textbook["figures"]
+    assert (result["figures"]["caught"], limits["caught"], limits["median_delay_records"]) == (2, 1, 2)
+
+    table = pd.read_csv(path)[["flow", "power", "speed"]]
+    departure = ((table[400:] - table[:400].mean()) / table[:400].std(ddof=0)).abs().max(axis=1)
+    assert limits["alarms"] == (departure > 3.588).sum()  # 0.1% over both tails of three sensors
+    assert trees["faults"] == 2
+    assert trees["average_precision"] > 1.5 * 90 / 1600  # chance is the share of faulty records
+
+
+def test_average_precision_treats_ties_as_one_threshold():
+    faulty = np.array([True, False, True, False])
+    assert average_precision(np.array([4.0, 3, 2, 1]), faulty) == pytest.approx((1 + 2 / 3) / 2)
+    assert average_precision(np.array([4.0, 2, 2, 2]), faulty) == pytest.approx((1 + 2 / 4) / 2)
+    assert average_precision(np.array([np.nan, 3, 4, -1]), faulty) == pytest.approx((1 + 2 / 4) / 2)
+
+
+def test_a_baseline_pages_once_until_it_has_been_quiet():
+    alarm = "11" + "0" + "1111" + "0" * 19 + "111" + "0" * 20 + "111"
+    assert debounce(np.array([mark == "1" for mark in alarm])) == [5, 51]
