@@ -130,6 +130,8 @@ def _typed(given: Mapping[str, Any], place: str) -> dict[str, Any]:
         key = str(spelt).replace("-", "_")
         if variable(key) in PASSWORD_VARIABLES:
             raise UsageError(f"{place}{key} is not a setting: use {variable(key)} or {key}_file")
+        if key == SECTION:
+            raise UsageError(f"{place}{SECTION} is a section: name one of its keys, such as {SECTION}.client")
         if key not in types:
             raise unknown_key(str(spelt), [*types, SECTION], place)
         if value is not None:

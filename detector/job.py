@@ -5,14 +5,12 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from functools import cache
 from typing import Any
 
 from detector import pipeline
 from detector.config import STANDARD_STREAM, Config
 from detector.errors import DetectorError, UsageError
 from detector.kafka.settings import is_kafka
-from detector.model import jit
 from detector.pipeline import Sink
 from detector.sinks.outputs import local_outputs, open_outputs, refuse_clashes, whole_lines
 from detector.sinks.progress import progress_bar
@@ -28,10 +26,8 @@ def run(config: Config, stop: threading.Event, protected: Sequence[str] = ()) ->
     """Work until the input ends or `stop` is set. No output may overwrite an input or a `protected` file."""
     paths = input_files(config)
     refuse_clashes(local_outputs(config), [*paths, *protected], config.state)
-    if sys.stderr.isatty():
-        jit.on_compile(_say_compiling)
-        if STANDARD_STREAM in paths and sys.stdin.isatty():
-            log.info("reading records from the keyboard; Ctrl-D ends them")
+    if STANDARD_STREAM in paths and sys.stdin.isatty():
+        log.info("reading records from the keyboard; Ctrl-D ends them")
     with ExitStack() as stack:
         job = Job(config, stop, stack)
         job.open_files(paths) if paths else job.open_topics()
@@ -45,7 +41,7 @@ class Job:
 
     def __init__(self, config: Config, stop: threading.Event, stack: ExitStack) -> None:
         self.config, self.stop, self.stack = config, stop, stack
-        self.summary = Summary()
+        self.summary = Summary(keeps_rejects="rejects" in config.outputs())
         self.sinks: list[Sink] = []
         self.beat: Callable[[], None] = lambda: None
         self.monitor = None
@@ -138,11 +134,6 @@ class Job:
         if not (self._passed_over_records() or self.stop.is_set()):
             names = ["standard input" if name == STANDARD_STREAM else name for name in self.config.source]
             raise DetectorError(f"no record was usable: {listed(names)} held none")
-
-
-@cache
-def _say_compiling() -> None:
-    log.info("compiling for this machine, which takes up to half a minute; later runs start at once")
 
 
 def input_files(config: Config) -> list[str]:

@@ -88,6 +88,8 @@ def convert(value: Any, kind: Any, key: str, place: str = "") -> Any:
         return _word(value, kind, key)
     except (ValueError, KeyError):
         raise _misfit(value, [kind], key, place) from None
+    except OverflowError:
+        raise UsageError(f"{place}{key} is too large: {value}") from None
 
 
 def build(owner: type[Settings], values: Mapping[str, Any]) -> Settings:
@@ -130,6 +132,8 @@ def _word(value: Any, kind: Any, key: str) -> Any:
         return TRUTHS[text.lower()]
     if kind is float:
         return seconds(text) if key in DURATIONS else float(re.sub(r"\.(?=inf$)", "", text))
+    if kind is int and abs(int(text)) >= 2**63:
+        raise OverflowError
     return os.path.expanduser(text) if key in PATHS else kind(text)
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 pytest_plugins = [
+    "tests.support.command",  # first, since the others import it
     "tests.support.broker",
     "tests.support.browser",
-    "tests.support.command",
     "tests.support.registry",
     "tests.support.servers",
 ]

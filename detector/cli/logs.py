@@ -3,8 +3,11 @@
 import logging
 import sys
 import time
+from functools import cache
 
 from detector.text import printable
+
+log = logging.getLogger(__name__)
 
 
 class TextFormatter(logging.Formatter):
@@ -48,3 +51,16 @@ def configure(form: str = "text", level: str = "info") -> None:
     root = logging.getLogger()
     root.handlers = [other for other in root.handlers if not isinstance(other, StandardError)] + [handler]
     logging.getLogger("detector").setLevel(level.upper())
+
+
+@cache
+def announce_compiling() -> None:
+    """For a command that scores: explain the wait, should there be no compiled code in the cache."""
+    from detector.model import jit
+
+    jit.on_compile(_say_compiling)
+
+
+@cache
+def _say_compiling() -> None:
+    log.info("compiling for this machine, which takes up to half a minute; later runs start at once")

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from detector.cli import options, signals
+from detector.cli import logs, options, signals
 
 OPERATION = ("state", "group", "from", "stop_at_end", "metrics", "alertmanager")
 
@@ -26,4 +26,5 @@ def run(**flags: Any) -> None:
         config = options.load(flags)
         from detector import job
 
+        logs.announce_compiling()
         job.run(config, stop, protected=[flags["config"]] if flags["config"] else [])

@@ -24,7 +24,8 @@ NAMES_SHOWN = 5
 class Summary:
     """A sink that keeps totals. `records` is score lines plus rejects."""
 
-    def __init__(self) -> None:
+    def __init__(self, keeps_rejects: bool = False) -> None:
+        self._others = "go only to the rejects" if keeps_rejects else "are only counted; --rejects FILE keeps them"
         self.rows = self.scored = self.alarms = self.incidents = self.tombstones = 0
         self.rejects: Counter[str] = Counter()
         self.first_reject: str | None = None
@@ -85,7 +86,7 @@ class Summary:
             log.warning("nearly every record is being rejected, such as %s", _describe(output.rejects[0], output))
             news = [told for told in news if told != _describe(output.rejects[0], output)]
         for told in news:
-            log.warning("rejected %s (more of this kind are only counted; --rejects FILE keeps them)", told)
+            log.warning("rejected %s (more of this kind %s)", told, self._others)
 
     def _nearly_all_rejected(self) -> bool:
         rejects, records = self._window_rejects, self._window_rows + self._window_rejects

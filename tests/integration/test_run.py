@@ -109,6 +109,7 @@ def test_a_run_with_no_usable_record_fails(cli, tmp_path, content):
         (["pumps.csv", "--state", ""], 2, "--state is empty"),
         (["absent.csv"], 2, "cannot read absent.csv"),
         (["-", "--from", "latest"], 1, "standard input held none"),
+        (["pumps.csv", "--set", "kafka=3"], 2, "kafka is a section"),
         (["pumps.csv", "--group", "g"], 2, "--state"),
         (["pumps.csv", "kafka://127.0.0.1:1/t"], 2, "all files or all topics"),
         (["pumps.csv", "--state", "pumps.csv"], 2, "takes a folder"),
@@ -158,6 +159,10 @@ def test_an_output_that_would_destroy_something_is_refused(cli, pumps, tmp_path,
     result = cli("run", pumps, *outputs)
     assert (result.exit_code, len(errors(result))) == (2, 1)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_an_output_named_as_another_format_gets_a_warning(cli, pumps):
+    assert "warning: s.csv gets plain JSON Lines" in cli("run", pumps, "--scores", "s.csv").stderr
 
 
 def test_several_outputs_may_go_nowhere(cli, pumps):

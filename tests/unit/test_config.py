@@ -83,6 +83,7 @@ def test_an_empty_file_or_value_leaves_the_defaults(load):
         ("rules: {flow: {min: 2, max: 1}}", "rules.flow: min (2.0) is above max (1.0)"),
         ("rules: [a]", "rules must be a mapping"),
         ("warmup: 1.5", "warmup must be a whole number, not '1.5'"),
+        ("warmup: 99999999999999999999", "warmup is too large"),
         ("alpha: 2", "alpha must be above 0"),
         ("alpha: nan", "alpha must be above 0"),
         ("profile: textbok", "profile must be sensors, textbook or independent, not 'textbok'"),
