@@ -44,6 +44,9 @@ class Commands(click.Group):
             formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands.items() if each])
 
     def invoke(self, ctx: click.Context) -> Any:
+        for name in ("stdin", "stdout", "stderr"):
+            if getattr(sys, name) is None:  # the parent process closed it
+                setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
         logs.configure()
         try:
             return super().invoke(ctx)

@@ -12,16 +12,16 @@ from detector.records import Output
 
 
 class LineSink:
-    """Writes through on every batch, so that a reader sees a verdict at once."""
+    """`file` has no buffer, so a reader sees a verdict at once, and a failed write leaves nothing to fail again."""
 
     def __init__(self, file: BinaryIO, name: str, encode: Callable[[Output], bytes]) -> None:
         self.file, self.name, self.encode = file, name, encode
 
     def write(self, output: Output) -> None:
-        if lines := self.encode(output):
-            with writing(self.name):
-                self.file.write(lines)
-                self.file.flush()
+        left = memoryview(self.encode(output))
+        with writing(self.name):
+            while left:  # a signal, a reader that leaves or a disk that fills cuts a write short
+                left = left[self.file.write(left) :]
 
     def flush(self) -> None:
         """Make what was written survive a loss of power, before progress that counts on it is saved."""

@@ -1,12 +1,13 @@
 """Opens the outputs that go to files, pipes and the terminal, and refuses one that would destroy something."""
 
+import logging
 import mmap
 import os
 import stat
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import IO, Any
+from contextlib import ExitStack, contextmanager
+from typing import IO
 
 from detector.config import STANDARD_STREAM, Config
 from detector.errors import UsageError
@@ -14,6 +15,10 @@ from detector.kafka.settings import is_kafka
 from detector.sinks.encode import encoders
 from detector.sinks.lines import LineSink, writing
 from detector.sinks.terminal import TerminalSink
+
+log = logging.getLogger(__name__)
+
+OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".avro", ".xlsx", ".gz")
 
 
 def local_outputs(config: Config) -> dict[str, str]:
@@ -48,11 +53,15 @@ def open_outputs(
     with ExitStack() as stack:
         for name, sink in local_outputs(config).items():
             if sink != STANDARD_STREAM:
-                sinks.append(LineSink(stack.enter_context(_appending(sink)), sink, encode[name]))
+                with writing(sink):
+                    sinks.append(LineSink(stack.enter_context(open(sink, "ab", buffering=0)), sink, encode[name]))
+                if sink.lower().endswith(OTHER_FORMATS):
+                    log.warning("%s gets plain JSON Lines, whatever its name says", sink)
             elif sys.stdout.isatty():
                 sinks.append(TerminalSink(name))
             else:
-                sinks.append(LineSink(sys.stdout.buffer, "standard output", encode[name]))
+                unbuffered = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)
+                sinks.append(LineSink(unbuffered, "standard output", encode[name]))
         for path in filter(os.path.isfile, output_files(config)):  # nothing is cut until every output has opened
             with writing(path):
                 os.truncate(path, kept(path))
@@ -70,17 +79,6 @@ def whole_lines(path: str) -> int:
         return 0
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.rfind(b"\n") + 1
-
-
-@contextmanager
-def _appending(path: str) -> Iterator[Any]:
-    with writing(path):
-        file = open(path, "ab")  # noqa: SIM115
-    try:
-        yield file
-    finally:
-        with suppress(OSError):  # each write is flushed, so this can only repeat a failure that is being reported
-            file.close()
 
 
 def _identity(path: str, standard: IO[str]) -> object:

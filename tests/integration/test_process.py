@@ -6,8 +6,9 @@ import pty
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
-from subprocess import PIPE
+from subprocess import PIPE, STDOUT
 
 import pytest
 
@@ -33,12 +34,40 @@ def test_a_silent_pipe_raises_no_data():
         assert json.loads(process.stdout.readline())["kind"] == "no_data"
 
 
-def test_a_closed_pipe_ends_quietly(tmp_path):
+@pytest.mark.parametrize("log", [PIPE, STDOUT], ids=["the log apart", "the log in the same pipe"])
+def test_a_closed_pipe_ends_quietly(tmp_path, log):
     source = readings.write(tmp_path / "a.csv", readings.lines(20_000))
-    with started("run", source, *FLAGS, "--scores", "-", "--log-level", "warning", stdout=PIPE) as process:
+    with started("run", source, *FLAGS, "--scores", "-", stdout=PIPE, stderr=log) as process:
         process.stdout.readline()
         process.stdout.close()
-        assert (process.wait(30), process.stderr.read()) == (0, b"")
+        assert process.wait(60) == 0
+        assert log == STDOUT or process.stderr.read().endswith(b"the reader of the output has left\n")
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_signal_during_a_blocked_write_cuts_no_line(tmp_path, unbuffered):
+    source = readings.write(tmp_path / "a.csv", readings.lines(5000))
+    environment = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+    with started("run", source, *FLAGS, "--scores", "-", stdout=PIPE, env=environment) as process:
+        first = process.stdout.read(1)
+        process.terminate()
+        time.sleep(0.1)
+        rest, log = process.communicate()
+    assert log.splitlines()[-1].startswith(f"{len(json_lines(first + rest)):,} records".encode())
+
+
+def test_a_full_standard_output_is_one_line(tmp_path):
+    source, buffered = readings.write(tmp_path / "a.csv"), os.environ | {"PYTHONUNBUFFERED": ""}
+    with open("/dev/full", "wb") as full, started("run", source, *FLAGS, stdout=full, env=buffered) as process:
+        assert process.wait(60) == 1
+        assert process.stderr.read().endswith(b"error: cannot write standard output: No space left on device\n")
+
+
+def test_the_standard_streams_may_be_closed(tmp_path):
+    source = readings.write(tmp_path / "a.csv")
+    with started("run", source, "--scores", tmp_path / "s", preexec_fn=lambda: os.closerange(0, 3)) as process:
+        assert process.wait(60) == 0
+    assert len(json_lines(tmp_path / "s")) == len(readings.lines())
 
 
 def test_redirection_cannot_make_an_input_an_output(tmp_path):
