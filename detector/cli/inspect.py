@@ -15,7 +15,7 @@ def inspect(records: int, **flags: Any) -> None:
     """Show what the records hold, as a config to start from.
 
     Reads a sample of a file, folder or topic, and joins no consumer group. The findings are comments in the
-    config. Settings that you give are kept, and the others are guessed.
+    config. What you say about the records is kept, and the rest is guessed.
 
     \b
       detector inspect pump.csv > pump.yaml

@@ -71,7 +71,8 @@ def assemble(blocks: Sequence[Block], rows: Sequence[Row], inputs: InputSettings
     loose = list(chain.from_iterable(row.values for row in rows))
     values = _joined([block.values.ravel() for block in blocks], loose, np.float64)
     batch = Rows(list(numbers), array([layout], []), array([widths.cumsum() - widths], []), values, array([offset], []))
-    batch.keys = items([block.keys for block in blocks], [row.key for row in rows])
+    if any(any(block.keys) for block in blocks) or any(row.key for row in rows):
+        batch.keys = items([block.keys for block in blocks], [row.key for row in rows])
     batch.time = array([block.time for block in blocks], [row.time for row in rows])
     if any(row.index >= 0 for row in rows):
         batch.index = array([np.full(len(block.offset), -1) for block in blocks], [row.index for row in rows])

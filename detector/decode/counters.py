@@ -21,11 +21,11 @@ def to_rates(rows: Rows, counters: Patterns, keyed: Keyed[Counts], max_sensors: 
 
     There is no rate at a counter's first value, when it has been reset, or when time has not moved on.
     """
-    assert rows.keys is not None and rows.time is not None
+    assert rows.time is not None
     places = [[(at, name) for at, name in enumerate(sensors) if name in counters] for sensors in rows.layouts]
     values = rows.values.tolist()
     for key, time, layout, start in zip(
-        rows.keys, rows.time.tolist(), rows.layout.tolist(), rows.start.tolist(), strict=True
+        rows.keys or [""] * len(rows), rows.time.tolist(), rows.layout.tolist(), rows.start.tolist(), strict=True
     ):
         try:
             last = keyed.use(key, time)[0].last if places[layout] else {}

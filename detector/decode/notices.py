@@ -31,6 +31,7 @@ class Notices:
         self._gaps: Counter[str] = Counter()
         self._others: set[str] = set()
         self._said = 0
+        self._introduced = False
 
     @property
     def missing(self) -> dict[str, int]:
@@ -42,9 +43,10 @@ class Notices:
         new = self._count(rows)
         if self._said <= MOST_NOTICES:
             others = self._new_others(examples)
-            if not self._said and examples:
+            if not self._introduced and examples:
+                self._introduced = True
                 self._introduce(*next(iter(examples.items())), rows)
-            if new or others or (examples and not self._said):
+            if new or others:
                 self._announce(new, others)
         for name in filter(looks_like_label, new[:MOST_NAMES]):
             if name not in self._roles.wanted.names:
@@ -71,15 +73,17 @@ class Notices:
                 self._others.add(name)
                 is_word = isinstance(value, str) and value and self._roles.is_sensor(name)
                 found.append(f"{name} ({shown(value, 24)})" if is_word else name)
+        if self._inputs.narrow:  # tags that have had no number yet
+            found += sorted(wordy := self._gaps.keys() - self._sensors - self._others)
+            self._others |= wordy
         return found
 
     def _announce(self, new: list[str], others: list[str]) -> None:
-        parts = [f"{'More sensors' if self._said else 'Sensors'}: {some(new)}."] if new else []
+        parts = [f"{'More sensors' if len(self._sensors) > len(new) else 'Sensors'}: {some(new)}."] if new else []
         parts += [f"Not sensors: {some(others)}."] if others else []
         self._said += 1
         parts += ["Further fields will not be listed."] if self._said > MOST_NOTICES else []
-        if parts:
-            log.info("%s", " ".join(parts))
+        log.info("%s", " ".join(parts))
 
     def _introduce(self, plan: Plan, record: Record, rows: Rows) -> None:
         roles = {"Key": plan.key, "Time": plan.time, "Mode": [self._inputs.mode], "Label": [self._inputs.label]}

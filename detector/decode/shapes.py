@@ -12,7 +12,7 @@ def format_of_lines(lines: Collection[bytes]) -> str:
     if any(map(JSON_START.match, lines)):
         return "json"
     lines = [line for line in lines if not line.startswith(b"#")]
-    return "influx" if lines and all(map(INFLUX_LINE.match, lines)) else "csv"
+    return "influx" if 2 * sum(bool(INFLUX_LINE.match(line)) for line in lines) > len(lines) else "csv"
 
 
 def format_of_fields(names: Collection[str]) -> str | None:

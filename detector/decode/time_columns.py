@@ -74,11 +74,12 @@ def _clocked(calendar: Calendar, letters: NDArray[np.uint8]) -> Ints:
         times += digit * np.int64(worth)
         letters[:, place] = ZERO
     if digits:
-        rests = letters.view(f"V{letters.shape[1]}").ravel()
-        firsts = np.flatnonzero(np.append(True, rests[1:] != rests[:-1]))
-        runs = rests[firsts].tolist()
+        flat, width = letters.ravel(), letters.shape[1]
+        changes = np.flatnonzero(flat[width:] != flat[:-width]) // width + 1
+        firsts = np.append(0, changes[np.diff(changes, prepend=0) > 0])
+        runs = letters[firsts].view(f"V{width}").ravel().tolist()
         known = {rest: _base(calendar, rest.decode(), digits) for rest in set(runs)}
-        bases = np.repeat([known[rest] for rest in runs], np.diff(firsts, append=len(rests)))
+        bases = np.repeat([known[rest] for rest in runs], np.diff(firsts, append=len(letters)))
         sound &= bases != NO_TIME
         times += bases
     return np.where(sound & (times < LATEST), times, NO_TIME)

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from detector.decode.record import some
 from detector.decode.roles import Patterns
 from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile, Series
+from detector.model.rows import NO_TIME
 from detector.text import counted
 
 IDENTIFIER_NAME = re.compile(
@@ -24,6 +26,7 @@ RISES = 0.1
 PATCHY = 0.4
 """Joined rows that miss this share of their values need a grid."""
 GRIDS = (0.001, 0.01, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 21_600, 86_400)
+WAITS = (1.0, 10.0, 60.0, 600.0, 3600.0, 86_400.0, 31 * 86_400.0, 366 * 86_400.0)
 COPY_DIGITS = 6
 """Standardised values that agree to so many places are the same reading, perhaps in another unit."""
 
@@ -41,6 +44,27 @@ def propose_grid(proposal: Proposal, profile: Profile) -> bool:
         "grid", grid, "The sensors report at different moments, so they are joined in steps of so many seconds."
     )
     return True
+
+
+def propose_lateness(proposal: Proposal, profile: Profile) -> bool:
+    """Wait longer if narrow records came too late, and say whether the setting changed."""
+    longer = [wait for wait in WAITS if wait > proposal.inputs.lateness]
+    is_given = proposal.inputs.lateness and "lateness" not in proposal.reasons
+    if is_given or not longer or not any(reject.cause == "late" for reject in profile.rejects):
+        return False
+    proposal.reasons.pop("lateness", None)
+    proposal.set("lateness", longer[0], "The records are out of order, so a row waits for so many seconds.")
+    return True
+
+
+def propose_key_by_file(proposal: Proposal, apart: Profile, paths: Collection[str]) -> None:
+    """Make each file a key if two cover the same time. `apart` is the sample as it would then be read."""
+    spans = []
+    for key in paths if not proposal.inputs.key_by_file and not proposal.inputs.narrow else ():
+        if key in apart.keys and (times := apart.times[apart.row_keys == apart.keys.index(key)]).min() != NO_TIME:
+            spans.append((times.min(), times.max()))
+    if any(later[0] < earlier[1] for earlier, later in pairwise(sorted(spans))):
+        proposal.set("key_by_file", True, "The files cover the same time, so each is taken for a machine.")
 
 
 def advise(proposal: Proposal, profile: Profile) -> list[str]:

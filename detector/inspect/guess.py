@@ -85,6 +85,16 @@ def guess_roles(proposal: Proposal, sample: list[Messages], max_sensors: int) ->
     return columns
 
 
+def keep_conventions(proposal: Proposal, sample: list[Messages]) -> None:
+    """Write down what these files prove, since the next file may not."""
+    framings = [messages.framing for messages in sample if messages.framing]
+    orders, marks = ({getattr(each, name) for each in framings} - {None} for name in ("date_order", "decimal"))
+    if len(orders) == 1 and not proposal.inputs.date_order:
+        proposal.set("date_order", orders.pop(), "A date after the 12th shows it. Another file may have none.")
+    if marks == {","} and not proposal.inputs.decimal:
+        proposal.set("decimal", ",", "The numbers have decimal commas.")
+
+
 def _records(roles: Roles, sample: list[Messages]) -> list[Record]:
     parser, found = Parser(roles), []
     for messages in sample:

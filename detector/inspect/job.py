@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+import msgspec
+
 from detector.config import Config
 from detector.decode import notices
 from detector.decode.decoder import Decoder
@@ -35,8 +37,12 @@ def inspect_source(config: Config, count: int) -> str:
     proposal = Proposal(config.inputs)
     sample = guess.guess_format(proposal, sample)
     texts = guess.guess_roles(proposal, sample, config.model.max_sensors)
+    guess.keep_conventions(proposal, sample)
+    if len({messages.source for messages in sample}) > 1 and sample[0].framing:
+        apart = Proposal(msgspec.structs.replace(proposal.inputs, key_by_file=True))
+        advice.propose_key_by_file(proposal, _try(apart, sample, config), {each.framing.path for each in sample})
     profile = _try(proposal, sample, config)
-    if advice.propose_grid(proposal, profile):
+    while advice.propose_lateness(proposal, profile) or advice.propose_grid(proposal, profile):
         profile = _try(proposal, sample, config)
     if not profile.sensors:
         why = profile.rejects[0].reason if profile.rejects else "no field holds a number"

@@ -53,7 +53,7 @@ class Profile:
         rejects = []
         for batch in batches:
             rows, values = batch.rows, batch.rows.values.tolist()
-            assert rows.keys is not None and rows.time is not None
+            assert rows.time is not None
             for row, (layout, start) in enumerate(
                 zip(rows.layout.tolist(), rows.start.tolist(), strict=True), len(keys)
             ):
@@ -61,7 +61,7 @@ class Profile:
                     if math.isfinite(values[place]):
                         found[name][0].append(row)
                         found[name][1].append(values[place])
-            keys += [numbers.setdefault(key, len(numbers)) for key in rows.keys]
+            keys += [numbers.setdefault(key, len(numbers)) for key in rows.keys or [""] * len(rows)]
             times += rows.time.tolist()
             rejects += batch.rejects
         row_keys, row_times = np.array(keys, np.int64), np.array(times, np.int64)

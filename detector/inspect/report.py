@@ -45,8 +45,9 @@ def _overview(inputs: InputSettings, sample: Sequence[Messages], profile: Profil
     records = counted(sum(len(messages.offsets) for messages in sample), "record")
     yield f"Sample  {records}, giving {counted(len(profile.times), 'row')}"
     yield f"Format  {inputs.format or (framing.format if framing else 'avro' if inputs.registry else 'json')}"
+    default = "the file" if inputs.key_by_file else "the tags or the message key"
     keys = f"{counted(len(profile.keys), 'key')}: {some(profile.keys)}"
-    yield "Key     " + ("none, so one model" if profile.keys == [""] else f"{inputs.key or 'by default'}, with {keys}")
+    yield "Key     " + ("none, so one model" if profile.keys == [""] else f"{inputs.key or default}, with {keys}")
     if len(times):
         span = f"from {iso_time(int(times.min()))} to {iso_time(int(times.max()))}"
         yield f"Time    {some(time_fields) or 'the timestamps of the messages'}, {span}"
@@ -54,6 +55,7 @@ def _overview(inputs: InputSettings, sample: Sequence[Messages], profile: Profil
         yield "Time    none"
     yield f"Label   {inputs.label or 'none'}"
     placed = {*profile.sensors, *fields_in(inputs.key), *time_fields, *roles.pivot, inputs.label}
+    placed |= {"t"} if inputs.format == "kepware" else set()
     if others := [name for name in fields if name not in placed]:
         yield f"Others  {some(others)} (not sensors)"
 

@@ -100,6 +100,11 @@ def test_influx():
     assert result.causes == [(1, "syntax"), (2, "syntax"), (3, "syntax")]
 
 
+def test_a_bad_first_line_does_not_hide_the_format(file):
+    for line in ("pump a=1\n", '{"a": 1}\n'):
+        assert file("oops\n" + line * 3, "data.txt").values == [{"a": 1}] * 3
+
+
 def test_kepware_bad_quality_is_missing():
     values = [{"id": "a", "v": 1, "q": False, "t": 1}, {"id": "b", "v": "2", "q": True, "t": 1}]
     assert decode({"timestamp": 9, "values": values}, format="kepware").values == [{"b": 2}]

@@ -62,6 +62,12 @@ def test_a_tag_may_hold_the_mode_or_turn_the_machine_off():
     assert (result.column("mode"), result.column("off")) == (["low", "low", "high"], [False, True, False])
 
 
+def test_a_tag_that_holds_no_number_is_reported(caplog):
+    caplog.set_level("INFO")
+    join([(1, "a", 1), (1, "state", "running"), (2, "a", 1)], batch=1)
+    assert "Sensors: a. Not sensors: state." in caplog.messages
+
+
 def test_a_reading_needs_a_time():
     assert decode(['{"tag": "a", "value": 1}'], pivot=("tag", "value")).causes == [(0, "time")]
 

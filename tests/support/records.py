@@ -55,7 +55,7 @@ class Result:
                 Row(
                     int(rows.offset[at]),
                     -1 if rows.index is None else int(rows.index[at]),
-                    rows.keys[at],
+                    rows.keys[at] if rows.keys else "",
                     int(rows.time[at]),
                     tuple(pair for pair in zip(names, values, strict=True) if math.isfinite(pair[1])),
                     rows.modes and rows.modes[at],

@@ -9,7 +9,7 @@ import numpy as np
 
 from detector.decode.lines import Lines
 from detector.decode.record import BadRecord, Field, Own, Record
-from detector.decode.scan.scanner import gather, scan
+from detector.decode.scan.scanner import Spans, gather, scan
 from detector.decode.scan.template import DIGITS, MARKER, NAME, VALUE, Template, hole_of
 from detector.model.rows import Floats, Ints
 
@@ -30,7 +30,11 @@ def tables(
             if (template := template_of(lines[sample])) not in tried:
                 tried.append(template)
                 table = Scanned(lines, left, template, decimal)
-                left = np.delete(left, np.searchsorted(left, table.places))
+                left = (
+                    left[np.isin(left, table.places, invert=True, kind="table")]
+                    if len(table.places) < len(left)
+                    else left[:0]
+                )
                 if (found := len(table.places) * len(template.kinds)) >= FEWEST_VALUES:
                     yield table
         left, failures = left[left != sample], failures + (found < FEWEST_VALUES)
@@ -44,7 +48,7 @@ class Scanned:
         self.has = {own for own in Own if self._marked(own) is not None}
         places = places[lines.sizes[places] >= template.shortest]  # which bounds the arrays by the size of the text
         size = len(places), len(template.kinds)
-        numbers, spans, odd = np.empty(size), np.empty((*size, 2), np.int64), np.empty(size, np.bool_)
+        numbers, spans, odd = np.empty(size), np.empty((*size, 2), np.int32), np.empty(size, np.bool_)
         fits, bounds = np.empty_like(places), (lines.starts[places], lines.ends[places])
         fits = fits[: scan(self._letters, *bounds, template.pattern(decimal), numbers, spans, odd, fits)]
         self.places, self._numbers, self._spans = places[fits], numbers[: len(fits)], spans[: len(fits)]
@@ -55,7 +59,7 @@ class Scanned:
     def numbers(self, fields: Sequence[Field]) -> Floats:
         holes = [self._hole(field) for field in fields]
         numbers = self._numbers.take([hole or 0 for hole in holes], 1)
-        numbers[:, [hole is None for hole in holes]] = np.nan
+        numbers[:, [at for at, hole in enumerate(holes) if hole is None]] = np.nan
         return numbers
 
     def values(self, field: Field, rows: Any = slice(None)) -> list[Any]:
@@ -67,7 +71,7 @@ class Scanned:
 
     def spelled(self, field: Field) -> bytes:
         hole = self._hole(field)
-        return b"" if hole is None else self._text(self._spans[:, hole]).replace(b'"', b"")
+        return b"" if hole is None else self._text(self._spans[:, hole], unquote=True)
 
     def _marked(self, field: Field) -> Any:
         marked: Record = self._template.marked
@@ -83,11 +87,10 @@ class Scanned:
         texts = text.decode().split("\n")[:-1]
         return texts if kind == NAME else list(map(int if kind == DIGITS else str.strip, texts))
 
-    def _text(self, spans: Ints) -> bytes:
-        spans = np.ascontiguousarray(spans)
+    def _text(self, spans: Spans, unquote: bool = False) -> bytes:
+        spans = np.ascontiguousarray(spans.view(np.int64)).view(np.int32)  # a pair at a time is quicker
         text = np.empty(int((spans[:, 1] - spans[:, 0]).sum()) + len(spans), np.uint8)
-        gather(self._letters, spans, text)
-        return text.tobytes()
+        return text[: gather(self._letters, spans, unquote, text)].tobytes()
 
     def _invalid(self, odd: Any) -> Ints:
         """The rows with a value that the format refuses."""
@@ -102,7 +105,7 @@ class Scanned:
 
 def _usable(lines: Lines, limit: int) -> Ints:
     """The places of the lines that are within the limit, are UTF-8, and start with no byte-order mark."""
-    places = np.flatnonzero((lines.sizes > 0) & (lines.sizes <= limit))
+    places = np.flatnonzero((lines.sizes > 0) & (lines.sizes <= limit) & (lines.ends < 2**31))
     if lines.text.isascii():
         return places
     try:
