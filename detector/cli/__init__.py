@@ -1,16 +1,12 @@
 """The `detector` command. Each module here imports only click at its top, so that `--help` is quick."""
 
-import atexit
-import gc
 import importlib
 import logging
-import os
-import sys
 from typing import Any
 
 import click
 
-from detector.cli import logs
+from detector.cli import logs, process
 from detector.errors import DetectorError, UsageError
 
 log = logging.getLogger(__name__)
@@ -22,8 +18,6 @@ COMMANDS = {
 """The module that defines each command, under the command's name."""
 
 FAILED, WRONG_USAGE = 1, 2
-OBJECTS_PER_COLLECTION = 200_000
-"""At Python's own threshold, looking for cycles among the objects of imports is a fifth of a short run."""
 
 
 class Commands(click.Group):
@@ -44,16 +38,12 @@ class Commands(click.Group):
             formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands.items() if each])
 
     def invoke(self, ctx: click.Context) -> Any:
-        for name in ("stdin", "stdout", "stderr"):
-            if getattr(sys, name) is None:  # the parent process closed it
-                setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
         logs.configure()
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             log.info("stopped, since the reader of the output has left")
-            for stream in (sys.stdout, sys.stderr):  # or Python's last flush would complain
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            process.fall_silent()
             ctx.exit(0)
         except (DetectorError, OSError) as error:
             log.error(_one_line(error), exc_info=log.isEnabledFor(logging.DEBUG))
@@ -70,6 +60,4 @@ def _one_line(error: Exception) -> str:
 @click.version_option(package_name="detector", message="%(package)s %(version)s")
 def main() -> None:
     """Find anomalies in sensor records from Kafka or files, and name the sensor to blame."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start an idle thread for each core
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)  # nor is there any point in collecting at the exit
+    process.prepare()

@@ -14,11 +14,13 @@ from tests.support.command import json_lines
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_wheel_works_outside_the_checkout(tmp_path):
+def test_the_wheel_works_outside_the_checkout_and_compiles_once(tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+
     def run(*command):
         done = subprocess.run(list(map(str, command)), cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        return done.stdout
+        return done
 
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, ROOT)
     [wheel] = tmp_path.glob("*.whl")
@@ -32,6 +34,9 @@ def test_the_wheel_works_outside_the_checkout(tmp_path):
     packages = Path(sysconfig.get_path("purelib", vars={"base": home}))
     (packages / "libraries.pth").write_text("\n".join(site.getsitepackages()))
 
-    assert run(home / "bin/python", "-c", "import detector; print(detector.__file__)").startswith(str(home))
-    events = json_lines(run(home / "bin/detector", "run", readings.write(tmp_path / "a.csv"), *readings.FLAGS))
-    assert events[0]["sensors"][0]["name"] == "flow"
+    assert run(home / "bin/python", "-c", "import detector; print(detector.__file__)").stdout.startswith(str(home))
+    command = home / "bin/detector", "run", readings.write(tmp_path / "a.csv"), *readings.FLAGS
+    first, second = run(*command), run(*command)
+    assert json_lines(first.stdout)[0]["sensors"][0]["name"] == "flow"
+    assert second.stdout == first.stdout
+    assert (first.stderr.count("compiling"), second.stderr.count("compiling")) == (1, 0)
