@@ -53,6 +53,11 @@ simulate: $(VENV)/.dev
 image-rehearsal: $(VENV)/.dev
 	$(BIN)/python -m pytest tests/integration/image_rehearsal.py
 
+# The README's picture of the demo's report. Needs Chromium.
+.PHONY: picture
+picture: $(VENV)/.dev
+	$(BIN)/python -m tests.backtest.picture
+
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("detector needs Python 3.11 or later: set PYTHON")'
 	$(PYTHON) -m venv $(VENV)
