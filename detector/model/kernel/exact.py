@@ -34,6 +34,10 @@ MEMORY = 50.0
 """Records over which the shrunken distances are compared. Their level moves as n grows."""
 BOUND = 6.0
 """In `independent`, a record further than √d plus this teaches only as much as one at that distance."""
+BREACH_BOUND = 3.0
+"""One that breaks an exact relation has no distance, so it is cut to this many of any dimension's own spread."""
+LONG_RUN = 10
+"""So many in a row beyond a bound are no outliers: in the warm-up or a lasting incident, more are learned whole."""
 RENEWAL = 32
 """Records a dimension between new factors, which stop rounding from adding up. Their cost stays O(d²) a record."""
 SAFE_UPDATE = 1e4
@@ -131,13 +135,28 @@ def add(work: Work, model: Model) -> None:
     add_outer(model.scatter, 1 - 1 / model.weight, work.delta, model.dims)
 
 
+@compiled
+def _furthest(work: Work, model: Model) -> float:
+    """The largest entry of δ, in standard deviations of its own dimension."""
+    largest = 0.0
+    for r in range(model.dims):
+        largest = max(largest, abs(work.delta[r]) / sqrt(model.scatter[row_start(r) + r] or 1.0))
+    return largest * sqrt(model.weight)
+
+
 @inlined
 def restraint(work: Work, model: Model) -> float:
     """The share of the assessed δ that may be learned."""
     if work.profile == TEXTBOOK:
         return 1.0
     few = model.weight / max(model.weight - work.dof, model.weight / 2)  # distances run large while n is near d
-    return min(1.0, few * (sqrt(work.dof) + BOUND) / sqrt(work.squared))
+    share = (
+        BREACH_BOUND / _furthest(work, model) if work.broken else few * (sqrt(work.dof) + BOUND) / sqrt(work.squared)
+    )
+    model.restrained = min(model.restrained + 1, LONG_RUN + 1) if share < 1 else 0
+    if model.restrained > LONG_RUN and (model.learned < model.warmup or model.open):
+        return 1.0
+    return min(1.0, share)
 
 
 @inlined

@@ -78,6 +78,7 @@ class Model(Record):
     rank: Count
     log_gamma: float
     prior: float  # the weight of the shrinkage
+    restrained: Flag  # records in a row that were too far off to learn whole
     evidence: float
     since: float  # when the evidence began to add up, in seconds
     spreading: Count  # calm records still needed before a further fault counts as another one
