@@ -12,6 +12,8 @@ FOUNDING, WIDE_FOUNDING, LEAST_FOUNDING = 20, 100, 10
 AUTO_DIMENSIONS = 64
 RECORDS_A_DIMENSION = 4
 """`project: auto` keeps the dimensions above, or fewer if the warm-up has under this many records for each."""
+WORTH_PROJECTING = 2
+"""It leaves a record alone unless it is more than this many times as wide: the full covariance is faster, and exact."""
 
 
 class Shape(NamedTuple):
@@ -27,7 +29,8 @@ class Shape(NamedTuple):
 def dimensions(settings: ModelSettings, width: int) -> int:
     """The size of the Gaussian. A record that is no wider than the projection is not projected."""
     if settings.project == "auto":
-        return min(width, AUTO_DIMENSIONS, max(8, (settings.warmup or 1 << 30) // RECORDS_A_DIMENSION))
+        dims = min(AUTO_DIMENSIONS, max(8, (settings.warmup or 1 << 30) // RECORDS_A_DIMENSION))
+        return dims if width > WORTH_PROJECTING * dims else width
     return min(width, settings.project or width)
 
 
