@@ -51,7 +51,7 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {job: detector, id: "3", kind: no_data, severity: critical}
-            exp_annotations: {summary: no_data, runbook: "docs/runbook.md#detectorincident"}
+            exp_annotations: {summary: "detector: no_data", runbook: "docs/runbook.md#detectorincident"}
 
   - name: a storm
     interval: 1m

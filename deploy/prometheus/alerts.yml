@@ -20,7 +20,7 @@ groups:
           severity: critical
         annotations: &incident
           summary: >-
-            {{ with $labels.key }}{{ . }}: {{ end }}{{ $labels.kind }}{{ with $labels.sensor }} in {{ . }}{{ end }}
+            {{ or $labels.key $labels.job }}: {{ $labels.kind }}{{ with $labels.sensor }} in {{ . }}{{ end }}
             {{- range printf "max(last_over_time(detector_incident_observed{id=%q}[15m]))" $labels.id | query }},
             which read {{ .Value | printf "%.5g" }}{{ end }}
             {{- range printf "max(last_over_time(detector_incident_expected{id=%q}[15m]))" $labels.id | query }},

@@ -56,7 +56,7 @@ class Report(msgspec.Struct, kw_only=True):
     incidents: list[Event]
     """Open ones: those of the listed keys, and those of a whole partition."""
     keys: list[Key]
-    """Those with an open incident first."""
+    """By name, but those with an open incident first."""
     truncated: bool
     """More keys match than are listed."""
 
@@ -80,7 +80,7 @@ def survey(streams: Sequence["Stream"], pattern: str, limit: int) -> tuple[Repor
         incidents += opened
         keyless += [placed(event, stream) for event in opened if event.key is None]
     counts.incidents = dict.fromkeys(KINDS, 0) | Counter(event.kind for event in incidents)
-    listed = sorted(keys, key=lambda key: not key.incidents)[:limit]
+    listed = sorted(keys, key=lambda key: (not key.incidents, key.key))[:limit]
     shown = keyless + [event for key in listed for event in key.incidents]
     return Report(counts=counts, incidents=shown, keys=listed, truncated=len(keys) > limit), incidents
 

@@ -1,4 +1,4 @@
-"""The metrics port. Every route only reads."""
+"""The metrics port: an HTTP server in a thread of its own."""
 
 import logging
 import socket
@@ -9,81 +9,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import parse_qsl
 
-import msgspec
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
-
 from detector.errors import DetectorError, UsageError
-from detector.metrics import Metrics
-from detector.monitor import address, page
-from detector.monitor.health import Health, Watched
-from detector.monitor.report import BusyError, Report, add_progress, survey
-from detector.monitor.tally import Tally
+from detector.monitor import address
+from detector.monitor.report import BusyError
+from detector.monitor.routes import Monitor, Reply, refusal
 
 log = logging.getLogger(__name__)
 
-DEFAULT_LIMIT = 200
-MAX_LIMIT = 10_000
-"""Keys in one answer. The loop waits while they are listed."""
 CLIENT_SECONDS = 10.0
 """How long a silent client may keep its thread."""
 STOP_SECONDS = 0.1
 """How often the server looks whether it should stop."""
-EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
 }
-
-
-class Reply(NamedTuple):
-    body: bytes
-    content_type: str = "text/plain; charset=utf-8"
-    status: HTTPStatus = HTTPStatus.OK
-
-
-class Monitor:
-    """A sink that counts the loop's output, and answers for the feed that it watches."""
-
-    def __init__(self) -> None:
-        self._health, tally = Health(), Tally()
-        self.write, self.beat = tally.write, self._health.beat
-        self.registry = CollectorRegistry()
-        self.registry.register(Metrics(tally, self._health))
-        ProcessCollector(namespace="detector", registry=self.registry)
-        self.url = ""
-
-    def watch(self, feed: Watched) -> None:
-        """From now on the loop must beat."""
-        self.beat()
-        self._health.feed = feed
-
-    def answer(self, path: str, query: dict[str, str]) -> Reply:
-        match path:
-            case "/metrics":
-                return Reply(generate_latest(self.registry), EXPOSITION)
-            case "/-/healthy":
-                stalled = f"stalled: the loop last turned {self._health.quiet_for():.0f} seconds ago"
-                return _probe(self._health.healthy, "healthy", stalled)
-            case "/-/ready":
-                return _probe(self._health.ready, "ready", "not ready: joining the group or restoring models")
-            case "/status":
-                return Reply(msgspec.json.encode(self._report(query)), "application/json")
-            case "/":
-                html = page.render(self._report(query), query.get("key", ""))
-                return Reply(html.encode(), "text/html; charset=utf-8")
-        return _refusal(HTTPStatus.NOT_FOUND, "the routes are /, /status, /metrics, /-/healthy and /-/ready")
-
-    def _report(self, query: dict[str, str]) -> Report:
-        feed = self._health.feed
-        report, _ = survey(feed.streams() if feed else [], query.get("key", "*"), _limit(query))
-        report.healthy, report.ready = self._health.healthy, self._health.ready
-        if feed:
-            add_progress(report, feed.lag(), feed.committed_at)
-        return report
 
 
 @contextmanager
@@ -128,14 +72,14 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")
         try:
-            self._send(self.server.monitor.answer(path, dict(parse_qsl(query))))
+            self._send(self.server.monitor.answer(path, dict(parse_qsl(query, keep_blank_values=True))))
         except UsageError as error:
-            self._send(_refusal(HTTPStatus.BAD_REQUEST, str(error)))
+            self._send(refusal(HTTPStatus.BAD_REQUEST, str(error)))
         except BusyError as error:
-            self._send(_refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)))
+            self._send(refusal(HTTPStatus.SERVICE_UNAVAILABLE, str(error)))
 
     def do_POST(self) -> None:
-        self._send(_refusal(HTTPStatus.METHOD_NOT_ALLOWED, "this port changes nothing: see `detector --help`"))
+        self._send(refusal(HTTPStatus.METHOD_NOT_ALLOWED, "this port changes nothing: see `detector --help`"))
 
     do_HEAD = do_GET
     do_PUT = do_PATCH = do_DELETE = do_POST
@@ -151,21 +95,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command != "HEAD":
             self.wfile.write(reply.body)
-
-
-def _limit(query: dict[str, str]) -> int:
-    try:
-        limit = int(query.get("limit", DEFAULT_LIMIT))
-    except ValueError:
-        limit = -1
-    if not 0 <= limit <= MAX_LIMIT:
-        raise UsageError(f"a running detector lists from 0 to {MAX_LIMIT:,} keys: lower the limit, or narrow the key")
-    return limit
-
-
-def _probe(passes: bool, good: str, bad: str) -> Reply:
-    return Reply(f"{good}\n".encode()) if passes else _refusal(HTTPStatus.SERVICE_UNAVAILABLE, bad)
-
-
-def _refusal(status: HTTPStatus, reason: str) -> Reply:
-    return Reply(f"{reason}\n".encode(), status=status)

@@ -9,13 +9,14 @@ from detector.monitor.report import Report
 
 PIPE_WIDTH = 1000
 """Wide enough that no row wraps, so that each can be found with grep."""
-WRAPPING = ("Key", "Summary")
+LEAST_WIDTH = 80
+"""In less, the columns that wrap would be squeezed out altogether."""
+WRAPPING = ("Key", "State", "Summary", "Topic")
 
 
 def show(report: Report) -> None:
     console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = PIPE_WIDTH
+    console.width = max(console.width, LEAST_WIDTH) if console.is_terminal else PIPE_WIDTH
     console.print(Text.assemble((wording.condition(report), "bold"), ": ", ", ".join(wording.facts(report))))
     for table in (wording.incidents(report), wording.keys(report), wording.lag(report)):
         if table.rows:

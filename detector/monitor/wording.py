@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from detector.model.results import Event
 from detector.monitor.report import Key, Report
-from detector.text import counted, printable
+from detector.text import counted, listed, printable
 
 MAX_CELL = 200
 """Characters. The JSON form has the whole text."""
@@ -63,11 +63,10 @@ def lag(report: Report) -> Table:
 
 
 def _state(key: Key) -> str:
-    if key.state == "warming":
-        return f"warming {key.learned:,}/{key.warmup:,}"
-    if key.state == "held" and key.held_until:
-        return f"held until {_moment(key.held_until)}"
-    return key.state
+    if key.state == "held":
+        return f"held until {_moment(key.held_until)}" if key.held_until else "held"
+    state = f"warming {key.learned:,}/{key.warmup:,}" if key.state == "warming" else key.state
+    return f"{state}, {_cell(listed(key.held_sensors, limit=2))} held" if key.held_sensors else state
 
 
 def _owner(event: Event) -> str:
