@@ -12,6 +12,7 @@ from detector.config import Config
 from detector.decode.decoder import Decoder
 from detector.errors import DetectorError
 from detector.kafka import topics
+from detector.kafka.notices import said_once
 from detector.kafka.partition import as_messages
 from detector.kafka.port import Client, NoTransactions, Place, Topic
 from detector.kafka.ranges import Scanner
@@ -34,9 +35,10 @@ def check_source(client: Client, config: Config, attempt: Attempt) -> int:
     if not all(passed):
         return 1
     counts = topics.partition_counts(client, names)
-    attempt("records", lambda: _records(client, config, counts))
-    if config.group:
-        _check_group(client, config, counts, attempt)
+    with said_once():
+        attempt("records", lambda: _records(client, config, counts))
+        if config.group:
+            _check_group(client, config, counts, attempt)
     return max(counts.values())
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from detector.config import Config
 from detector.errors import DetectorError
 from detector.kafka.clients import connect
+from detector.kafka.notices import said_once
 from detector.kafka.partition import Partition
 from detector.kafka.port import Client
 from detector.kafka.ranges import Scanner
@@ -30,7 +31,7 @@ def read_streams(client: Client, config: Config) -> list[Partition]:
         raise DetectorError(
             f"the group {group} has not run on {client.brokers}: there is no topic {state_topic(group)}"
         )
-    with closing(client.reader()) as reader:
+    with closing(client.reader()) as reader, said_once(at_all=False):
         scanner = Scanner(client, reader, config.kafka)
         saved = read_state(scanner, group, range(topic.partitions))
         present = {name for name in {place.topic for place in saved} if client.topic(name)}

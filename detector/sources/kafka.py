@@ -12,6 +12,7 @@ from detector.errors import UsageError
 from detector.kafka import seeding, topics
 from detector.kafka.clients import connect
 from detector.kafka.commit import Committer
+from detector.kafka.notices import said_once
 from detector.kafka.partition import as_messages
 from detector.kafka.port import Client
 from detector.kafka.ranges import Scanner
@@ -37,6 +38,7 @@ def open_kafka(config: Config, stop: threading.Event) -> Iterator[Opened]:
     if config.state:
         seeding.load(config.state)
     with (
+        said_once(),
         _drain_limit(stop, config.kafka.drain_timeout),
         connect(source.brokers, config.kafka) as client,
         open_feed(client, config, stop) as opened,

@@ -1,6 +1,11 @@
 import pytest
 
-from tests.support.job import Job
+from tests.support.job import Job, compile_now
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    compile_now()
 
 
 @pytest.fixture(params=["kafka-python", "confluent"])

@@ -204,7 +204,7 @@ def test_commands_apply_once_across_a_crash(each_job):
         until(lambda: sum(stream.engine.census().warming for stream in job.feed.streams()) == 2 or _keys(job) == 2)
         job.send(readings(range(40, 60)))
         until(job.is_caught_up)
-    job.command("hold", "pump-3")
+    assert job.command("hold", "pump-3").stderr == f"hold pump-3: sent to the group {job.group}\n"
     job.send(readings(range(60, 80)))
     job.run()
     states = {key: [line.get("state") for line in job.lines("scores", key)[40:]] for key in KEYS}

@@ -1,5 +1,6 @@
 """What the protocol assumes of a client and of the broker, tried on each library."""
 
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -77,6 +78,22 @@ def test_a_refused_message_fails_the_flush(broker, client, opened):
     with pytest.raises(DetectorError, match=f"cannot write to {topic}") as failure:
         writer.flush()
     assert not isinstance(failure.value, Interrupted)
+
+
+def test_a_closed_writer_sends_nothing_more(broker, client, opened):
+    topic, stale = broker.topic(), client.writer(None, 10)
+    stale.send(topic, [b"k"], [b"first"])
+    stale.flush()
+    broker.process.send_signal(signal.SIGSTOP)
+    try:
+        stale.send(topic, [b"k"] * 20, [b"x" * 800_000] * 20)  # far more than can be on its way
+        stale.close()
+    finally:
+        broker.process.send_signal(signal.SIGCONT)
+    writer = opened(client.writer(None, 60))
+    writer.send(topic, [b"k"] * 20, [b"y" * 800_000] * 20)
+    writer.flush()
+    assert sum(record.value[:1] == b"x" for record in broker.read(topic)) < 15
 
 
 def test_keys_are_placed_as_java_places_them(broker, client, opened):

@@ -55,7 +55,7 @@ def test_a_wrong_password_is_one_line(secure, monkeypatch):
 
 
 def test_an_untrusted_certificate_is_named(secure):
-    assert "certificate verify failed" in secure.error(kafka_ca_file=None, kafka_timeout=1)
+    assert "certificate verify failed" in secure.error(kafka_ca_file=None, kafka_timeout=3)
 
 
 def test_the_documented_permissions_are_enough(secure, broker):

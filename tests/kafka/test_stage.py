@@ -113,7 +113,7 @@ def test_several_topics_are_never_joined(job, broker):
     job.settings["source"] += f",{other}"
     job.send(readings(range(20)))
     broker.send(other, readings(range(35)))
-    job.run()
+    assert job.run().stderr.count("Sensors: flow, heat.") == 1
     job.send(readings(range(20, 25)))
     job.run()
     scored = [line["source"] for line in job.lines("scores") if line["score"] is not None]

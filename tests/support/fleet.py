@@ -1,6 +1,5 @@
 """Groups of real processes, disturbed while records flow. `python -m tests.support.fleet` is the long run."""
 
-import itertools
 import json
 import random
 import signal
@@ -16,13 +15,15 @@ from pathlib import Path
 from detector.kafka.topics import STATE_CONFIG
 from tests.support import broker as brokers
 from tests.support.command import COMMAND, wait_for
-from tests.support.job import START, Job
+from tests.support.job import START, Job, compile_now
 
 PARTITIONS, KEYS = 6, 200
 TICK_SECONDS = 0.25
 """Between records of a key. In event time it is a minute."""
-PATIENCE = 180
-BRISK = {"kafka.session_timeout": 3, "kafka.timeout": 5, "kafka.snapshot_interval": 1, "warmup": 20}
+LEAD_TICKS = 12
+"""How far the input may run ahead of the group, so that a slow machine is not buried."""
+PATIENCE = 300
+BRISK = {"kafka.session_timeout": 3, "kafka.timeout": 8, "kafka.snapshot_interval": 1, "warmup": 30}
 EAGER_COMPACTION = STATE_CONFIG | {"segment.ms": "1000", "min.cleanable.dirty.ratio": "0.01"}
 
 
@@ -33,7 +34,7 @@ def records_at(tick, narrow, chance):
         if number % 20 == 0 and 30 <= tick % 120 < 100:
             continue
         values = {name: round(chance.gauss(10, 1), 3) for name in ("flow", "heat", "load")}
-        values["flow"] += 30 * (tick > 25 and (tick + number) % 60 < 15)
+        values["flow"] += 30 * (tick > 35 and (tick + number) % 60 < 15)
         if chance.random() < 0.01:
             yield key, chance.choice([None, b"\xff{poison", b"[1,"])
         for record in [{"name": name, "value": value} for name, value in values.items()] if narrow else [values]:
@@ -66,11 +67,14 @@ class Fleet:
             print(self.log.read_text()[-5000:], file=sys.stderr)
 
     def _produce(self, chance):
-        producer = self.broker.producer()
+        producer, sent = self.broker.producer(), [0] * LEAD_TICKS
         while not self._quiet.wait(TICK_SECONDS):
-            for key, value in records_at(self.ticks, self.narrow, chance):
-                producer.produce(self.job.topic, value, key)
-            self.ticks += 1
+            if sum(self.broker.committed(self.job.group, self.job.topic).values()) >= sent[-LEAD_TICKS]:
+                records = list(records_at(self.ticks, self.narrow, chance))
+                for key, value in records:
+                    producer.produce(self.job.topic, value, key)
+                sent.append(sent[-1] + len(records))
+                self.ticks += 1
         producer.flush(PATIENCE)
 
     def start(self, number):
@@ -85,11 +89,11 @@ class Fleet:
 
     def until(self, condition):
         def holds():
-            time.sleep(0.1)
+            time.sleep(TICK_SECONDS)
             assert all(process.poll() is None for process in self.members.values()), "a member exited"
             return condition()
 
-        wait_for(holds, PATIENCE)
+        return wait_for(holds, PATIENCE)
 
     def working(self, members=None):
         """Wait until the group has this many members, and has committed on every partition since."""
@@ -97,14 +101,17 @@ class Fleet:
 
         def settled():
             answer = self.broker.admin.describe_consumer_groups([group])[group]
-            return not answer.exception() and (answer.result().state.name, len(answer.result().members)) == (
-                "STABLE",
-                members,
-            )
+            if answer.exception():
+                return False
+            return answer.result().state.name == "STABLE" and len(answer.result().members) == members
+
+        def moved_on():
+            now = self.broker.committed(group, topic)
+            return all(now.get(number, 0) > before.get(number, 0) for number in range(PARTITIONS))
 
         self.until(settled)
-        before = self.broker.committed(group, topic)
-        self.until(lambda: len(self.broker.committed(group, topic).items() - before.items()) == PARTITIONS)
+        before = self.until(lambda: self.broker.committed(group, topic))
+        self.until(moved_on)
 
     def kill(self):
         """Usually at work, and sometimes while starting, joining or restoring."""
@@ -174,12 +181,14 @@ def storm(broker, kinds, kills, folder, seed=0):
 
 
 def main(seed=0, kills=12):
+    """Each client on wide and on narrow records. The broker is stopped under one pair, and killed under the other."""
+    compile_now()
     with brokers.running() as broker, tempfile.TemporaryDirectory() as folder:
-        for rank, kind in enumerate(itertools.product(["kafka-python", "confluent"], [False, True])):
-            (counts,) = storm(broker, [kind], kills, folder, seed + rank)
-            print(
-                f"{kind[0]}, {'narrow' if kind[1] else 'wide'}, seed {seed + rank}: equal after {2 * kills} kills: {counts}"
-            )
+        for turn, narrow in enumerate([False, True]):
+            kinds = [("kafka-python", narrow), ("confluent", not narrow)]
+            for (library, narrow), counts in zip(kinds, storm(broker, kinds, kills, folder, seed + turn), strict=True):
+                form = "narrow" if narrow else "wide"
+                print(f"{library}, {form}, seed {seed + turn}: equal after {2 * kills} kills: {counts}", flush=True)
 
 
 if __name__ == "__main__":

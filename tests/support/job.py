@@ -1,6 +1,8 @@
 """A detector's job on the test broker, run in this process."""
 
+import json
 import random
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -8,7 +10,7 @@ from detector import config
 from detector.kafka.manifest import Manifest
 from detector.sources.kafka import open_kafka
 from detector.state.format import unseal
-from tests.support.command import wait_for
+from tests.support.command import COMMAND, wait_for
 from tests.support.topics import fresh
 
 OUTPUTS = ("scores", "events", "rejects")
@@ -24,6 +26,12 @@ def readings(ticks, keys=KEYS, fault=(), sensors=("flow", "heat")):
             record = {name: round(noise.gauss(10, 1), 3) for name in sensors}
             record[sensors[0]] += 50 * (tick in fault and key == keys[0])
             yield key, {"time": START + 60 * tick} | record
+
+
+def compile_now():
+    """Fill the kernel's cache, so that no wait in a test has to allow for compiling."""
+    lines = "".join(json.dumps(record) + "\n" for _, record in readings(range(100)))
+    subprocess.run([*COMMAND, "run", "-", "--scores", "-"], input=lines, text=True, check=True, capture_output=True)
 
 
 def by_key(records):

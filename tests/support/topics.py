@@ -5,7 +5,15 @@ import time
 import uuid
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, IsolationLevel, KafkaException, Producer, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 WAIT_SECONDS = 60
@@ -102,10 +110,7 @@ class Topics:
         return sorted(records, key=lambda record: record[:2])
 
     def committed(self, group, topic):
-        """The group's offsets, by partition."""
-        consumer = Consumer(self.options | {"group.id": group, "isolation.level": "read_uncommitted"})
-        places = [TopicPartition(topic, number) for number in self.partitions(topic)]
-        try:
-            return {at.partition: at.offset for at in consumer.committed(places, WAIT_SECONDS) if at.offset >= 0}
-        finally:
-            consumer.close()
+        """The group's offsets, by partition: none while its coordinator does not answer."""
+        answer = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=5)[group]
+        places = [] if answer.exception() else answer.result().topic_partitions
+        return {at.partition: at.offset for at in places if at.topic == topic and at.offset >= 0}

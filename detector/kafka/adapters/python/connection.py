@@ -3,7 +3,6 @@
 import logging
 import ssl
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, as_completed
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,7 +10,6 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from detector.errors import DetectorError, UsageError
 from detector.kafka.adapters import common
-from detector.kafka.adapters.python.background import in_background
 from detector.kafka.port import Interrupted, OutOfRange
 from detector.kafka.settings import KafkaSettings
 
@@ -36,16 +34,15 @@ LOGIN_FAILURES = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMe
 class FailureLog(logging.Handler):
     """The library tries to connect until its time is up, even with a refused password, and only logs the cause."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.cause = "no answer"
-        self.login_refused: Future[object] = Future()
+    cause = "no answer"
 
     def emit(self, record: logging.LogRecord) -> None:
+        if not str(record.msg).startswith("Bootstrap connection"):
+            return
         for failure in record.args or ():
-            if isinstance(failure, LOGIN_FAILURES) and not self.login_refused.done():
-                self.login_refused.set_exception(failure)
-            elif isinstance(failure, Exception) and not isinstance(failure, errors.KafkaTimeoutError):
+            if isinstance(failure, LOGIN_FAILURES):
+                raise failure  # out of the library's loop, before the retries lock the account
+            if isinstance(failure, Exception) and not isinstance(failure, errors.KafkaTimeoutError):
                 self.cause = str(failure).rpartition("Error: ")[2]
 
 
@@ -84,8 +81,7 @@ class Connection:
         logger.addHandler(failures)
         try:
             with self.errors(f"connect to {self.brokers}"):
-                outcomes = [in_background(lambda: kind(**known)), failures.login_refused]
-                return next(as_completed(outcomes)).result()
+                return kind(**known)
         except Interrupted:
             raise common.unreachable(self.brokers, self.settings, failures.cause) from None
         except (TypeError, ValueError, ssl.SSLError) as error:

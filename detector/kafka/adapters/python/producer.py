@@ -99,8 +99,9 @@ class PythonWriter:
         if self._open:
             with suppress(errors.KafkaError):
                 _within(common.ABORT_SECONDS, self._producer.abort_transaction)
-        with suppress(errors.KafkaError):
-            self._producer.close(common.ABORT_SECONDS)
+        # Its close starts with a flush. If that timed out, it would stay open and send its stale messages later.
+        self._producer.flush = lambda timeout: None
+        self._producer.close(0)
 
 
 def _within(seconds: float, call: Callable[[], None]) -> None:
