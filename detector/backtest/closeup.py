@@ -23,7 +23,7 @@ ONSET = 30
 """The rows just before a page are the fault's beginning, and are not taken as healthy."""
 LONGEST, MARGINS = 5000, (80, 500)
 """In rows: the most of an incident that is drawn, and the least and most on either side of it."""
-MOST_TRACES, NOTABLE_SHARE = 3, 0.15
+MOST_TRACES, NOTABLE_SHARE = 3, 0.25
 MOST_SENSORS, MOST_PREDICTORS = 200, 12
 """Of a wide record, the sensors that are read; and of those, the best correlated that predict a blamed one."""
 WILD = 50

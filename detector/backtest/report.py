@@ -97,10 +97,12 @@ def _most_severe(backtest: Backtest, count: int) -> list[int]:
 def _facts(result: Result, incident: IncidentLine) -> dict[str, Any]:
     """What is written above a close-up."""
     place = f"record {incident.offset}" + (f" of {wording.key(result, incident.source)}" if incident.source else "")
-    fired = f"Fired {wording.when(incident)}, at {place}" if incident.time else f"Fired at {place}"
+    verb = "Last heard" if incident.kind == "no_data" else "Fired"
+    fired = f"{verb} {wording.when(incident)}, at {place}" if incident.time else f"{verb} at {place}"
+    of_key = f"{wording.key(result, incident.key)}: " if incident.key else ""
     return {
         "summary": wording.clip(incident.summary),
-        "facts": f"{fired}. Lasted {wording.lasted(incident)}.",
+        "facts": f"{of_key}{incident.kind}. {fired}. Lasted {wording.lasted(incident)}.",
         "sensors": [
             msgspec.structs.replace(blame, name=wording.clip(blame.name)) for blame in incident.sensors[:MOST_BLAMED]
         ],

@@ -14,6 +14,8 @@ from detector.backtest.result import IncidentLine, Result
 
 LISTED = 50
 """Rows of a list. `--json` has them all."""
+ROOM_FOR_ALL = 110
+"""A narrower terminal does without how long each incident lasted."""
 PIPE_WIDTH = 1000
 """A pipe has no width, so no line is folded."""
 
@@ -59,7 +61,9 @@ def _console() -> Console:
 
 def _figures(console: Console, result: Result) -> None:
     if result.baselines or result.faults is not None:
-        _table(console, "Figures", wording.methods(result), numbers=True)
+        methods = wording.methods(result)
+        names, *figures = zip(methods.columns, *methods.rows, strict=True)
+        _table(console, "Figures", wording.Table(("", *names[1:]), figures), numbers=True)
     for line in (wording.scope(result) + ".", *result.notes):
         console.print(line, soft_wrap=True)
     console.print(wording.headline(result) + ".", style="bold", soft_wrap=True)
@@ -71,7 +75,7 @@ def _incidents(console: Console, title: str, result: Result, incidents: list[Inc
             wording.when(incident),
             wording.key(result, incident.key),
             incident.kind + " (false)" * bool(incident.false_page),
-            wording.lasted(incident),
+            wording.lasted(incident) if console.width >= ROOM_FOR_ALL else "",
             wording.clip(incident.summary),
         )
         for incident in incidents
@@ -89,9 +93,13 @@ def _table(
     for place in filled:
         name = table.columns[place]
         widest = max(len(word) for word in (*name.split(), *(row[place] for row in rows)))
-        justify = "right" if numbers and place else "left"
-        width = widest if numbers and console.is_terminal else None
-        drawn.add_column(name, justify=justify, no_wrap=not numbers and name not in prose, overflow="fold", width=width)  # type: ignore[arg-type]
+        drawn.add_column(
+            name,
+            justify="right" if numbers and place else "left",
+            no_wrap=not numbers and name not in prose,
+            overflow="fold",
+            width=widest if numbers and console.is_terminal else None,
+        )
     for number, row in enumerate(rows):
         drawn.add_row(*(Text(row[place]) for place in filled), style="bold" if number == table.marked else None)
     console.print(title, style="bold")

@@ -80,8 +80,13 @@ def from_intervals(history: History, faults: Sequence[Fault]) -> Truth:
         rows.append(during[history.judged[during]])
         counts.append(len(rows[-1]) > 0 or (not len(during) and _is_outage(history, fault, own)))
     if not any(fault.start <= history.end and fault.end >= history.start for fault in faults):
-        first, last = (history.time(moment) or f"record {moment}" for moment in (history.start, history.end))
-        raise UsageError(f"no fault lies within the history, which runs from {first} to {last}")
+        first, last, start = (
+            history.time(at) or f"record {at}" for at in (history.start, history.end, faults[0].start)
+        )
+        raise UsageError(
+            f"no fault lies within the history, which runs from {first} to {last}; "
+            f"{faults[0].place} is read as starting at {start}"
+        )
     return _truth(faults, keys, rows, counts, faulty)
 
 

@@ -65,7 +65,10 @@ def headline(result: Result) -> str:
         return f"Caught {figures.caught:,} of {counted(figures.faults, 'fault')}, with {false}"
     if not figures.pages:
         return "No incident: nobody would have been paged"
-    return f"{counted(figures.pages, 'page')}, or {_pace(figures.pages_per_day, figures.pages_per_10k_records)}"
+    said = f"{counted(figures.pages, 'page')}, or {_pace(figures.pages_per_day, figures.pages_per_10k_records)}"
+    if figures.pages_per_day and figures.pages_per_day <= 0.5:
+        return f"{said}: one in {amount(1 / figures.pages_per_day)} days"
+    return said
 
 
 def tiles(result: Result) -> list[tuple[str, str, str]]:

@@ -4,16 +4,14 @@ from typing import Any
 
 import click
 
-from detector.cli import options
+from detector.cli import logs, options
 from detector.errors import UsageError
 
 
 @click.command(cls=options.Sectioned)
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--faults", metavar="FILE", help="A CSV of known faults: start, end, and perhaps key, sensors and note.")
-@click.option(
-    "--healthy", metavar="A,B", help="The values of --label that mark no fault. By default 0, false, normal..."
-)
+@click.option("--healthy", metavar="A,B", help="The values of --label that mark no fault, if not 0 or false.")
 @click.option("--baselines", metavar="A,B", help="textbook, limits, trees or none. By default all, with known faults.")
 @click.option("--budget", metavar="RATE", help="Find the settings that page no more often than this, such as 1/week.")
 @click.option("--write-config", metavar="FILE", help="Write the settings that --budget found.")
@@ -37,7 +35,8 @@ def backtest(
 
     \b
       detector backtest history.csv --key pump --report report.html
-      detector backtest history.csv --key pump --faults repairs.csv --budget 1/week --write-config tuned.yaml
+      detector backtest history.csv --key pump --faults repairs.csv
+      detector backtest history.csv --budget 1/week --write-config tuned.yaml
     """
     config = options.load(flags)
     if faults and flags["label"]:
@@ -60,6 +59,7 @@ def backtest(
     )
     if any(map(is_kafka, files)):
         raise UsageError("backtest reads files, or - for standard input: save the topic's records first")
+    logs.announce_compiling()
     paths = expand(files)
     outputs.check({"report": report, "config": write_config}, [*paths, *filter(None, (faults, flags["config"]))])
     outputs.deliver(job.run(paths, config, request), as_json, report, write_config)

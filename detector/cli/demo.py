@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from detector.cli import options, signals
+from detector.cli import logs, options, signals
 from detector.errors import UsageError
 
 REPORT = "detector-demo.html"
@@ -33,6 +33,7 @@ def demo(report: str | None, save: str | None, to: str | None, interval: float, 
     if to is None:
         from detector.demo import replay
 
+        logs.announce_compiling()
         replay.show(report or REPORT, save)
     elif report or save:
         raise UsageError("--to only sends records, so it takes neither --report nor --save")

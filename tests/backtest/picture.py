@@ -1,4 +1,4 @@
-"""Remakes docs/report.png from the demo's report: `make picture`. Needs Chromium, and looks best with the font Inter."""
+"""Remakes docs/report.png from the demo: `make picture`. Needs Chromium, and looks best with the font Inter."""
 
 import base64
 import subprocess

@@ -53,7 +53,7 @@ def test_summary_timeline_and_close_ups(browser, show, tmp_path):
     result = show(path, "--key", "unit", "--label", "label", "--budget", "5/day")
     assert find(browser, "h1").text == "Caught 2 of 2 faults, with no false page"
     assert "per-sensor limits" in find(browser, "#methods").text
-    assert "keep to 5/day" in find(browser, "#budget").text
+    assert "keep to 5/day" in find(browser, "#advice").text
     assert [x[:19] for x in trace(browser, LANE, "incidents")["x"]] == [i["time"][:19] for i in result["incidents"]]
     assert trace(browser, LANE, "faults")["x"][0][:19] == minute(700)[:19]
 
@@ -146,5 +146,5 @@ def test_one_sensor_with_wild_values_and_no_time(browser, show, tmp_path):
     table = machine(faults=[(700, 760, "flow", 30)])[["flow"]]
     table.loc[[500, 720], "flow"] = 1e308, -1e308
     show(write(tmp_path / "h.csv", table))
-    assert find(browser, "#facts").text.startswith("Fired at record ")
+    assert find(browser, "#facts").text.startswith("anomaly. Fired at record ")
     assert not find(browser, "#pair").is_displayed()

@@ -12,7 +12,7 @@ function readings(observed, expected) {
 }
 
 function showBlame(sensors) {
-  byId("blame").hidden = !sensors.length;
+  byId("blame").hidden = sensors.every(({ observed }) => observed === null);
   byId("blame").tBodies[0].replaceChildren(...sensors.map(({ name, observed, expected, share }) => {
     const percent = `${Math.round(100 * share)}%`;
     const row = element("tr", "", ...[name, ...readings(observed, expected), percent].map((text) => element("td", "", text)));

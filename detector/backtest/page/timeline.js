@@ -53,7 +53,7 @@ class Timeline {
     const count = this.found.length;
     this.first = Math.max(Math.min(first, count - LANES_AT_ONCE), 0);
     this.shown = this.found.slice(this.first, this.first + LANES_AT_ONCE);
-    byId("position").textContent = count ? `${this.first + 1} to ${this.first + this.shown.length} of ${count}` : "No such key";
+    byId("position").textContent = count ? `${this.first + 1} to ${this.first + this.shown.length} of ${count}` : "No lane has that name";
     byId("previous").disabled = this.first === 0;
     byId("next").disabled = this.first + LANES_AT_ONCE >= count;
     empty(byId("lanes"));
@@ -64,7 +64,7 @@ class Timeline {
 
   addLane(lane) {
     const count = lane.incidents.length;
-    const remark = element("span", "quiet", `${count || "no"} incident${count > 1 ? "s" : ""}`);
+    const remark = element("span", "quiet", `${count ? count.toLocaleString("en") : "no"} incident${count > 1 ? "s" : ""}`);
     const caption = lane.name ? [element("figcaption", "", element("b", "", lane.name), remark)] : [];
     const chart = element("div", "chart");
     byId("lanes").append(element("figure", lane.name ? "lane" : "lane unnamed", ...caption, chart));
@@ -149,7 +149,8 @@ class Timeline {
     const visible = spans.filter(([start, end]) => end >= from && start <= to).map(([start, end]) => [Math.max(start, from), Math.min(end, to)]);
     const x = visible.flatMap(([start, end]) => [start, start, end, end, start, null].map((value) => onAxis(this.report, value)));
     const y = visible.flatMap(() => [bottom, top, top, bottom, bottom, null]);
-    return { name, x, y, mode: "lines", fill: "toself", fillcolor: fill, line: { color: fill, width: 1 }, hoverinfo: "skip" };
+    const [color, opacity] = [fill.slice(0, 7), parseInt(fill.slice(7), 16) / 255]; // so that overlaps are no darker
+    return { name, x, y, opacity, mode: "lines", fill: "toself", fillcolor: color, line: { color, width: 1 }, hoverinfo: "skip" };
   }
 
   /** A bar for as long as each incident lasted, and a numbered mark where it fired. */
@@ -168,14 +169,14 @@ class Timeline {
       x: marked.map(({ span }) => onAxis(report, Math.max(span[0], from))),
       y: marked.map(() => y),
       customdata: marked.map(({ number }) => number),
-      text: marked.map(({ number }) => (numbered && number < 1000 ? String(number) : "")),
+      text: marked.map(({ number }) => (numbered || number === this.chosen ? String(number) : "")),
       hovertext: marked.map(({ number }) => plain(report.incidents[number]?.summary ?? `incident ${number}`, 90)),
       hoverinfo: "text",
       mode: "markers+text",
       cliponaxis: false,
       textfont: { color: "#fff", size: 10, weight: 600 },
       marker: {
-        size: marked.map(({ number }) => (numbered || number === this.chosen ? 17 : 7)),
+        size: marked.map(({ number }) => (numbered || number === this.chosen ? Math.max(17, 5 + 6.5 * String(number).length) : 7)),
         opacity: 1,
         color: marked.map((incident) => colour(incident.false ? "false" : "alarm")),
         line: { color: marked.map(({ number }) => colour(number === this.chosen ? "ink" : "card")), width: 1.5 },
