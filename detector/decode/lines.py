@@ -1,6 +1,7 @@
 """A batch of records as one text, so that no Python object is made for a record that nobody asks for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -43,11 +44,10 @@ class Lines(Sequence[bytes]):
     def sizes(self) -> Ints:
         return self.ends - self.starts
 
-    def without(self, places: Sequence[int]) -> "Lines":
-        return Lines(self.text, np.delete(self.starts, places), np.delete(self.ends, places)) if places else self
-
-    def starting(self, letters: bytes) -> list[int]:
-        """The places of the records that start with any of the letters. No record may be empty."""
-        is_wanted = np.zeros(256, np.bool_)
-        is_wanted[list(letters)] = True
-        return np.flatnonzero(is_wanted[self.letters[self.starts]]).tolist()
+    def without(self, first_letters: bytes, test: Callable[[bytes], Any]) -> "Lines":
+        """Less the records that start with one of the letters and pass the test. No record may be empty."""
+        is_first = np.zeros(256, np.bool_)
+        is_first[list(first_letters)] = True
+        suspects = np.flatnonzero(is_first.take(self.letters[self.starts]))
+        dropped = list(compress(suspects.tolist(), map(test, self[suspects])))
+        return self[np.delete(np.arange(len(self)), dropped)] if dropped else self

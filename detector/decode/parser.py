@@ -14,7 +14,7 @@ from detector.decode.formats.parquet import ParquetRows
 from detector.decode.lines import Lines
 from detector.decode.record import BadRecord, Framing, Record, Table, each
 from detector.decode.registry import Registry
-from detector.decode.roles import Roles, fields_in
+from detector.decode.roles import Roles, fields_in, too_many_fields
 from detector.decode.scan import samples
 from detector.decode.scan.template import Template
 from detector.decode.values import text
@@ -52,7 +52,7 @@ class Parser:
         """Whether the schemas that the batch needs are at hand, or known not to exist."""
         if messages.framing is not None or not self._reads_avro:
             return True
-        keys = () if self._inputs.key else messages.keys or ()
+        keys = messages.keys or () if self._inputs.key is None else ()
         return self._registry.ready({avro.schema_id(payload) or 0 for payload in (*messages.payloads, *keys)} - {0})
 
     def records(self, payload: bytes, framing: Framing) -> list[Record | BadRecord]:
@@ -60,6 +60,8 @@ class Parser:
         if len(payload) > (limit := self._inputs.max_record_bytes):
             reason = f"the record is longer than {limit:,} bytes: raise --max-record-bytes to allow it"
             raise BadRecord("too_large", reason)
+        if self._is_too_wide(framing):
+            raise too_many_fields(self._limits.sensors)
         if framing is self._of_messages:
             if self._reads_avro and (framing.format == "avro" or avro.schema_id(payload) is not None):
                 return avro.parse(payload, self._limits, self._registry)
@@ -72,6 +74,8 @@ class Parser:
 
     def tables(self, payloads: Sequence[Any], framing: Framing) -> Iterator[Table]:
         """Those of the messages that a fast parser is sure of. `records` would give the same values."""
+        if self._is_too_wide(framing):
+            return
         if isinstance(payloads, ParquetRows) and payloads.names:
             yield from [payloads] if len(payloads) else []
         elif self._can_scan(framing):
@@ -96,6 +100,9 @@ class Parser:
                 value = avro.load(key, self._limits, self._registry)
                 return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else text(value)
         return key.decode(errors="backslashreplace") if key else ""
+
+    def _is_too_wide(self, framing: Framing) -> bool:
+        return len(framing.columns or ()) > self._limits.sensors + json.SPARE_FIELDS
 
     def _can_scan(self, framing: Framing) -> bool:
         if framing is self._of_messages and (self._reads_avro or not self._is_utf8):

@@ -36,7 +36,7 @@ class Reading:
         parts = [text(record.fields[name]) for name in plan.key]
         if not all(parts):
             raise BadRecord("no_field", f"the key field {shown(plan.key[parts.index('')])} is empty")
-        key = KEY_JOINER.join(parts) if parts else record.key or message_key
+        key = record.key or message_key if self._inputs.key is None else KEY_JOINER.join(parts)
         if len(key) > LONGEST_NAME:
             raise name_too_long(key)
         return self.in_file(key) if self.file_key else key

@@ -83,8 +83,8 @@ class Batch:
         except BadRecord as error:
             records = [error.with_traceback(None)]
         self.tombstones += not records
-        has_key = messages.keys and not self._roles.inputs.key
-        key = self._parser.message_keys([messages.keys[place]])[0] if messages.keys and has_key else ""
+        keys = messages.keys if self._roles.inputs.key is None else None
+        key = self._parser.message_keys([keys[place]])[0] if keys else ""
         time = NO_TIME if messages.times is None else int(messages.times[place])
         samples, failed = [], []
         for index, record in enumerate(records, 0 if len(records) > 1 else -1):

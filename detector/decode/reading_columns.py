@@ -54,12 +54,13 @@ class Columns:
         return numbers
 
     def _keys(self, messages: Messages, message_keys: Callable[[Any], list[str]]) -> list[str]:
+        by_default = self._reading.roles.inputs.key is None
         if self._plan.key:
             parts = [self._names(self._values(name), required=True) for name in self._plan.key]
             keys = parts[0] if len(parts) == 1 else self._short(list(map(KEY_JOINER.join, zip(*parts, strict=True))))
-        elif Own.KEY in self._table.has:
+        elif by_default and Own.KEY in self._table.has:
             keys = self._short(self._table.values(Own.KEY))
-        elif messages.keys:
+        elif by_default and messages.keys:
             whole = self._count == len(messages.keys)
             keys = self._short(
                 message_keys(messages.keys if whole else [messages.keys[at] for at in self._table.places.tolist()])

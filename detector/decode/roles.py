@@ -19,6 +19,8 @@ LABEL_NAME = re.compile(
     r"(is|has)?(labels?|anomaly|anomalous|outlier|changepoint|attack|attflag|fault|faulty|failure|fraud|class|"
     r"groundtruth|target)(label|flag|number)?"
 )
+PLAN_BYTES = 2**24
+"""Roughly the memory given to remembered plans, so that ever-new field names cannot fill it."""
 BUILT_IN_PIVOTS = {"kepware": ("id", "v"), "prometheus": ("__name__", "__value__")}
 
 
@@ -64,14 +66,13 @@ class Roles:
     def plan(self, names: tuple[str, ...]) -> Plan:
         """The roles of these fields. Raises BadRecord if one that the settings name is absent."""
         if (plan := self._plans.get(names)) is None:
-            sensors = () if self.pivot else self.sensors(names)
             self._require("--pivot", self.pivot, names)
-            plan = Plan(self._named("--key", self.inputs.key, names), self._time(names), sensors)
+            key, time = self._named("--key", self.inputs.key, names), self._time(names)
+            plan = Plan(key, time, () if self.pivot else self._sensors(names))
             self._remember(names, plan)
         return plan
 
-    def sensors(self, names: Collection[str]) -> tuple[str, ...]:
-        """Those of the names that may be sensors, sorted."""
+    def _sensors(self, names: Collection[str]) -> tuple[str, ...]:
         sensors = sorted(filter(self.is_sensor, names))
         if len(sensors) > self.max_sensors:
             raise too_many_fields(self.max_sensors)
@@ -110,10 +111,6 @@ class Roles:
             self._plans.clear()
             self._planned = 0
         self._plans[names] = plan
-
-
-PLAN_BYTES = 2**24
-"""Roughly the memory given to remembered plans, so that ever-new field names cannot fill it."""
 
 
 def fields_in(setting: str | None) -> tuple[str, ...]:

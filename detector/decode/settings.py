@@ -23,7 +23,7 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     format: Format | None = None
     """By default a file's extension or first lines decide, and a Kafka message is JSON, or Avro with a `registry`."""
     key: str | None = None
-    """The field that names the machine, or several with commas between. By default the tags, else the message key."""
+    """The field that names the machine, or A,B for several. By default the tags, else the message key; "" for none."""
     key_by_file: bool = False
     """Make each file a key of its own."""
     time: str | None = None

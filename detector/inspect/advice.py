@@ -85,7 +85,7 @@ def advise(proposal: Proposal, profile: Profile) -> list[str]:
     if constants := [name for name, series in rest.items() if len(series.steps) and not series.steps.any()]:
         warnings.append(f"Constant in the sample, so that a first change will alarm: {some(constants)}.")
     warnings += [f"Duplicates, the same reading or a multiple of it: {some(names)}." for names in _copies(rest)]
-    return [*warnings, *_about_times(profile), *_about_rejects(profile)]
+    return [*warnings, *_about_keys(profile), *_about_times(profile), *_about_rejects(profile)]
 
 
 def _is_identifier(name: str, series: Series) -> bool:
@@ -110,6 +110,11 @@ def _copies(sensors: dict[str, Series]) -> list[list[str]]:
             shape = np.round((scaled - scaled.mean()) / scaled.std(), COPY_DIGITS) + 0.0
             groups.setdefault(series.rows.tobytes() + shape.tobytes(), []).append(name)
     return [names for names in groups.values() if len(names) > 1]
+
+
+def _about_keys(profile: Profile) -> Iterator[str]:
+    if len(profile.keys) == len(profile.times) >= FEWEST_STEPS:
+        yield 'No key comes twice. If the keys name records and not machines, set `key` to a field, or to "".'
 
 
 def _about_times(profile: Profile) -> Iterator[str]:

@@ -13,7 +13,7 @@ from detector.decode.notices import looks_like_time
 from detector.decode.parser import Parser
 from detector.decode.record import BadRecord, Record
 from detector.decode.roles import Roles, looks_like_label
-from detector.decode.settings import InputSettings
+from detector.decode.settings import NARROW_FORMATS, InputSettings
 from detector.decode.shapes import format_of_fields, format_of_lines
 from detector.decode.values import number, text
 from detector.records import Messages
@@ -78,9 +78,12 @@ def guess_roles(proposal: Proposal, sample: list[Messages], max_sensors: int) ->
     times = _guess_time(proposal, roles, records, columns)
     if not proposal.inputs.narrow and times:
         _guess_pivot(proposal, columns)
-    has_keys = any(record.key for record in records) or any(any(each.keys or ()) for each in sample)
-    if proposal.inputs.key is None and not has_keys and proposal.inputs.format not in ("kepware", "prometheus"):
-        _guess_key(proposal, columns, times)
+    if proposal.inputs.key is None and not any(record.key for record in records):
+        keys = [key for messages in sample for key in messages.keys or () if key]
+        if (not keys or _are_tags(keys, proposal, columns)) and proposal.inputs.format not in NARROW_FORMATS:
+            _guess_key(proposal, columns, times)
+            if keys and proposal.inputs.key is None:
+                proposal.set("key", "", "The message keys name sensors, not machines, so there is one model.")
     _guess_labels(proposal, columns)
     return columns
 
@@ -125,6 +128,11 @@ def _guess_pivot(proposal: Proposal, columns: dict[str, Column]) -> None:
     if values and tags:
         tag = min(tags, key=lambda name: bool(MACHINE_NAME.fullmatch(name)))
         proposal.set("pivot", (tag, values[0]), "Each record holds one sensor: its name, and its value.")
+
+
+def _are_tags(keys: list[bytes], proposal: Proposal, columns: dict[str, Column]) -> bool:
+    pivot = proposal.inputs.pivot
+    return bool(pivot) and set(keys) == {tag.encode() for tag in columns.get(pivot[0], ())}
 
 
 def _guess_key(proposal: Proposal, columns: dict[str, Column], times: Column) -> None:

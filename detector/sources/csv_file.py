@@ -48,7 +48,7 @@ class CsvFile:
             return
         names = None if self.header.row is None else head[self.header.row]
         for batch in chain([Lines.of(head[self.header.first_data :])], batches):
-            yield batch if names is None else _without_header(batch, names)
+            yield batch if names is None else self._without_header(batch, names, self.header.delimiter.encode())
 
     def _find_header(self, head: list[bytes]) -> bool:
         limit = self._inputs.max_record_bytes
@@ -67,7 +67,22 @@ class CsvFile:
         return DetectorError(f"{self._path}: {error.reason}")
 
     def _filled(self, lines: Lines) -> Lines:
-        return lines.without([place for place in lines.starting(self._blank) if not lines[place].strip(self._blank)])
+        return lines.without(self._blank, lambda line: not line.strip(self._blank))
+
+    def _without_header(self, lines: Lines, header: bytes, delimiter: bytes) -> Lines:
+        """Files that were joined end to end repeat it, perhaps with a byte-order mark."""
+        names = sorted(header.split(delimiter))
+        if not header.translate(None, b'0123456789"' + delimiter):  # `0,1` may well be data too
+            return lines
+
+        def is_header(line: bytes) -> bool:
+            line = line.removeprefix(BOM_UTF8)
+            if line != header and len(line) == len(header) and sorted(line.split(delimiter)) == names:
+                problem = f"the columns change their order at the row {shown(line.decode())}: split the file there"
+                raise DetectorError(f"{self._path}: {problem}")
+            return line == header
+
+        return lines.without(b"".join(name[:1] for name in names) + delimiter + BOM_UTF8[:1], is_header)
 
     def _rejoined(self, batches: Iterable[Lines]) -> Iterator[Lines]:
         waiting: list[bytes] = []
@@ -112,9 +127,3 @@ def _has_odd_quotes(lines: Lines) -> bool:
         return False
     quotes = np.flatnonzero(lines.letters == ord('"'))
     return bool(((np.searchsorted(quotes, lines.ends) - np.searchsorted(quotes, lines.starts)) % 2).any())
-
-
-def _without_header(lines: Lines, header: bytes) -> Lines:
-    """Files that were joined end to end repeat it, perhaps with a byte-order mark."""
-    alike = lines.starting(header[:1] + BOM_UTF8[:1])
-    return lines.without([place for place in alike if lines[place].removeprefix(BOM_UTF8) == header])

@@ -44,8 +44,7 @@ def split_lines(chunks: Iterable[bytes], limit: int) -> Iterator[Lines]:
 
 
 def _filled(lines: Lines) -> Lines:
-    lines = lines[lines.sizes > 0]
-    return lines.without([place for place in lines.starting(whitespace.encode()) if lines[place].isspace()])
+    return lines[lines.sizes > 0].without(whitespace.encode(), bytes.isspace)
 
 
 def one_record_a_line(chunks: Iterable[bytes]) -> Iterator[bytes]:

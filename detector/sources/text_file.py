@@ -42,7 +42,7 @@ def read_text(chunks: Iterator[bytes], format: str | None, inputs: InputSettings
 
 
 def _without_comments(lines: Lines) -> Lines:
-    return lines.without([place for place in lines.starting(b"# \t") if lines[place].lstrip().startswith(b"#")])
+    return lines.without(b"# \t", lambda line: line.lstrip().startswith(b"#"))
 
 
 def _first_lines(start: bytes) -> list[bytes]:

@@ -72,6 +72,11 @@ def test_no_header_needs_columns(file):
     assert file(CLEAN, columns=("time", "flow", "heat")).values == ROWS
 
 
+def test_files_joined_with_their_columns_in_another_order_are_refused(file):
+    with pytest.raises(DetectorError, match="change their order at the row 'time,heat,flow'"):
+        file(CLEAN + CLEAN.replace("flow,heat", "heat,flow"))
+
+
 def test_two_columns_of_one_name_are_refused(file):
     with pytest.raises(DetectorError, match="both called 'flow'"):
         file("flow,flow\n1,2\n")
@@ -120,4 +125,5 @@ def test_a_first_row_of_words_is_data_and_not_units(file):
 
 def test_sensors_may_have_numbers_for_names(file):
     assert file(f"time,101,102\n{A},1,2\n{B},3,4\n").values[1] == {"101": 3, "102": 4}
+    assert file("0,1\n0,1\n1,0\n").values == [{"0": 0, "1": 1}, {"0": 1, "1": 0}]
     assert file("0,1,2\n0.5,1.5,2.5\n").values == [{"0": 0.5, "1": 1.5, "2": 2.5}]

@@ -27,6 +27,7 @@ def test_keys(file):
     assert file(TABLE, key="pump", key_by_file=True).rows[0].key.endswith("data.csv/7")
     assert decode(['{"k": 7}', '{"k": 7.0}', '{"k": " 7"}'], key="k").column("key") == ["7"] * 3
     assert decode(['{"a": 1}'] * 3, keys=[b"p", None, b"\xff"]).column("key") == ["p", "", "\\xff"]
+    assert decode(["pump,id=a x=1"], keys=[b"p"], key="", format="influx").column("key") == [""]
     assert decode(['{"a": 1}', '{"k": null}'], key="k").causes == [(0, "no_field"), (1, "no_field")]
 
 

@@ -68,6 +68,12 @@ def test_a_topic_is_sampled_without_a_group(inspect, broker):
     assert {group.group_id for group in broker.admin.list_consumer_groups().result().valid} <= groups
 
 
+def test_message_keys_that_name_sensors_are_set_aside(inspect, broker):
+    topic, tags = broker.topic(), "ab" * 30
+    broker.send(topic, [(tag, {"ts": 1_700_000_000 + at // 2, "tag": tag, "v": at % 7}) for at, tag in enumerate(tags)])
+    assert inspect(broker.url(topic))[1] == {"pivot": ["tag", "v"], "key": ""}
+
+
 def test_names_stay_text_and_secrets_stay_out(inspect, tmp_path):
     names = ["a\nwarmup: 1", "\x1b[2J[bold]", "b\u2028alpha: 9", "x,y_id"]
     records = [dict.fromkeys(names[:3], at * at % 11 / 2) | {names[3]: at} for at in range(50)]

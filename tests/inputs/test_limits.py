@@ -58,15 +58,18 @@ def test_a_header_of_too_many_columns_is_refused(cli):
     assert (result.exit_code, "max_sensors" in result.stderr) == (1, True)
 
 
-@pytest.mark.parametrize("narrow", [False, True])
-def test_endless_new_keys_are_refused_and_known_ones_go_on(tmp_path, narrow):
+@pytest.mark.parametrize(
+    ("limit", "flags"),
+    [(100_000, ()), (1000, ("--pivot", "tag,value", "--set", "max_keys=1000"))],
+    ids=["wide", "narrow"],
+)
+def test_endless_new_keys_are_refused_and_known_ones_go_on(tmp_path, limit, flags):
     def record(key, time):
         return b'{"k": "%b", "time": %d, "tag": "x", "value": 1}\n' % (key, 1_700_000_000 + time)
 
-    flood = map(record, (b"%d" % at for at in range(130_000)), repeat(0))
-    flags = ("--pivot", "tag,value") if narrow else ()
+    flood = map(record, (b"%d" % at for at in range(limit + 30_000)), repeat(0))
     scores, rejects, log = run(tmp_path, chain([record(b"a", 0)], flood, [record(b"a", 1)]), *flags)
-    assert (len(scores), len(rejects)) == (100_001, 30_001)
+    assert (len(scores), len(rejects)) == (limit + 1, 30_001)
     assert [line["key"] for line in scores].count("a") == 2
     assert "max_keys" in rejects[0]["reason"]
     assert len(log.splitlines()) < 10

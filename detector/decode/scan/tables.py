@@ -1,5 +1,6 @@
 """Sorts a batch's lines by template, and gives each lot as a table."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -112,4 +113,4 @@ def _usable(lines: Lines, limit: int) -> Ints:
         lines.text.decode()
     except UnicodeDecodeError:
         places = places[[line.decode(errors="replace").encode() == line for line in lines[places]]]
-    return np.delete(places, lines[places].starting(b"\xef"))
+    return places[lines.letters[lines.starts[places]] != BOM_UTF8[0]]
