@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from detector.model.kernel.lanes import LANES
 from detector.model.kernel.layout import INCIDENTS, Model
 from detector.model.kernel.memory import ADDRESS, tables_of
-from detector.model.kernel.triangle import padded, row_start
+from detector.model.kernel.triangle import padded, triangle_size
 from detector.model.names import hashed, mixing_row, rule_for, signature
 from detector.model.settings import ModelSettings
 from detector.model.sizing import Shape
@@ -19,6 +19,11 @@ LINE = 8 * LANES
 """Vectors start on a multiple of this many bytes, so that no lane straddles two cache lines."""
 TABLES = tables_of(Model)
 _POINTERS = slice(first := Model.dtype.fields[next(iter(TABLES))][1], first + len(TABLES) * ADDRESS.itemsize)
+
+_SERIES = (
+    *("shift", "smooth", "anchor", "usual", "variance", "jitter", "sd", "gain", "slow", "lag", "wander", "step"),
+    *("reference", "reference_sd"),
+)
 
 
 class Plan(NamedTuple):
@@ -30,17 +35,29 @@ class Plan(NamedTuple):
 
 def _extents(shape: Shape) -> dict[str, tuple[int, ...]]:
     """The extent of each table that the model has. Growing a model keeps each item at its index."""
-    width, vector, triangle = shape.width, padded(shape.dims), row_start(shape.dims)
+    width, vector, triangle = shape.width, padded(shape.dims), triangle_size(shape.dims)
+    views = (2,) if shape.profile == "sensors" else ()
     extents: dict[str, tuple[int, ...]] = {
         **dict.fromkeys(("sensors", "by_name"), (width,)),
         **dict.fromkeys(("centre", "scale"), (padded(width),)),
-        **dict.fromkeys(("mean", "precision", "slack"), (vector,)),
-        **dict.fromkeys(("inverse", "scatter"), (triangle,)),
-        "habits": (2,),
+        **dict.fromkeys(("inverse", "scatter"), (*views, triangle)),
+        "mean": (vector,),
+        "precision": (*views, vector),
         "incidents": (INCIDENTS,),
         "relations": (INCIDENTS, vector),
         "early": (shape.founding, width),
     }
+    if views:
+        extents |= dict.fromkeys(_SERIES, (vector,)) | {
+            "fourth": (2, vector),
+            "views": (2,),
+            "homes": (INCIDENTS, vector),
+        }
+        extents |= dict.fromkeys(("last", "run", "longest_run", "liveliness"), (padded(width),))
+    else:
+        extents["slack"] = (vector,)
+    if shape.projected or not views:
+        extents["habits"] = (2,)
     if shape.projected:
         extents |= dict.fromkeys(("mixing", "slopes", "cross"), (width, vector))
         extents |= {"residuals": (width,), "wide_mean": (vector,), "wide_scatter": (triangle,)}
@@ -52,7 +69,7 @@ def plan(shape: Shape) -> Plan:
     extents, end, tables = _extents(shape), Model.dtype.itemsize, {}
     for name, dtype in TABLES.items():
         extent = extents.get(name, (0,))
-        start = end + -end % (LINE if dtype.kind == "f" else ADDRESS.itemsize)
+        start = end + -end % (LANES * dtype.itemsize if dtype.kind == "f" else ADDRESS.itemsize)
         end = start + math.prod(extent) * dtype.itemsize
         tables[name] = slice(start, end), extent
     return Plan(shape, end, np.array([span.start for span, _ in tables.values()], ADDRESS), tables)
@@ -105,7 +122,7 @@ class Block:
     def drop(self, j: int) -> None:
         """Take a sensor out of the model, which keeps all that it knows of the others. A reading starts a trial."""
         sensor = self["sensors"][j]
-        for field in "active", "plain", "accepting", "missing", "owners", "trial", "changes", "absent":
+        for field in "active", "plain", "accepting", "missing", "stuck", "owners", "trial", "changes", "absent":
             sensor[field] = 0
         self["early"][:, j] = math.nan
         self.model["fresh"] = self.model["plain"] = 0

@@ -50,6 +50,7 @@ class Engine:
     def settings(self, settings: ModelSettings) -> None:
         old, self._settings, self._growth = self._settings, settings, Growth(settings)
         self.workspace.configure(settings)
+        self._run = loop.run_series if (settings.profile, settings.project) == ("sensors", None) else loop.run
         self.refit(list(self.table.values()), old)
 
     def refit(self, slots: Sequence[int], old: ModelSettings) -> None:
@@ -94,7 +95,7 @@ class Engine:
             verdicts.events += self.pending + self.ledger.resolve_silence("recovered", _moment(rows, 0))
             self.pending = []
         while stop:
-            stop = loop.run(self.workspace.address, binding.address)
+            stop = self._run(self.workspace.address, binding.address)
             if work["blamed_count"]:
                 self._take_blame(binding, rows, verdicts)
             if stop:

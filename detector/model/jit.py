@@ -9,14 +9,17 @@ import gc
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba.core import compiler, event, types
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
@@ -71,14 +74,26 @@ def inlined(function: Function) -> Function:
     return compiled(function, inline=True)
 
 
+class _Cache(FunctionCache):
+    """What `cache=True` gives, but quicker to load, and no reason for a run to fail."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """numba would first import its whole compiler and scipy.linalg, which is a third of a short run."""
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # such as a full disk
+            super().save_overload(sig, data)
+
+
 def entry(function: Function) -> Function:
     """A way into the kernel from Python, compiled at its first call and cached on disk where that is possible."""
     # numba notices a change to the entry's own file only, so the cache's name carries a digest of its whole folder.
     function.__qualname__ += "_" + _source_digest(Path(inspect.getfile(function)).parent)
-    try:
-        dispatcher = numba.njit(function, cache=True, nogil=True, no_cfunc_wrapper=True)
-    except RuntimeError:  # no cache folder is writable
-        dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)
+    with suppress(RuntimeError):  # no cache folder is writable
+        dispatcher._cache = _Cache(function)
     _entries.append(dispatcher)
     return dispatcher
 

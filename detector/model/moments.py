@@ -35,7 +35,10 @@ def read(block: Block) -> Moments:
     names = tuple(block.names[j] for j in active)
     centre, scale = block["centre"][active], block["scale"][active]
     if not block.shape.projected:
-        scatter = _square(block["scatter"], dims)[np.ix_(active, active)] * scale * scale[:, None]
+        packed = block["scatter"]
+        if block.shape.profile == "sensors":  # its first view is the level, which it keeps as a covariance
+            packed = packed[0] * (block.model["weight"] - 1)
+        scatter = _square(packed, dims)[np.ix_(active, active)] * scale * scale[:, None]
         return Moments(names, float(block.model["weight"]), centre, block["mean"][active] * scale, scatter)
     projection = block["mixing"][active, :dims] / (MIXING_UNIT * scale[:, None])
     shift, scatter = block["residuals"]["mean"][active] * scale, _square(block["wide_scatter"], dims)

@@ -50,7 +50,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     rules: dict[str, SensorRule] = {}
     """By sensor name or glob. An exact name wins, then the first glob that matches."""
     evidence: float = 1.0
-    """Multiplies the evidence that an anomaly needs before it pages. It changes no score."""
+    """Multiplies the evidence that an anomaly needs before it pages."""
     min_duration: float = 0.0
     """How long an anomaly must last before it pages."""
     no_data_after: float | None = None
@@ -64,10 +64,10 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
     def __post_init__(self) -> None:
         self._require("profile", self.profile in get_args(Profile), "sensors, textbook or independent")
-        self._require("warmup", self.warmup is None or _whole(self.warmup, 1), "a whole number, 1 or more")
+        self._require("warmup", self.warmup is None or _whole(self.warmup, 1), "a whole number from 1 to 2^63 - 1")
         self._require("alpha", 0 < self.alpha < 0.5, "above 0 and below 0.5")
         self._require("project", self.project in (None, "auto") or _whole(self.project, 1), "auto, or 1 or more")
-        self._require("seed", _whole(self.seed, 0) and self.seed < 2**63, "a whole number from 0 to 2^63 - 1")
+        self._require("seed", _whole(self.seed, 0), "a whole number from 0 to 2^63 - 1")
         self._require("lower_tail", not self.lower_tail or self.profile == "independent", "off outside `independent`")
         self._require("evidence", self.evidence > 0, "above 0")
         self._require("min_duration", self.min_duration >= 0, "0 or more seconds")
@@ -82,4 +82,4 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
 
 def _whole(value: object, least: int) -> bool:
-    return isinstance(value, int) and value >= least
+    return isinstance(value, int) and least <= value < 2**63

@@ -3,7 +3,7 @@
 from detector.model.actions import Command
 from detector.model.blocks import Block
 from detector.model.kernel.layout import FREE
-from detector.model.kernel.work import ANOMALY, MISSING, WARMING
+from detector.model.kernel.work import ANOMALY, DRIFT, MISSING, STUCK, WARMING
 from detector.model.keys import Keys, Subject
 from detector.model.ledger import SILENCE, Ledger, Moment
 from detector.model.results import Event
@@ -51,13 +51,16 @@ def _set_hold(command: Command, keys: Keys, slot: int) -> None:
 
 
 def _lead(block: Block, subject: Subject) -> int:
-    return int(block["incidents"]["lead"][subject.which]) if subject.kind == ANOMALY else subject.which
+    return int(block["incidents"]["lead"][subject.which]) if subject.kind in (ANOMALY, DRIFT) else subject.which
 
 
 def _take_as_normal(block: Block, subject: Subject) -> None:
     if subject.kind == MISSING:
         block.drop(subject.which)
-    elif subject.kind == ANOMALY:
+    elif subject.kind == STUCK:
+        block["sensors"]["stuck"][subject.which] = False
+        block["liveliness"][subject.which] = 0
+    else:
         sensors, bit = block["sensors"], 1 << subject.which
         owned = (sensors["owners"] & bit != 0) & (sensors["active"] != 0)
         sensors["accepting"][owned], sensors["plain"][owned], sensors["trial"][owned] = True, False, 0

@@ -24,7 +24,7 @@ PROFILES = {"textbook": kernel.TEXTBOOK, "independent": kernel.INDEPENDENT, "sen
 CLOCK = ("rows", "clock", "watermark", "previous")
 """The fields of `Work` that are saved."""
 _TABLES = tables_of(Work)
-_BY_SENSOR = ("cleaned", "placed", "value", "gaps", "guess", "strength", "miss", "sorted")
+_BY_SENSOR = ("cleaned", "placed", "value", "gaps", "guess", "strength", "miss", "alone", "alone_sd", "sorted")
 _BY_DIMENSION = (
     *("mixed", "wide_delta", "delta", "parts", "pull", "weights", "diagonal", "loads", "spare", "other"),
     *("small_precision", "small_slack"),
@@ -45,6 +45,7 @@ class Workspace:
         for name in "watermark", "previous", "clock_due", "watermark_due":
             self.work[name] = -math.inf
         self._lend("blamed", BLAMED_ROOM)
+        self._lend("seen", 2)
         self.make_room(WIDE_FOUNDING, 1)
 
     def configure(self, settings: ModelSettings) -> None:
@@ -53,7 +54,7 @@ class Workspace:
         work["log_alpha"], work["threshold"] = math.log(settings.alpha), -NormalDist().inv_cdf(settings.alpha)
         work["needed"], work["min_duration"] = settings.evidence, settings.min_duration
         work["no_data_after"] = math.nan if settings.no_data_after is None else settings.no_data_after
-        work["evict_after"], work["max_keys"] = settings.evict_after or math.inf, min(settings.max_keys, 2**62)
+        work["evict_after"], work["max_keys"] = settings.evict_after or math.inf, settings.max_keys
         work["clock_due"] = -math.inf
         self.layout = lru_cache(maxsize=256)(lambda names: self._describe(names, settings))
 

@@ -6,6 +6,8 @@ from detector.model.kernel.work import MOST_BLAMED, Work, cite, in_units
 
 NOTABLE = 3.0
 """Standard deviations from its expected value at which a sensor is worth naming in a page."""
+CANDIDATES = 20
+"""Sensors that are considered for a page."""
 SLIGHT = 0.25
 """Beside the first, a sensor with less than this share of its strength is not."""
 
@@ -48,13 +50,22 @@ def _share(work: Work, model: Model, j: int) -> float:
 
 @compiled
 def cite_notable(work: Work, model: Model, lead: int) -> None:
-    """Name `lead` in the latest note, and after it the others that stand out."""
-    j = lead
-    for _ in range(MOST_BLAMED):
-        cite(work, j, work.reading[j], in_units(model, j, work.value[j] - work.miss[j]), _share(work, model, j))
+    """Name `lead` in the latest note, then others that stand out by themselves and not just as its partners."""
+    cite(
+        work,
+        lead,
+        work.reading[lead],
+        in_units(model, lead, work.value[lead] - work.miss[lead]),
+        _share(work, model, lead),
+    )
+    j, named = lead, 1
+    for _ in range(CANDIDATES):
         j = next_strongest(work, model, j)
-        if j < 0 or work.strength[j] < max(NOTABLE, SLIGHT * work.strength[lead]):
+        if j < 0 or named == MOST_BLAMED or work.strength[j] < max(NOTABLE, SLIGHT * work.strength[lead]):
             return
+        if abs(work.alone[j]) > NOTABLE * work.alone_sd[j]:
+            cite(work, j, work.reading[j], in_units(model, j, work.value[j] - work.alone[j]), _share(work, model, j))
+            named += 1
 
 
 @compiled

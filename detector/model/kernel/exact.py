@@ -8,7 +8,7 @@ from math import inf, lgamma, log, sqrt
 from detector.model.jit import compiled, inlined
 from detector.model.kernel import marginal
 from detector.model.kernel.habit import DISTANCE, get_used, habit_tails
-from detector.model.kernel.lanes import LANES, every, lanes, spread, total, where
+from detector.model.kernel.lanes import every, lanes, spread, total, where
 from detector.model.kernel.laws import LOG_HALF, chi2_tail, f_tails
 from detector.model.kernel.layout import Model
 from detector.model.kernel.memory import Vector
@@ -21,7 +21,6 @@ from detector.model.kernel.triangle import (
     factor,
     multiply,
     multiply_back,
-    padded,
     rescale,
     row_start,
     update_factor,
@@ -114,7 +113,6 @@ def assess(work: Work, model: Model) -> None:
         refresh(work, model)
     dims, n, parts = model.dims, model.weight, work.parts
     deviate(work, model)
-    clear(parts + (padded(dims) - LANES), 1)
     multiply(model.inverse, work.delta, dims, parts)
     work.dof = model.rank
     if work.absent and not model.projected:
@@ -132,7 +130,7 @@ def add(work: Work, model: Model) -> None:
     """Welford's update with δ."""
     model.weight += 1
     add_scaled(model.mean, 1 / model.weight, work.delta, model.dims)
-    add_outer(model.scatter, 1 - 1 / model.weight, work.delta, model.dims)
+    add_outer(model.scatter, 1.0, 1 - 1 / model.weight, work.delta, model.dims)
 
 
 @compiled
@@ -174,7 +172,9 @@ def learn(work: Work, model: Model, share: float) -> None:
     if work.broken or not work.squared * share * share < SAFE_UPDATE * model.weight:
         model.fresh = 0
     else:
-        update_factor(model.inverse, model.precision, work.parts, 1 - 1 / model.weight, model.dims, work.spare)
+        update_factor(
+            model.inverse, model.precision, work.parts, 1 - 1 / model.weight, model.dims, work.spare, work.other
+        )
 
 
 @compiled
@@ -184,6 +184,7 @@ def blame(work: Work, model: Model) -> None:
     multiply_back(model.inverse, work.weights, work.parts, model.dims, work.pull)
     marginal.diagonal(work, model.inverse, work.weights, model.dims)
     for j in range(model.dims):
+        work.alone[j], work.alone_sd[j] = work.delta[j], sqrt(model.scatter[row_start(j) + j] / model.weight)
         if work.diagonal[j] > 0:
             work.miss[j] = work.pull[j] / work.diagonal[j]
             work.strength[j] = abs(work.miss[j]) * sqrt(work.diagonal[j] * (model.weight - 1 + model.prior))
@@ -195,18 +196,5 @@ def blame(work: Work, model: Model) -> None:
 @compiled
 def relate(work: Work, model: Model, lead: int, slopes: Vector) -> tuple[float, float]:
     """The regression of one sensor on the other present ones: fill in its slopes, and return intercept and spread."""
-    dims, unit, parts = model.dims, work.diagonal, work.mixed
-    clear(unit, dims)
-    clear(parts, dims)
-    unit[lead] = 1.0
-    multiply(model.inverse, unit, dims, parts)
-    if work.absent:
-        marginal.fill(work, work.weights, dims, unit, parts)
-    multiply_back(model.inverse, work.weights, parts, dims, slopes)
-    own = slopes[lead]
-    if not own > 0:
-        clear(slopes, dims)
-        return model.mean[lead], 1e-100
-    rescale(slopes, -1 / own, dims)
-    slopes[lead] = 0.0
-    return model.mean[lead] - dot(slopes, model.mean, dims), 1 / sqrt(own * (model.weight - 1 + model.prior))
+    variance = marginal.regress(work, model.inverse, work.weights, model.dims, lead, slopes)
+    return model.mean[lead] - dot(slopes, model.mean, model.dims), sqrt(variance / (model.weight - 1 + model.prior))

@@ -75,7 +75,7 @@ def recall(work: Work, model: Model, i: int) -> bool:
         sensor, reading = model.sensors[j], model.early[i * model.width + j]
         work.value[j] = (value_of(model, j, reading) if reading == reading else 0.0) if sensor.active else nan
         complete &= reading == reading or not sensor.active
-    work.absent = 0
+    work.present, work.absent = model.width, 0
     return complete
 
 

@@ -1,4 +1,4 @@
-"""From alarms to pages: one `firing` and one `resolved` a fault.
+"""From alarms to pages for the models of `step.py`: one `firing` and one `resolved` a fault.
 
 Evidence adds up over records until it pages. The incident then keeps the relation that its first sensor obeyed, and
 ends only when the sensor obeys it again. If the alarms stop before that, the model has learned the fault: `adopted`.
@@ -9,9 +9,9 @@ from math import nan
 
 from detector.model.jit import compiled
 from detector.model.kernel.blame import NOTABLE, cite_notable, culprit
-from detector.model.kernel.layout import ADOPTED, FIRING, FREE, INCIDENTS, RESOLVED, SUPERSEDED, Model
-from detector.model.kernel.triangle import padded
-from detector.model.kernel.work import ANOMALY, Work, cite, in_units, note
+from detector.model.kernel.layout import ADOPTED, FIRING, FREE, INCIDENTS, RESOLVED, Model
+from detector.model.kernel.slots import claim, pick, report, squared_miss
+from detector.model.kernel.work import ANOMALY, Work
 
 EVIDENCE = 12.0
 """The sum of scores above the threshold that pages."""
@@ -59,51 +59,21 @@ def unhide(work: Work, model: Model) -> None:
 
 
 @compiled
-def _expected(work: Work, model: Model, slot: int) -> float:
-    """The value of an incident's first sensor by its old relation."""
-    expected, slopes = model.incidents[slot].intercept, model.relations + slot * padded(model.dims)
-    for r in range(model.dims):
-        if slopes[r]:
-            known = work.point[r] == work.point[r]
-            expected += slopes[r] * (work.point[r] if known else work.guess[r] if model.sensors[r].active else 0.0)
-    return expected
-
-
-@compiled
-def _squared_miss(work: Work, model: Model, slot: int) -> float:
-    incident = model.incidents[slot]
-    return ((work.value[incident.lead] - _expected(work, model, slot)) / incident.spread) ** 2
-
-
-@compiled
-def _report(work: Work, model: Model, slot: int, status: int) -> None:
-    incident = model.incidents[slot]
-    lead = incident.lead
-    note(work, ANOMALY, status, slot)
-    cite(work, lead, work.reading[lead], in_units(model, lead, _expected(work, model, slot)), 1.0)
-    incident.status = status if status == ADOPTED else FREE
-    if status != ADOPTED:
-        model.open &= ~(1 << slot)
-        for j in range(model.width):
-            model.sensors[j].owners &= ~(1 << slot)
-
-
-@compiled
 def follow(work: Work, model: Model, strongest: int) -> None:
     """Adopt or resolve the open incidents. `strongest` is the sensor behind this row's alarm, or −1."""
     for slot in range(INCIDENTS):
         incident = model.incidents[slot]
         if incident.status == FREE or work.value[incident.lead] != work.value[incident.lead]:
             continue
-        incident.age = min(incident.age + 1, PATIENCE)
-        incident.away += SMOOTHING * (min(_squared_miss(work, model, slot), FAR) - incident.away)
+        incident.age = min(incident.age + 1, 1 << 30)
+        incident.away += SMOOTHING * (min(squared_miss(work, model, slot), FAR) - incident.away)
         still_away = incident.away >= HOME and work.strength[incident.lead] > NOTABLE
         alarming = strongest >= 0 and (still_away or model.sensors[strongest].owners >> slot & 1 != 0)
         incident.quiet = 0 if alarming and incident.status == FIRING else min(incident.quiet + 1, LEARNED)
         if incident.away < HOME and incident.quiet >= CALM:
-            _report(work, model, slot, RESOLVED)
+            report(work, model, slot, RESOLVED)
         elif incident.status == FIRING and incident.quiet >= LEARNED:
-            _report(work, model, slot, ADOPTED)
+            report(work, model, slot, ADOPTED)
 
 
 @compiled
@@ -120,25 +90,14 @@ def _is_known(work: Work, model: Model, j: int) -> bool:
     """Whether the sensor's alarm is that of a firing incident, or its return from an adopted one."""
     for slot in range(INCIDENTS):
         owned = model.sensors[j].owners >> slot & 1
-        if owned and (model.incidents[slot].status == FIRING or _squared_miss(work, model, slot) < FAR):
+        if owned and (model.incidents[slot].status == FIRING or squared_miss(work, model, slot) < FAR):
             return True
     return False
 
 
 @compiled
-def _pick(model: Model, status: int, sign: int) -> int:
-    """The oldest incident with this status, or with sign −1 the newest. −1 if there is none."""
-    best = -1
-    for slot in range(INCIDENTS):
-        incident = model.incidents[slot]
-        if incident.status == status and (best < 0 or sign * incident.born < sign * model.incidents[best].born):
-            best = slot
-    return best
-
-
-@compiled
 def _spread_to(work: Work, model: Model, lead: int) -> None:
-    slot = _pick(model, FIRING, -1)
+    slot = pick(model, FIRING, -1)
     for j in range(model.width):
         if j == lead or (work.value[j] == work.value[j] and work.strength[j] > NOTABLE):
             model.sensors[j].owners |= 1 << slot
@@ -147,19 +106,8 @@ def _spread_to(work: Work, model: Model, lead: int) -> None:
 
 @compiled
 def _open(work: Work, model: Model, lead: int) -> int:
-    slot = _pick(model, FREE, 1)
-    if slot < 0:
-        slot = _pick(model, ADOPTED, 1)
-        if slot < 0:
-            _spread_to(work, model, lead)
-            return -1
-        _report(work, model, slot, SUPERSEDED)
-    incident = model.incidents[slot]
-    incident.status, incident.lead, incident.born, incident.away, incident.quiet = FIRING, lead, work.rows, FAR, 0
-    incident.age = 0
-    model.sensors[lead].owners |= 1 << slot
-    model.open, model.spreading = model.open | 1 << slot, SPREADING
-    note(work, ANOMALY, FIRING, slot)
+    slot = claim(work, model, ANOMALY, lead)
+    model.incidents[slot].away, model.spreading = FAR, SPREADING
     cite_notable(work, model, lead)
     return slot
 
@@ -173,7 +121,8 @@ def weigh(work: Work, model: Model) -> int:
         model.evidence = max(0.0, model.evidence + (excess if excess <= 0 else -work.threshold))
         model.spreading = max(0, model.spreading - 1)
         return -1
-    if model.spreading and _pick(model, FIRING, -1) >= 0:
+    crowded = pick(model, FREE, 1) < 0 and pick(model, ADOPTED, 1) < 0
+    if crowded or (model.spreading and pick(model, FIRING, -1) >= 0):
         _spread_to(work, model, lead)
         return -1
     if model.evidence == 0:

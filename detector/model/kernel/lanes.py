@@ -19,6 +19,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing import signature, templates
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
+from detector.model.jit import inlined
 from detector.model.kernel.memory import Pointer, dtype_of, item_place
 
 LANES = 8
@@ -113,6 +114,7 @@ for _name in "add", "sub", "mul", "truediv":
 for _function, _sign in {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.eq: "=="}.items():
     _define(_function, _truths, lambda builder, a, b, sign=_sign: builder.fcmp_ordered(sign, a, b))
 _define(operator.and_, _truths, lambda builder, a, b: builder.and_(a, b))
+_define(operator.or_, _truths, lambda builder, a, b: builder.or_(a, b))
 _define(operator.neg, _numbers, lambda builder, a: builder.fneg(a), (_Value,))
 _define(abs, _numbers, lambda builder, a: _llvm(builder, f"fabs.v{LANES}f64", _DOUBLES, a), (_Value,))
 
@@ -194,6 +196,33 @@ def total(context: Any, value: Any) -> Any:
         return builder.extract_element(value, _INDEX(0))
 
     return types.float64(_numbers), emit
+
+
+@intrinsic
+def totals(context: Any, values: Any) -> Any:
+    """The sums of eight values, one in each lane. Far cheaper than eight of `total`."""
+
+    def emit(context: Any, builder: Any, call: Any, given: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, given[0])
+        even, odd = (ir.Constant(ir.VectorType(_INDEX, LANES), list(range(first, 2 * LANES, 2))) for first in (0, 1))
+        while len(values) > 1:
+            pairs = zip(values[::2], values[1::2], strict=True)
+            values = [builder.fadd(*(builder.shuffle_vector(*pair, half) for half in (even, odd))) for pair in pairs]
+        return values[0]
+
+    return _numbers(values), emit
+
+
+@intrinsic
+def root(context: Any, value: Any) -> Any:
+    """The square root of each lane."""
+    return _numbers(_numbers), lambda _, builder, __, given: _llvm(builder, f"sqrt.v{LANES}f64", _DOUBLES, *given)
+
+
+@inlined
+def clipped(value: float, bound: float) -> float:
+    """Each lane, cut to ±bound."""
+    return where(value > bound, bound, where(value < -bound, -bound, value))
 
 
 @intrinsic

@@ -77,6 +77,16 @@ def any_of(log_p: float, tests: float) -> float:
     return log_p + log(tests) if log_p < -30 else log(-expm1(tests * log1p(-exp(log_p))))
 
 
+@inlined
+def any_normal(z: float) -> tuple[float, float]:
+    """log p and p that the larger of two scores reaches z."""
+    if z > 30:
+        log_p = normal_tail(z) - LOG_HALF
+        return log_p, exp(log_p)
+    one = erfc(z * sqrt(0.5)) / 2
+    return log(one * (2 - one)), one * (2 - one)
+
+
 @compiled
 def chi2_tail(q: float, dof: int, log_gamma: float) -> float:
     """log P(χ² > q). `log_gamma` is lgamma(dof / 2), which the caller keeps."""

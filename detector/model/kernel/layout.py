@@ -7,8 +7,8 @@ projection a mixture of them all. A sensor's *value* is (reading − centre) / s
 
 from detector.model.kernel.memory import Count, Flag, Record, Single, Small, Table, Vector
 
-INCIDENTS = 4
-"""The anomalies that one model can have open at once."""
+INCIDENTS = 6
+"""The anomalies and drifts that one model can have open at once."""
 FREE, FIRING, ADOPTED, RESOLVED, SUPERSEDED = range(5)
 
 
@@ -17,6 +17,8 @@ class Sensor(Record):
     trial_mean: float  # moments of its own, while it joins the model or takes a new normal
     trial_scatter: float
     held_until: int
+    since: float  # when its own evidence began to add up
+    evidence: Single  # of a fault of its own, while another is loud
     least_rise: Single  # the smallest departures that may page, from the operator's rules
     least_fall: Single
     absent: Count  # records since the last reading
@@ -28,6 +30,8 @@ class Sensor(Record):
     held: Flag
     accepting: Flag
     missing: Flag  # a `missing` incident is open
+    stuck: Flag  # and a `stuck` one
+    beyond: Flag  # looks in a row at which it had drifted
     owners: Flag  # a bit for each open anomaly that the sensor is part of
 
 
@@ -36,12 +40,13 @@ class Incident(Record):
 
     intercept: float
     spread: float  # of the sensor about that relation, when healthy
-    born: int
-    away: Single  # the recent squared miss, in spreads
+    away: Single  # the fault's usual squared miss, in spreads
+    back: Single  # the evidence of a return
     lead: Count
-    age: Count  # records, counted while it matters
+    age: Count  # in records
     quiet: Count  # records since it last caused an alarm
     status: Flag
+    kind: Flag
 
 
 class Residual(Record):
@@ -58,6 +63,17 @@ class Habit(Record):
     count: float
     mean: float
     variance: float
+
+
+class View(Record):
+    """The law of a view's distance in `sensors`: distance² · to_f is scale · F(dof, tail)."""
+
+    dof: float
+    to_f: float
+    tail: float
+    scale: float
+    root_mean: float  # the moments of the cube root of F, from which scale and tail are fitted
+    root_variance: float
 
 
 class Model(Record):
@@ -83,22 +99,50 @@ class Model(Record):
     since: float  # when the evidence began to add up, in seconds
     spreading: Count  # calm records still needed before a further fault counts as another one
     open: Flag  # a bit for each open anomaly
-    wide_weight: float
+    based: float  # records in the baseline of `sensors`, whose fields these are
+    law_weight: float
+    last_distance: float
+    last_shift: float
+    loud: Flag  # a bit for each incident whose evidence has not run out
+    unadopted: Flag  # and for those of them that are not adopted
+    any_stuck: Flag
+    wide_weight: float  # records in the moments beside a projection, whose fields these are
     wide_due: float  # the weight at which the slopes are next fitted
     wide_dof: float
 
     centre: Vector
     scale: Vector
-    mean: Vector
+    mean: Vector  # in `sensors`, the baseline
     precision: Vector
     slack: Vector
     inverse: Vector
-    scatter: Vector
+    scatter: Vector  # in `sensors`, a covariance for each view; so too the factor above
+    shift: Vector
+    smooth: Vector  # a running mean of the value
+    anchor: Vector  # the baseline when all was last calm
+    usual: Vector  # the long-run mean and variance of the value, which never learn an open incident
+    variance: Vector
+    jitter: Vector  # the long-run variance about `smooth`
+    fourth: Vector  # each view's fourth moments
+    last: Vector  # the latest value
+    sd: Vector  # of the level, loads included
+    gain: Table[Single]  # of the baseline
+    slow: Table[Single]  # a running mean of the level
+    lag: Table[Single]  # a slower one
+    wander: Table[Single]  # its mean square
+    step: Table[Single]  # the smallest change seen, or 0 while the sensor is constant
+    run: Table[Single]  # equal readings so far
+    longest_run: Table[Single]
+    liveliness: Table[Single]  # the share of readings that were changes
+    views: Table[View]
+    reference: Vector  # `usual` and its sd, as they were about half the history ago
+    reference_sd: Table[Single]
     sensors: Table[Sensor]
     habits: Table[Habit]
     by_name: Table[Count]  # sensors' places, sorted by name
     incidents: Table[Incident]
     relations: Vector  # for each incident, its first sensor's slope on each dimension
+    homes: Vector  # for each incident, the baselines before it
     residuals: Table[Residual]
     mixing: Table[Small]  # the projection, a row for each sensor
     slopes: Table[Single]

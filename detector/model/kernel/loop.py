@@ -1,11 +1,14 @@
 """The way into the kernel: a batch of rows of mixed keys, one after another."""
 
+from collections.abc import Callable
+
 from detector.model.jit import compiled, entry, inlined
-from detector.model.kernel import clock, founding, readings
-from detector.model.kernel.judge import judge, teach
+from detector.model.kernel import clock, founding, readings, step, unjudged
 from detector.model.kernel.lanes import LANES, prefetch
 from detector.model.kernel.layout import RESOLVED, Key, Model
 from detector.model.kernel.memory import finder
+from detector.model.kernel.series import learning
+from detector.model.kernel.series import step as series
 from detector.model.kernel.work import (
     CITATIONS_FULL,
     FOUNDED,
@@ -18,6 +21,8 @@ from detector.model.kernel.work import (
     OFF,
     OVERDUE,
     REJECTED,
+    SENSORS,
+    TEXTBOOK,
     TOO_LARGE,
     TOO_MANY_KEYS,
     WARMING,
@@ -30,8 +35,10 @@ from detector.model.rows import NO_TIME
 
 BLAMED_ROOM = 1024
 """Citations that the kernel gathers before Python must take them."""
-FITS_CACHE, AHEAD, FETCHED = 64, 2, 3072
+FITS_CACHE, AHEAD, FETCHED = 64, 2, 4096
 """With more keys than the first, the kernel fetches this many rows ahead, and this many bytes of a model."""
+Take = Callable[[Work, Model, Batch, int], None]
+"""What scores and learns a row, given its number in the model's life."""
 
 _work_at, _batch_at, _model_at = finder(Work), finder(Batch), finder(Model)
 
@@ -64,18 +71,37 @@ def _refuse(batch: Batch, cause: int) -> None:
 
 
 @compiled
-def _found(work: Work, model: Model) -> None:
+def _take_any(work: Work, model: Model, batch: Batch, records: int) -> None:
+    if work.profile == SENSORS and not model.projected:
+        series.step(work, model, batch, records)
+    else:
+        step.step(work, model, batch, records)
+
+
+@inlined
+def _judge(work: Work, model: Model, batch: Batch, take: Take) -> None:
+    if work.present:
+        take(work, model, batch, model.learned + 1)
+        model.learned += work.profile != TEXTBOOK or not work.absent
+    if work.present < model.width:
+        unjudged.tend(work, model)
+
+
+@compiled
+def _found(work: Work, model: Model, batch: Batch, take: Take) -> None:
     only_complete = founding.found(work, model)
+    if work.profile == SENSORS:
+        learning.found(model)
     for i in range(model.founding):
         if founding.recall(work, model, i) or not only_complete:
-            teach(work, model)
+            take(work, model, batch, i + 1)
     model.founding = 0
     if is_plain_textbook(work, model):
         model.learned = int(model.weight)
 
 
 @inlined
-def _step(work: Work, batch: Batch) -> int:
+def _step(work: Work, batch: Batch, take: Take) -> int:
     """Deal with one row. NEW_SENSORS means that nothing was done, and the row must be tried again."""
     row = batch.row
     key, layout, time = work.keys[batch.slot[row]], batch.layouts[batch.layout[row]], batch.time[row]
@@ -103,9 +129,9 @@ def _step(work: Work, batch: Batch) -> int:
         if not model.founding:
             if not plain:
                 readings.standardise(work, model)
-            judge(work, model, batch)
+            _judge(work, model, batch, take)
         elif founding.keep(work, model):
-            _found(work, model)
+            _found(work, model, batch, take)
             stop = FOUNDED
     if batch.peek:
         work.note_count = 0
@@ -126,14 +152,25 @@ def _look_ahead(work: Work, batch: Batch) -> None:
             prefetch(address + line)
 
 
-@entry
-def run(work_address: int, batch_address: int) -> int:
+@inlined
+def _run(work_address: int, batch_address: int, take: Take) -> int:
     """Go on from `batch.row` until the batch ends, which returns 0, or until Python is needed."""
     work, batch = _work_at(work_address)[0], _batch_at(batch_address)[0]
     work.blamed_count = work.note_count = work.cited_count = stop = 0
     while not stop and batch.row < batch.count:
         _look_ahead(work, batch)
-        stop = _step(work, batch)
+        stop = _step(work, batch, take)
         batch.row += stop != NEW_SENSORS
         stop |= NOTES * (work.note_count > 0) | CITATIONS_FULL * (work.blamed_count > BLAMED_ROOM - MOST_BLAMED)
     return stop
+
+
+@entry
+def run(work_address: int, batch_address: int) -> int:
+    return _run(work_address, batch_address, _take_any)
+
+
+@entry
+def run_series(work_address: int, batch_address: int) -> int:
+    """For `sensors` without a projection. It leaves out half of the code, and so compiles sooner."""
+    return _run(work_address, batch_address, series.step)

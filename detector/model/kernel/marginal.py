@@ -15,6 +15,7 @@ from detector.model.kernel.triangle import (
     multiply,
     multiply_back,
     padded,
+    rescale,
     row_start,
     weighted_squares,
 )
@@ -42,7 +43,7 @@ def prepare(work: Work, inverse: Vector, weights: Vector, dims: int) -> None:
 
 @compiled
 def fill(work: Work, weights: Vector, dims: int, delta: Vector, parts: Vector) -> None:
-    """Move the absent entries of δ, now 0, to where they are expected, and keep parts = M δ."""
+    """Move the absent entries of δ to where they are expected, and keep parts = M δ."""
     stride, count, weighted, pulls = padded(dims), work.absent, work.spare, work.other
     for i in lanes(dims):
         weighted[i] = weights[i] * parts[i]
@@ -52,7 +53,7 @@ def fill(work: Work, weights: Vector, dims: int, delta: Vector, parts: Vector) -
     multiply(work.small_inverse, pulls, count, work.spare)
     multiply_back(work.small_inverse, work.small_precision, work.spare, count, pulls)
     for a in range(count):
-        delta[work.gaps[a]] = pulls[a]
+        delta[work.gaps[a]] += pulls[a]
         add_scaled(parts, pulls[a], work.columns + a * stride, dims)
 
 
@@ -79,3 +80,19 @@ def diagonal(work: Work, inverse: Vector, weights: Vector, dims: int) -> None:
         multiply_back(inverse, weights, work.spare, dims, work.other)
         for j in range(dims):
             work.diagonal[j] -= work.small_precision[a] * work.other[j] ** 2
+
+
+@compiled
+def regress(work: Work, inverse: Vector, weights: Vector, dims: int, lead: int, slopes: Vector) -> float:
+    """Fill in one sensor's slopes on the other present ones, and return the variance that they leave."""
+    unit, parts = work.diagonal, work.mixed
+    clear(unit, dims)
+    unit[lead] = 1.0
+    multiply(inverse, unit, dims, parts)
+    if work.absent:
+        fill(work, weights, dims, unit, parts)
+    multiply_back(inverse, weights, parts, dims, slopes)
+    own = slopes[lead]
+    rescale(slopes, -1 / own if own > 0 else 0.0, dims)
+    slopes[lead] = 0.0
+    return 1 / own if own > 0 else 1e-200

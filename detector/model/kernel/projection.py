@@ -107,8 +107,9 @@ def test_residuals(work: Work, model: Model) -> float:
     worst = 0.0
     for j in range(model.width):
         miss, noise = work.value[j] - _predict(work, model, j), model.residuals[j].noise
-        work.miss[j] = miss
-        work.strength[j] = abs(miss) / sqrt(noise) if noise > 0 and miss == miss else 0.0
+        work.miss[j] = work.alone[j] = miss
+        work.alone_sd[j] = sqrt(noise)
+        work.strength[j] = abs(miss) / work.alone_sd[j] if noise > 0 and miss == miss else 0.0
         worst = max(worst, work.strength[j])
     if not model.wide_dof:
         work.worst = 0.0
@@ -140,7 +141,7 @@ def learn(work: Work, model: Model, share: float) -> None:
         residual.scatter += (1 - step) * delta * delta
         add_scaled(model.cross + j * stride, (1 - step) * delta, work.wide_delta, dims)
     add_scaled(model.wide_mean, step, work.wide_delta, dims)
-    add_outer(model.wide_scatter, 1 - step, work.wide_delta, dims)
+    add_outer(model.wide_scatter, 1.0, 1 - step, work.wide_delta, dims)
     if model.wide_dof:
         get_used(model.habits[WORST], work.worst, MEMORY)
 

@@ -1,4 +1,4 @@
-"""Symmetric and lower-triangular matrices, stored by rows, each padded to whole lanes.
+"""Symmetric and lower-triangular matrices, stored by rows, in blocks of eight that are padded to whole lanes.
 
 A scatter matrix S is factored as M S Mᵀ = D, with M unit lower-triangular and D diagonal. Row r of M turns a
 deviation into the part of dimension r that the earlier dimensions do not explain, and D holds that part's scatter.
@@ -8,7 +8,7 @@ So the squared distance is Σ (M δ)ᵣ² / Dᵣ, and Dᵣ = 0 marks an exact re
 from math import inf
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel.lanes import LANES, lanes, spread, total
+from detector.model.kernel.lanes import LANES, lanes, spread, total, totals
 from detector.model.kernel.memory import Vector
 
 RELATION = 1e-11
@@ -26,9 +26,13 @@ def padded(size: int) -> int:
 
 @inlined
 def row_start(row: int) -> int:
-    """Where a row begins, which is also the size of a matrix with that many rows."""
     block = row >> 3
     return LANES * (block + 1) * (4 * block + (row & 7))
+
+
+@inlined
+def triangle_size(rows: int) -> int:
+    return row_start(padded(rows))
 
 
 @inlined
@@ -58,11 +62,17 @@ def clear(target: Vector, size: int) -> None:
 
 
 @inlined
-def add_outer(scatter: Vector, scale: float, delta: Vector, size: int) -> None:
-    """scatter += scale · δ δᵀ"""
-    for r in range(size):
-        add_scaled(scatter, scale * delta[r], delta, r + 1)
-        scatter = scatter + padded(r + 1)
+def add_outer(scatter: Vector, keep: float, scale: float, delta: Vector, size: int) -> None:
+    """scatter = keep · scatter + scale · δ δᵀ"""
+    first = 0
+    while first < size:
+        length = first + LANES
+        for i in lanes(length):
+            scaled = scale * delta[i]
+            for r in range(LANES):
+                row = scatter + r * length
+                row[i] = keep * row[i] + delta[first + r] * scaled
+        scatter, first = scatter + LANES * length, length
 
 
 @compiled
@@ -105,12 +115,22 @@ def factor(scatter: Vector, size: int, loads: Vector, inverse: Vector, precision
     return rank
 
 
-@inlined
+@compiled
 def multiply(inverse: Vector, delta: Vector, size: int, parts: Vector) -> None:
     """parts = M δ"""
-    for r in range(size):
-        parts[r] = dot(inverse, delta, r + 1)
-        inverse = inverse + padded(r + 1)
+    first = 0
+    while first < size:
+        n = first + LANES
+        a = b = c = d = e = f = g = h = spread(0.0)
+        for i in lanes(n):
+            x = delta[i]
+            a, b = a + inverse[i] * x, b + (inverse + n)[i] * x
+            c, d = c + (inverse + 2 * n)[i] * x, d + (inverse + 3 * n)[i] * x
+            e, f = e + (inverse + 4 * n)[i] * x, f + (inverse + 5 * n)[i] * x
+            g, h = g + (inverse + 6 * n)[i] * x, h + (inverse + 7 * n)[i] * x
+        for i in lanes(LANES):
+            (parts + first)[i] = totals((a, b, c, d, e, f, g, h))
+        inverse, first = inverse + LANES * n, n
 
 
 @compiled
@@ -123,25 +143,32 @@ def multiply_back(inverse: Vector, weights: Vector, parts: Vector, size: int, pu
 
 
 @inlined
-def update_factor(inverse: Vector, precision: Vector, parts: Vector, scale: float, size: int, carry: Vector) -> None:
+def update_factor(
+    inverse: Vector, precision: Vector, parts: Vector, scale: float, size: int, carry: Vector, gains: Vector
+) -> None:
     """Make M and 1/D those of scatter + scale · δ δᵀ, given parts = M δ, in O(size²).
 
     This is Gill, Golub, Murray and Saunders's rank-one update (method C1), applied to the inverse of their factor.
     """
-    clear(carry, size)
     level = 1 / scale
-    for r in range(size):
-        pull = parts[r] * precision[r]
-        raised = level + pull * parts[r]
-        shrink = 1 / raised
-        precision[r] *= level * shrink
-        level = raised
-        part, gain = parts[r], pull * shrink
-        for i in lanes(r + 1):
+    for r in range(padded(size)):
+        gains[r] = level
+        level += parts[r] * precision[r] * parts[r]
+    for i in lanes(size):
+        before, pull = gains[i], parts[i] * precision[i]
+        shrink = 1 / (before + pull * parts[i])
+        precision[i], gains[i], carry[i] = precision[i] * before * shrink, pull * shrink, 0.0
+    first = 0
+    while first < size:
+        length = first + LANES
+        for i in lanes(length):
             carried = carry[i]
-            inverse[i] = row = inverse[i] - part * carried
-            carry[i] = carried + gain * row
-        inverse = inverse + padded(r + 1)
+            for r in range(LANES):
+                row = inverse + r * length
+                row[i] = changed = row[i] - parts[first + r] * carried
+                carried += gains[first + r] * changed
+            carry[i] = carried
+        inverse, first = inverse + LANES * length, length
 
 
 @compiled

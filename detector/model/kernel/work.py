@@ -64,6 +64,15 @@ class Note(Record):
     count: int
 
 
+class Seen(Record):
+    """The row in hand, in one view of `sensors`."""
+
+    squared: float
+    chi2: float  # the same, on the scale of chi-squared
+    dof: float
+    score: float
+
+
 class Batch(Record):
     """The columns of `Rows` and of `Verdicts`."""
 
@@ -131,8 +140,14 @@ class Work(Record):
     squared: float  # the distance², in the view that decided
     dof: int
     broken: Flag  # an exact relation
-    joint_score: float  # before the residuals beside the projection are allowed for
-    worst: float  # the score of the largest of those residuals
+    worst: float  # the score of the largest residual beside the projection
+    seen: Table[Seen]
+    deciding: int  # the view with the higher score
+    top: float  # its score, before the other is allowed for
+    share: float  # of the row's level that the running means take
+    fading: Flag  # the shift is dying down
+    gaining: Flag  # the row added to the evidence
+    first_change: Flag  # of a sensor that was constant
     reading: Vector  # by sensor; NaN where there is none
     point: Vector  # by dimension
 
@@ -144,6 +159,8 @@ class Work(Record):
     guess: Vector  # an absent sensor's expected value
     strength: Vector  # how far the sensor is from its expected value, in standard deviations
     miss: Vector  # the same, as a value
+    alone: Vector  # its miss without regard to the other sensors
+    alone_sd: Vector
     sorted: Vector
 
     # scratch, by dimension

@@ -1,0 +1,32 @@
+"""A ramp too slow for the views, seen against a reference that trails the long-run moments."""
+
+from math import sqrt
+
+from detector.model.jit import compiled
+from detector.model.kernel.layout import Model
+from detector.model.kernel.series import tuning
+from detector.model.kernel.series.paging import fire
+from detector.model.kernel.triangle import padded
+from detector.model.kernel.work import DRIFT, Work, cite, in_units
+
+
+@compiled
+def watch(work: Work, model: Model) -> None:
+    """The reference moves so slowly that a ramp cannot widen its own yardstick."""
+    warm = model.learned >= model.warmup
+    rate = min(1.0, tuning.TRAIL * tuning.DRIFT_EVERY / model.weight) if warm else 1.0
+    limit = tuning.DRIFT * (1 + (tuning.YOUNG / model.learned) ** 2)
+    for j in range(model.dims):
+        sensor = model.sensors[j]
+        model.reference[j] += rate * (model.usual[j] - model.reference[j])
+        model.reference_sd[j] += rate * (sqrt(model.variance[j]) - model.reference_sd[j])
+        sd, change = max(model.reference_sd[j], max(model.sd[j], model.step[j])), model.smooth[j] - model.reference[j]
+        matters = change * model.scale[j] >= sensor.least_rise or -change * model.scale[j] >= sensor.least_fall
+        free = warm and not sensor.owners and not sensor.stuck and work.value[j] == work.value[j]
+        sensor.beyond = sensor.beyond + 1 if free and matters and abs(change) > limit * sd else 0
+        if sensor.beyond >= tuning.DRIFT_LOOKS:
+            slot = fire(work, model, DRIFT, j)
+            cite(work, j, work.reading[j], in_units(model, j, model.reference[j]), 1.0)
+            incident = model.incidents[slot]
+            incident.intercept = model.homes[slot * padded(model.dims) + j] = model.reference[j]
+            incident.spread, incident.away, incident.quiet = sd, tuning.FURTHEST, 1
