@@ -19,7 +19,8 @@ from detector.errors import UsageError
 from detector.model.settings import ModelSettings
 
 PERIOD_DAYS = {"hour": 1 / 24, "day": 1.0, "week": 7.0, "month": 30.0, "year": 365.0}
-SPELLING = re.compile(r"(\d*\.?\d+)\s*/\s*(\d*\.?\d+)?\s*(hour|day|week|month|year|record|[hdwy])s?")
+NUMBER = r"(\d{0,9}\.?\d{1,9})"
+SPELLING = re.compile(rf"{NUMBER}\s*/\s*{NUMBER}?\s*(hour|day|week|month|year|record|[hdwy])s?")
 
 CONFIDENCE = 0.95
 LEAST_ALLOWANCE = 3

@@ -38,7 +38,7 @@ def check(outputs: Mapping[str, str | None], inputs: Sequence[str]) -> None:
 def deliver(backtest: Backtest, as_json: bool, report_path: str | None, config_path: str | None) -> None:
     """The files are written first, so that a reader who closes the pipe early still gets them."""
     tuning = backtest.result.budget
-    config = _config_file(tuning) if tuning and tuning.config else None
+    config = _config_file(tuning) if tuning and tuning.chosen else None
     if report_path:
         save(report_path, report.render(backtest))
     if config_path and config:

@@ -106,16 +106,17 @@ def replay(history: History, settings: ModelSettings) -> Run:
 
 
 def _run(history: History, batches: list[Verdicts]) -> Run:
-    incidents: dict[str, Incident] = {}
-    fired = []
+    fired: list[Incident] = []
+    latest_of_id: dict[str, Incident] = {}
     for batch, verdicts in enumerate(batches):
         for event in verdicts.events:
             row = history.row_of(event, batch)
             if event.status == "firing":
-                incidents[event.id] = Incident(row, event)
-                fired.append(incidents[event.id])
-            else:
-                incidents[event.id].last_row, incidents[event.id].latest = row, event
+                fired.append(Incident(row, event))
+                latest_of_id[event.id] = fired[-1]
+            else:  # an eviction names another key's record
+                incident = latest_of_id[event.id]
+                incident.last_row, incident.latest = max(row, incident.row), event
     return Run(np.concatenate([v.score for v in batches]), np.concatenate([v.alarm for v in batches]), fired)
 
 
@@ -126,9 +127,9 @@ def _shared(texts: Sequence[str] | None) -> list[str] | None:
 
 def _why_nothing_was_judged(history: History, engine: Engine) -> str:
     longest = max(engine.status(), key=lambda status: status.learned)
-    if longest.learned >= longest.warmup and np.any(history.state == RowState.OFF):
-        return "no record was judged: the machine is off in all that follow the warm-up"
+    off = int(np.sum(history.state == RowState.OFF))
+    remedy = f"the machine is off in {counted(off, 'record')}" if off else "give more history or a smaller --warmup"
     return (
         f"no record was judged: the longest key has {counted(longest.learned, 'record')} to learn from, "
-        f"and the warm-up takes {longest.warmup:,}; give more history or a smaller --warmup"
+        f"and the warm-up takes {longest.warmup:,}; {remedy}"
     )

@@ -51,8 +51,10 @@ def test_the_config_is_printed_if_no_file_is_named(cli, week):
     assert yaml.safe_load(text.partition("# --write-config FILE saves this")[2]).keys() == {"ignore", "evidence"}
 
 
-def test_settings_that_fit_are_left_alone(cli, week):
-    tuning = backtest(cli, week, "--ignore", "label", "--budget", "10/day")["budget"]
+def test_settings_that_fit_are_left_alone(cli, tmp_path):
+    path, config = write(tmp_path / "h.csv", machine().drop(columns="label")), tmp_path / "tuned.yaml"
+    tuning = backtest(cli, path, "--budget", "10/day", "--write-config", config)["budget"]
+    assert pages(cli, path, config) == []
     assert (tuning["status"], tuning["chosen"]["changes"]) == ("met", {})
 
 

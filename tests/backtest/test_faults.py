@@ -66,11 +66,13 @@ def test_a_key_column_of_another_name_is_not_passed_over_in_silence(cli, flags):
     assert "a fault of all 2 keys" in said
 
 
-def test_an_outage_is_caught_by_no_data(cli, tmp_path, flags):
+@pytest.mark.parametrize("more", [[], ["--set", "evict_after=3600"]])
+def test_an_outage_is_caught_by_no_data(cli, tmp_path, flags, more):
     history = write(tmp_path / "gap.csv", machine("a").drop(range(900, 1000)), machine("b", seed=1))
-    result = backtest(cli, *flags(f"start,end,key\n{minute(900)},{minute(999)},a\n", history))
+    result = backtest(cli, *flags(f"start,end,key\n{minute(900)},{minute(999)},a\n", history), *more)
     (incident,), (fault,) = result["incidents"], result["faults"]
     assert (incident["kind"], incident["false_page"], incident["seconds"]) == ("no_data", False, 101 * 60)
+    assert incident["records"] == (0 if more else 1)
     assert (fault["incident"], fault["delay_seconds"]) == (incident["id"], None)
 
 
