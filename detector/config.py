@@ -73,6 +73,8 @@ def variable(key: str) -> str:
 def load(path: str | None = None, flags: Mapping[str, Any] | None = None) -> Config:
     """The settings in force. `flags` maps keys to values or to their spelling."""
     values = (_from_file(path) if path else {}) | _from_environment() | _typed(flags or {}, "")
+    if values.get("key_by_file"):
+        values.setdefault("no_data_after", 0.0)  # the end of a file is no outage
     parts = {name: build(owner, _take(values, owner)) for name, owner in FLATTENED.items()}
     parts[SECTION] = build(KafkaSettings, _take(values, KafkaSettings, f"{SECTION}."))
     return build(Config, values | parts)

@@ -11,7 +11,7 @@ from detector.records import Messages, Output
 from detector.sinks.outputs import output_files, whole_lines
 from detector.sources.file_feed import FileFeed, is_file
 from detector.state.directory import StateDirectory
-from detector.state.marks import InputMark, mark_input, mark_output
+from detector.state.marks import InputMark, InputMarks, mark_output
 from detector.stream import Step, Stream
 from detector.text import counted
 
@@ -95,11 +95,11 @@ class SavedFeed(FileFeed):
 
     def _all_steps(self) -> Iterator[Step]:
         """There is no End: a half-built row waits in the state for the next file."""
-        finished = []
+        marks, finished = InputMarks(self.ledger.inputs), []
         for path in self.paths:
             if not is_file(path):
                 yield from self._marked(path, InputMark(b"", 0, 0, b""))
-            elif (mark := mark_input(path, self.ledger.inputs)).finished:
+            elif (mark := marks.of(path)).finished:
                 finished.append(path)
                 self.resumed = True
             else:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import zlib
+from collections import defaultdict
 
 import msgspec
 
@@ -35,23 +36,40 @@ class OutputMark(msgspec.Struct, frozen=True):
     """CRC-32 of the bytes just before `size`."""
 
 
-def mark_input(path: str, marks: list[InputMark]) -> InputMark:
-    """The file's mark, brought up to date and kept in `marks`. A new file gets a new one."""
-    real, status = os.fsencode(os.path.realpath(path)), os.stat(path)
-    name = b"/" + os.path.basename(real)
-    likely = [mark for mark in marks if mark.inode == status.st_ino or mark.path.endswith(name)]
-    digests = _prefix_digests(path, {status.st_size, *(mark.size for mark in likely if mark.size < status.st_size)})
-    same = [mark for mark in likely if mark.records and digests.get(mark.size) == mark.digest]
-    mark = InputMark(real, status.st_ino, status.st_size, digests[status.st_size])
-    if earlier := max(same, key=lambda mark: mark.size, default=None):
-        mark.records, mark.finished = earlier.records, earlier.finished and earlier.size == mark.size
-        marks.remove(earlier)
-        if earlier.finished and not mark.finished and _splits_a_line(path, earlier.size):
-            log.warning("the last line of %s was not yet complete when it was read, and is not read again", path)
-    elif any(other.path == real and other.records for other in likely):
-        log.info("%s has been rewritten since it was last read, so it is read as a new file", path)
-    marks.append(mark)
-    return mark
+class InputMarks:
+    """Finds a file's mark in a ledger's list, and keeps the list up to date."""
+
+    def __init__(self, marks: list[InputMark]) -> None:
+        self._marks = marks
+        self._by_inode_or_name: defaultdict[int | bytes, list[InputMark]] = defaultdict(list)
+        for mark in marks:
+            self._index(mark)
+
+    def of(self, path: str) -> InputMark:
+        """The file's mark, as the file now stands. A new file gets a new one."""
+        real, status = os.fsencode(os.path.realpath(path)), os.stat(path)
+        inode, size = status.st_ino, status.st_size
+        likely = self._by_inode_or_name[inode] + self._by_inode_or_name[os.path.basename(real)]
+        digests = _prefix_digests(path, {size, *(mark.size for mark in likely if mark.size < size)})
+        same = [mark for mark in likely if mark.records and digests.get(mark.size) == mark.digest]
+        if mark := max(same, key=lambda mark: mark.size, default=None):
+            if mark.finished and mark.size < size:
+                mark.finished = False
+                if _splits_a_line(path, mark.size):
+                    log.warning(
+                        "the last line of %s was not yet complete when it was read, and is not read again", path
+                    )
+            mark.path, mark.inode, mark.size, mark.digest = real, inode, size, digests[size]
+        else:
+            if any(other.path == real and other.records for other in likely):
+                log.info("%s has been rewritten since it was last read, so it is read as a new file", path)
+            self._marks.append(mark := InputMark(real, inode, size, digests[size]))
+        self._index(mark)
+        return mark
+
+    def _index(self, mark: InputMark) -> None:
+        for clue in (mark.inode, os.path.basename(mark.path)):
+            self._by_inode_or_name[clue].append(mark)
 
 
 def mark_output(path: str, size: int | None = None) -> OutputMark:

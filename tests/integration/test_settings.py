@@ -80,6 +80,14 @@ def test_each_mode_has_a_model_of_its_own(run):
     assert run("mode: gear", [f"fast,{row}" for row in LINES], "gear," + HEADER)[1][0]["mode"] == "fast"
 
 
+def test_the_end_of_a_file_that_is_a_key_is_no_outage(cli, tmp_path):
+    healthy = readings.lines(3000)[FAULT.stop :: 2]
+    files = readings.write(tmp_path / "a.csv", healthy[:200]), readings.write(tmp_path / "b.csv", healthy[200:])
+    flags = "--key-by-file", "--warmup", 100
+    assert "no_data" not in cli("run", *files, *flags).stdout
+    assert "no_data" in cli("run", *files, *flags, "--set", "no_data_after=5m").stdout
+
+
 def test_the_flags_of_the_model_reach_it(cli, tmp_path):
     source = readings.write(tmp_path / "a.csv", HEALTHY)
 
