@@ -30,7 +30,10 @@ def read_keys(keys: Any, count: int) -> tuple[list[str], set[str]]:
         keys = _one_a_row(np.asarray(keys), count, "keys").tolist()
     elif len(keys) != count:
         raise UsageError(f"there are {count} rows, but keys has {len(keys)}")
-    distinct = set(keys)
+    try:
+        distinct = set(keys)
+    except TypeError:
+        distinct = set(map(read_key, keys))
     if set(map(type, distinct)) <= {str}:
         return keys, distinct
     text = {key: read_key(key) for key in distinct}

@@ -2,10 +2,12 @@
 
 import math
 import reprlib
-from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,13 @@ from detector.model.rows import Floats
 Names = tuple[str, ...]
 ONE_RECORD = "a record is a dict or a vector"
 MANY_RECORDS = "rows are a 2-D array, a data frame or a list of dicts"
+_FLOATS = {float, np.float64, np.float32}
+_NUMBERS = (int, Real, Decimal, np.bool_)
+"""`int` comes first because the test for `Real` is slow."""
 
 
-def names_of(labels: Iterable[Any]) -> Names:
+@lru_cache(maxsize=16)
+def names_of(labels: tuple[Any, ...]) -> Names:
     """Labels as text, since that is what a saved model holds."""
     names = tuple(map(str, labels))
     if len(set(names)) < len(names):
@@ -29,7 +35,7 @@ def names_of(labels: Iterable[Any]) -> Names:
 @lru_cache(maxsize=16)
 def positions(width: int) -> Names:
     """The names of a vector's items, which are also those of a JSON array's."""
-    return names_of(range(width))
+    return tuple(map(str, range(width)))
 
 
 def is_named(record: Any) -> bool:
@@ -41,10 +47,10 @@ def number(value: Any, place: str) -> float:
     """None and pandas' NA are missing. Text is refused even where it spells a number."""
     if value is None or type(value).__name__ == "NAType":
         return math.nan
-    try:
-        return array("d", [value])[0]
-    except (TypeError, OverflowError):
-        raise UsageError(f"{place} is {reprlib.repr(value)}, which is not a real number") from None
+    if isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64):
+        with suppress(OverflowError):
+            return float(value)
+    raise UsageError(f"{place} is {reprlib.repr(value)}, which is not a real number")
 
 
 def numbers(given: Any, place: str) -> Floats:
@@ -70,18 +76,20 @@ def read_record(record: Any) -> tuple[Names | None, Sequence[float] | Floats]:
             if vector.ndim != 1:
                 raise UsageError(f"{ONE_RECORD}, not of shape {vector.shape}; for several, use update_many")
             return None, vector
-        record = dict(zip(names_of(record.keys()), (value for _, value in record.items()), strict=True))
+        record = dict(zip(names_of(tuple(record.keys())), (value for _, value in record.items()), strict=True))
+    names, values = names_of(tuple(record)), list(record.values())
     try:
-        "".join(record)  # the quickest way to see that every name is text
-        return tuple(record), array("d", list(record.values()))
-    except (TypeError, OverflowError):
-        return names_of(record), [number(value, f"the sensor {name!r}") for name, value in record.items()]
+        if type(values[0]) is float and type(sum(values)) is float:  # the quickest proof that all are plain numbers
+            return names, values
+    except (TypeError, OverflowError, IndexError):
+        pass
+    return names, [x if type(x) in _FLOATS else number(x, f"the sensor {name!r}") for name, x in record.items()]
 
 
 def read_table(rows: Any) -> tuple[Names | None, Floats]:
     """The names of several records' columns, if they have any, and a row of values for each."""
     if hasattr(rows, "columns"):
-        labels = list(rows.columns)
+        labels = tuple(rows.columns)
         names, table = names_of(labels), np.empty((len(rows), len(labels)))
         for j, label in enumerate(labels):
             column = numbers(rows[label], f"the column {label!r}")

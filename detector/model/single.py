@@ -1,6 +1,7 @@
 """One row at a time, through columns that are bound once. Binding a batch costs more than judging a row."""
 
 import math
+import struct
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,17 +14,30 @@ from detector.model.results import Verdicts
 from detector.model.rows import NO_TIME, Floats, Rows
 from detector.model.workspace import Binding
 
+CELLS = np.dtype(
+    [(name, "i8") for name in ("slot", "time", "offset")]
+    + [(name, "f8") for name in ("score", "distance", "p_value")]
+    + [(name, "i1") for name in ("alarm", "refusal")],
+    align=True,
+)
+"""The columns that each row sets anew. Side by side, they take one write: numpy's own take longer than the kernel."""
+_set_cells = struct.Struct("=3q3d2x").pack_into
+
 
 class Single:
     """Make a new one after changing the engine's settings."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._names, self._values = engine, None, np.zeros(0)
-        columns = {name: np.zeros(1, np.int64) for name in ("layout", "start", "offset", "slot", "time", "off")}
+        self._engine, cells = engine, np.zeros(1, CELLS)
+        columns = {name: np.zeros(1, np.int64) for name in ("layout", "start", "off")}
+        columns |= {name: cells[name] for name in CELLS.names or ()}
         self._binding = Binding(1, mode=np.array([hashed("")]), **columns)
-        out = self._binding.columns
-        self._rows = Rows([], out["layout"], out["start"], self._values, out["offset"], time=out["time"])
+        out, batch = self._binding.columns, self._binding.batch.base
+        self._cells, self._refusal = cells.view(np.uint8).data, out["refusal"].data
+        self._row, self._peek, self._blame = (batch[name].data for name in ("row", "peek", "blame"))  # type: ignore[index]
+        self._rows = Rows([], out["layout"], out["start"], np.zeros(0), out["offset"], time=out["time"])
         self._verdicts = Verdicts(out["state"], out["score"], out["distance"], out["p_value"], out["alarm"].view(bool))
+        self._bind(())
 
     def judge(
         self,
@@ -36,29 +50,37 @@ class Single:
         blame: bool = False,
     ) -> Verdicts:
         """The verdicts of a batch of this one row. The next call overwrites them."""
-        engine, binding, verdicts = self._engine, self._binding, self._verdicts
-        table, batch, columns = engine.table, binding.batch, binding.columns
-        if names != self._names:
+        engine, verdicts, table = self._engine, self._verdicts, self._engine.table
+        if names is not self._names and names != self._names:
             self._bind(names)
-        self._values[:] = values
+        if type(values) is list:
+            self._set_values(self._values, 0, *values)
+        else:
+            self._binding.columns["values"][:] = values
         verdicts.events, verdicts.refusals, verdicts.blame, verdicts.notices = [], [], {}, []
-        verdicts.score[0] = verdicts.distance[0] = verdicts.p_value[0] = math.nan
-        verdicts.alarm[0] = columns["refusal"][0] = batch["row"] = 0
-        columns["slot"][0], columns["time"][0], columns["offset"][0] = (slot := table[key]), time, offset
-        batch["peek"], batch["blame"] = not learn, kernel.EVERY_ROW if blame else kernel.NOBODY
-        block = None if learn else table.model(slot, "")
-        before = block and block.memory.copy()
-        engine.drive(binding, self._rows, verdicts)
-        if block:
-            block.memory[:] = before
+        _set_cells(self._cells, 0, slot := table[key], time, offset, math.nan, math.nan, math.nan)
+        self._row[0], self._peek[0], self._blame[0] = 0, not learn, kernel.EVERY_ROW if blame else kernel.NOBODY
         if learn:
+            engine.drive(self._binding, self._rows, verdicts)
             engine.last = Moment(offset, time)
-        if columns["refusal"][0]:
-            engine.list_refusals(binding, verdicts)
+        else:
+            self._peek_at(slot)
+        if self._refusal[0]:
+            engine.list_refusals(self._binding, verdicts)
         table.tidy()
         return verdicts
+
+    def _peek_at(self, slot: int) -> None:
+        block = self._engine.table.model(slot, "")
+        memory = block.memory.data if block else memoryview(bytearray())
+        before = memory.tobytes()
+        try:
+            self._engine.drive(self._binding, self._rows, self._verdicts)
+        finally:
+            memory[:] = before
 
     def _bind(self, names: tuple[str, ...]) -> None:
         self._binding.bind("values", np.zeros(len(names)))
         self._binding.bind_layouts([names], self._engine.workspace)
-        self._names, self._values = names, self._binding.columns["values"]  # type: ignore[assignment]
+        self._names, self._values = names, self._binding.columns["values"].data
+        self._set_values = struct.Struct(f"={len(names)}d").pack_into
