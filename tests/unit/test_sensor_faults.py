@@ -1,0 +1,145 @@
+"""Stuck, missing, coarse, constant and wild sensors, and the modes and off periods of a machine."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from detector.model.growth import MOST_MODES
+from detector.model.results import RowState
+from detector.model.settings import SensorRule
+from tests.support.engine import FLOW, LEVELS, SD, SPEED, TEMPERATURE, VIBRATION, engine, healthy, rows, run, story
+
+learning_profiles = pytest.mark.parametrize("profile", ["sensors", "independent"])
+
+
+@pytest.mark.parametrize("project", [None, 3])
+def test_a_sensor_that_stops_varying_is_stuck_until_it_varies(project):
+    table = healthy(2000)
+    table[1000:1300, FLOW] = LEVELS[FLOW]
+    events = run(table, project=project).events
+    assert story(events) == [("firing", "stuck", "flow"), ("recovered", "stuck", "flow")]
+    assert (events[0].offset < 1040, events[0].sensors[0].observed, events[1].offset) == (True, LEVELS[FLOW], 1300)
+
+
+def test_a_stuck_sensor_hides_no_fault():
+    table = healthy(2000)
+    table[1000:, FLOW] = LEVELS[FLOW] + 2.5 * SD[FLOW]
+    table[1500:, VIBRATION] += 10 * SD[VIBRATION]
+    assert {("firing", "stuck", "flow"), ("firing", "anomaly", "vibration")} <= set(story(run(table).events))
+
+
+@pytest.mark.parametrize("step", [1, 3, 6])
+def test_a_quantised_sensor_is_not_stuck(step):
+    table = healthy(20_000)
+    table[:, TEMPERATURE] = np.round((table[:, TEMPERATURE] - 70) / step) * step
+    assert run(table).events == []
+
+
+def test_a_coarse_sensors_next_level_pages_nobody():
+    table = healthy(8000)
+    table[:, TEMPERATURE] = 70 + np.repeat([0, 1, 0, 1, 2, 1, 0, -1], [100, 150, 1750, 1000, 1000, 1000, 1500, 1500])
+    assert run(table).events == []
+
+
+def test_a_constant_sensors_first_change_alarms_and_pages_only_with_other_evidence():
+    table = healthy(2000)
+    table[:, SPEED] = np.repeat([1450, 1451], 1000)
+    alone = run(table)
+    assert (alone.alarm[1000], alone.blame[1000][0].name, alone.events) == (True, "speed", [])
+    table[1000:, FLOW] -= 10 * SD[FLOW]
+    assert [event.status for event in run(table[:1500]).events] == ["firing"]
+
+
+@learning_profiles
+@pytest.mark.parametrize("wild", [-9999, 1e30, 1e149, 1e308])
+@pytest.mark.parametrize("row", [0, 5, 25, 399, 400, 700])
+@pytest.mark.parametrize("sensor", [FLOW, SPEED], ids=["varying", "constant"])
+def test_one_wild_value_pages_nobody_and_leaves_the_next_fault_in_sight(profile, wild, row, sensor):
+    table = healthy(1300)
+    table[:, SPEED] = 1450
+    table[row, sensor] = wild
+    table[1000:1100, FLOW] += 10 * SD[FLOW]
+    verdicts = run(table, profile=profile)
+    assert story(verdicts.events) == [("firing", "anomaly", "flow"), ("recovered", "anomaly", "flow")]
+    assert row < 400 or verdicts.alarm[row] or verdicts.state[row] == RowState.REJECTED
+
+
+@pytest.mark.parametrize("profile", ["sensors", "independent", "textbook"])
+@pytest.mark.parametrize("hole", [np.nan, np.inf, -9999, 500])
+def test_a_sensor_with_no_valid_reading_is_missing_and_the_rest_are_scored(profile, hole):
+    table = healthy(1500)
+    table[1000:1200, FLOW] = hole
+    verdicts = run(table, profile=profile, rules={"flow": SensorRule(sentinels=(-9999,), max=100)})
+    assert story(verdicts.events) == [("firing", "missing", "flow"), ("recovered", "missing", "flow")]
+    assert [event.offset for event in verdicts.events] == [1019, 1200]
+    assert np.isfinite(verdicts.score[400:]).all()
+    assert verdicts.alarm.mean() < 0.01
+
+
+def test_a_sensor_that_reports_seldom_is_not_missing_between_its_readings():
+    table = healthy(10_000)
+    table[np.arange(10_000) % 60 != 0, TEMPERATURE] = np.nan
+    table[9000:, TEMPERATURE] = np.nan
+    events = run(table).events
+    assert story(events) == [("firing", "missing", "temperature")]
+    assert events[0].offset > 9000
+
+
+def test_a_lone_sensor_can_go_missing():
+    table = healthy(600)[:, :1]
+    table[500:] = np.nan
+    verdicts = engine().process(rows(table, names=["current"]))
+    assert story(verdicts.events) == [("firing", "missing", "current")]
+    assert {refusal.cause for refusal in verdicts.refusals} == {"no_values"}
+
+
+@learning_profiles
+def test_a_dead_sensor_stops_no_learning_and_is_judged_fairly_when_it_returns(profile):
+    table = healthy(30_000)
+    table[50:25_000, FLOW] = np.nan
+    table[20_000:20_100, VIBRATION] += 10 * SD[VIBRATION]
+    table[28_000:, FLOW] += 10 * SD[FLOW]
+    verdicts = run(table[:28_100], profile=profile)
+    assert [step[1:] for step in story(verdicts.events) if step[0] == "firing"] == [
+        ("missing", "flow"),
+        ("anomaly", "vibration"),
+        ("anomaly", "flow"),
+    ]
+    assert verdicts.alarm[25_000:28_000].mean() < 0.01
+
+
+@pytest.mark.parametrize("profile", ["sensors", "independent", "textbook"])
+def test_a_late_sensor_joins_and_leaves_the_others_as_they_were(profile):
+    table = healthy(2000)
+    table[:1000, VIBRATION] = np.nan
+    table[1500:, VIBRATION] += 15 * SD[VIBRATION]
+    verdicts, without = (
+        run(table, profile=profile),
+        engine(profile=profile).process(rows(table[:1100, :5], names="abcde")),
+    )
+    assert verdicts.score[400:1020] == pytest.approx(without.score[400:1020], abs=0.05)
+    assert story(verdicts.events)[0] == ("firing", "anomaly", "vibration")
+    assert verdicts.events[0].offset >= 1500
+
+
+def test_each_mode_has_its_own_model():
+    table, fast = healthy(4000), np.arange(4000) // 100 % 2 == 1
+    table[fast] += 30 * SD
+    table[3520:3600, FLOW] -= 30 * SD[FLOW]  # normal when slow
+    events = engine().process(rows(table, modes=np.where(fast, "fast", "slow").tolist())).events
+    assert (story(events)[0], events[0].mode) == (("firing", "anomaly", "flow"), "fast")
+    assert events[0].offset >= 3520
+
+
+def test_endless_modes_are_refused():
+    verdicts = engine().process(rows(healthy(100), modes=list(map(str, range(100)))))
+    assert [(refusal.row, refusal.cause) for refusal in verdicts.refusals[:1]] == [(MOST_MODES, "too_many_modes")]
+
+
+def test_nothing_is_judged_or_learned_while_the_machine_is_off():
+    table, off = healthy(2000), (np.arange(2000) // 500) == 2
+    table[off] = 0
+    verdicts = engine().process(rows(table, off=off))
+    assert (verdicts.state[off] == RowState.OFF).all()
+    assert_array_equal(verdicts.score[~off], run(table[~off]).score)
+    assert verdicts.events == []
