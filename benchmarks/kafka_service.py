@@ -14,6 +14,8 @@ from tests.support.topics import fresh
 
 CLIENTS = ("kafka-python", "confluent")
 RATE = 1000
+SNAPSHOT_SECONDS = 4
+"""Far more often than by default, so that a short run holds the pauses that snapshots cause."""
 
 
 def latencies(bench: Rig, warm: Feed, lines: list[tuple[bytes, bytes]], client: str) -> list[float]:
@@ -30,7 +32,7 @@ def latencies(bench: Rig, warm: Feed, lines: list[tuple[bytes, bytes]], client: 
         producer.flush()
 
     bench.broker.send(feed.topic, lines[:RATE])
-    with bench.ours(feed, client) as stage:
+    with bench.ours(feed, client, f"--set=kafka.snapshot_interval={SNAPSHOT_SECONDS}") as stage:
         list(stage.marks(RATE))
         reader, earlier, found = bench.broker.consumer(stage.sink), RATE, []
         while earlier:

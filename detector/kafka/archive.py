@@ -40,7 +40,7 @@ class Archive:
         self.drafts: deque[Draft] = deque()
         self._written: Manifest | None = None
         self._segments: tuple[Segment, ...] = ()
-        self._saved, self._taken_at = partition.next, now
+        self._saved, self.taken_at = partition.next, now
         self._start_afresh = True
 
     def resume(self, manifest: Manifest, keys: Iterable[bytes], unbroken: bool) -> None:
@@ -49,17 +49,21 @@ class Archive:
         self._start_afresh = not unbroken
         self.garbage = sorted(set(keys) - set(self._keys(manifest.segments)))
 
-    def plan(self, now: float, interval: float, whole: bool) -> bool:
-        """Take a snapshot if one is due. Says whether the next manifest must wait until all of it is written."""
+    def plan(self, now: float, interval: float, whole: bool, has_room: bool) -> bool:
+        """Take a snapshot if one is owed, or is due and there is room. Says whether the manifest must wait for it."""
         span = self.partition.span
         whole = whole or self._start_afresh or len(span.journal) > MOST_NOTES
         last_size = self._segments[-1].size if self._segments else 0
-        due = span.size >= max(LEAST_INPUT, INPUT_PER_SNAPSHOT * last_size) or now - self._taken_at >= interval
+        due = span.size >= max(LEAST_INPUT, INPUT_PER_SNAPSHOT * last_size) or now - self.taken_at >= interval
         changed = self._start_afresh or span.records or span.journal
-        if changed and (whole or (due and not self.drafts)):
+        if changed and (whole or (due and has_room and not self.drafts)):
             self._take_snapshot()
-            self._taken_at = now
+            self.taken_at = now
         return whole
+
+    def unwritten(self) -> int:
+        """In bytes."""
+        return sum(len(chunk) for draft in self.drafts for _, chunk in draft.chunks)
 
     def _take_snapshot(self) -> None:
         partition = self.partition

@@ -116,6 +116,17 @@ class Committer:
             writer.send(self._topic, [key], [value], place.partition)
 
 
+def plan_snapshots(archives: Sequence[Archive], now: float, interval: float, whole: bool) -> list[Archive]:
+    """The archives whose manifests must wait for a snapshot. The rest take turns, so that no pause is long."""
+    urgent, backlog = [], sum(archive.unwritten() for archive in archives)
+    for archive in sorted(archives, key=lambda archive: archive.taken_at):
+        backlog -= archive.unwritten()
+        if archive.plan(now, interval, whole, has_room=backlog < STATE_BUDGET):
+            urgent.append(archive)
+        backlog += archive.unwritten()
+    return urgent
+
+
 def _take_chunks(archives: Sequence[Archive]) -> list[Chunk]:
     chunks, size = [], 0
     for archive in archives:

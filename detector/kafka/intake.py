@@ -100,7 +100,7 @@ class Intake:
                 partition = self.partitions[batch.place]
                 if batch.offsets:
                     messages = as_messages(batch, partition.source)
-                    if not partition.decoder.ready(messages):
+                    if not partition.can_take(messages):
                         return
                     yield partition, messages
                     self._heard_at[batch.place] = self._clock()

@@ -1,5 +1,6 @@
 """The stream of one input partition, which knows how far it has read."""
 
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,6 +16,7 @@ from detector.stream import Step, Stream
 
 LATEST_MS = (2**63 - 1) // 10**6
 """The last message timestamp that fits in nanoseconds."""
+REGISTRY_PAUSE_SECONDS = 0.1
 
 
 @dataclass
@@ -34,6 +36,12 @@ class Partition(Stream):
         """The offsets to read next, of the input and of the commands topic."""
         self.span = Span()
         """Since the latest snapshot was taken."""
+
+    def can_take(self, messages: Messages) -> bool:
+        """False, after a pause, while the Schema Registry is down. A step would wait for it, and stall the loop."""
+        if not (ready := self.decoder.ready(messages)):
+            time.sleep(REGISTRY_PAUSE_SECONDS)
+        return ready
 
     def step(self, step: Step) -> Output:
         output = super().step(step)

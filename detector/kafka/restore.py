@@ -109,7 +109,7 @@ class Replay:
     def _learn(self, batch: Batch) -> None:
         if batch.offsets:
             messages = as_messages(batch, self.partition.source)
-            while not self.partition.decoder.ready(messages):
+            while not self.partition.can_take(messages):
                 self._pulse()
             self.partition.step(messages)
 

@@ -34,7 +34,7 @@ class Outbox:
 
     def write(self, output: Output) -> None:
         for name, topic in self._topics.items():
-            if values := self._encode[name](output).splitlines():
+            if values := self._encode[name](output).split(b"\n")[:-1]:
                 keys = _message_keys(name, output, self._narrow)
                 if max(map(len, values)) > MESSAGE_BYTES - FIELD_BYTES:
                     values = list(map(_fitted, values))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from detector.config import Config
 from detector.kafka import topics
 from detector.kafka.archive import Archive
-from detector.kafka.commit import Committer
+from detector.kafka.commit import Committer, plan_snapshots
 from detector.kafka.intake import Intake
 from detector.kafka.outage import Outage
 from detector.kafka.port import Interrupted, Member, Ownership
@@ -129,7 +129,7 @@ class GroupFeed:
         for flush in self.before_commit:
             flush()
         interval, whole = self._config.kafka.snapshot_interval, final or self.save_always
-        urgent = [archive for archive in self._archives if archive.plan(self._clock(), interval, whole)]
+        urgent = plan_snapshots(self._archives, self._clock(), interval, whole)
         chunks = self._committer.save_ahead(urgent, self._ownership, self.beat)
         if self._committer.commit(self._archives, self._ownership, chunks):
             self._intake.limit = min(BATCH_RECORDS, 2 * self._intake.limit)

@@ -9,6 +9,7 @@ from confluent_kafka.admin import NewPartitions
 
 from tests.support.command import json_lines, wait_for
 from tests.support.job import KEYS, START, Job, readings
+from tests.support.registry import gateway
 from tests.support.topics import fresh
 
 CONTINUE = {"kafka_on_data_loss": "continue"}
@@ -216,6 +217,23 @@ def test_commands_apply_once_across_a_crash(each_job):
 
 def _keys(job):
     return sum(stream.engine.census().keys for stream in job.feed.streams())
+
+
+def test_a_registry_outage_delays_avro_and_loses_none(job, registry):
+    fields = [{"name": name, "type": "double"} for name in ("time", "flow", "heat")]
+    write = registry.writer(job.topic, {"type": "record", "name": "Pump", "fields": fields})
+    job.send((key, write(record)) for key, record in readings(range(40)))
+    with gateway(registry) as gate:
+        job.settings["registry"], gate.failure = gate.url, 503
+        with job.running() as until:
+            until(lambda: len(gate.paths) > 2)
+            assert job.lines("scores") == job.lines("rejects") == []
+            gate.failure = None
+            until(job.is_caught_up)
+    job.settings["registry"] = registry.url  # the replay must not ask the old address
+    job.send((key, write(record)) for key, record in readings(range(40, 50)))
+    job.run()
+    assert (len(job.lines("scores")), warming(job, 30)) == (50 * len(KEYS), 0)
 
 
 def test_silence_is_raised_once_and_only_when_caught_up(broker, cli, library):

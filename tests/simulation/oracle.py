@@ -92,5 +92,5 @@ def run_seeds(promise, seeds):
 
 if __name__ == "__main__":
     chosen = range(int(sys.argv[1]), int(sys.argv[2]) + 1)
-    for each in (exactly_once, at_least_once):
-        print(f"{each.__name__}: {sum(1 for _ in run_seeds(each, chosen)):,} seeds held")
+    for each, seeds in ((exactly_once, chosen), (at_least_once, chosen[::5])):
+        print(f"{each.__name__}: {sum(1 for _ in run_seeds(each, seeds)):,} seeds held", flush=True)

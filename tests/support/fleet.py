@@ -73,6 +73,7 @@ class Fleet:
                 records = list(records_at(self.ticks, self.narrow, chance))
                 for key, value in records:
                     producer.produce(self.job.topic, value, key)
+                producer.poll(0)  # its reports fill its queue until they are served
                 sent.append(sent[-1] + len(records))
                 self.ticks += 1
         producer.flush(PATIENCE)
@@ -91,6 +92,7 @@ class Fleet:
         def holds():
             time.sleep(TICK_SECONDS)
             assert all(process.poll() is None for process in self.members.values()), "a member exited"
+            assert self._producer.is_alive() or self._quiet.is_set(), "the producer failed"
             return condition()
 
         return wait_for(holds, PATIENCE)
