@@ -4,16 +4,12 @@ from typing import Any, Literal
 
 from river import base
 
-from detector.api.session import Session, error_for
+from detector.api.lookahead import Lookahead
 from detector.api.settings import settings_from
-from detector.api.values import read_record
-from detector.model.kernel.work import CAP
 from detector.model.settings import ModelSettings, Profile
 
 __all__ = ["Mahalanobis"]
 
-_REFUSED = {"no_values": 0.0, "out_of_range": CAP}
-"""The scores of records that are passed over, since one of them should not end a stream."""
 _USUAL = ModelSettings()
 
 
@@ -64,20 +60,11 @@ class Mahalanobis(base.AnomalyDetector):
     ) -> None:
         self.profile, self.warmup, self.alpha = profile, warmup, alpha
         self.project, self.seed, self.lower_tail = project, seed, lower_tail
-        self._session = Session(settings_from(_USUAL, self._get_params()))
+        self._session = Lookahead(settings_from(_USUAL, self._get_params()))
 
     def learn_one(self, x: dict[Any, Any]) -> None:
-        self._judge(x, learn=True)
+        self._session.learn(x)
 
     def score_one(self, x: dict[Any, Any]) -> float:
-        return self._judge(x, learn=False)
-
-    def _judge(self, x: dict[Any, Any], learn: bool) -> float:
-        names, values = read_record(x)
-        verdicts = self._session.one(names, values, learn=learn)
-        if verdicts.refusals:
-            if verdicts.refusals[0].cause not in _REFUSED:
-                raise error_for(verdicts.refusals[0])
-            return _REFUSED[verdicts.refusals[0].cause]
-        score = verdicts.score.item()
+        score = self._session.score(x)
         return score if score > 0 else 0.0

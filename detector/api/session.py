@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -46,9 +46,13 @@ class Session:
         entries = {name: entry for name, entry in sorted(models.snapshot(self.engine).items()) if entry is not None}
         return entries | {ENTRY: seal(_Saved(self.offset, list(orders.items())))}
 
+    @classmethod
+    def restored(cls, entries: Mapping[str, bytes]) -> Self:
+        return cls(models.saved_settings(entries), entries)
+
     def __reduce__(self) -> tuple[Any, ...]:
         """The engine holds addresses, so a copy or a pickle goes through the saved form."""
-        return restored, (self.entries(),)
+        return self.restored, (self.entries(),)
 
     def sensors(self, key: str) -> Names:
         """In the order that a vector has them."""
@@ -117,10 +121,6 @@ class Session:
         if len(self.columns) > 2 * len(table):  # keys that were refused or evicted
             self.columns = {key: names for key, names in self.columns.items() if key in table}
         self.columns |= dict.fromkeys(keys, names)
-
-
-def restored(entries: Mapping[str, bytes]) -> Session:
-    return Session(models.saved_settings(entries), entries)
 
 
 def error_for(refusal: Refusal) -> UsageError:

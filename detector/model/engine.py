@@ -101,6 +101,10 @@ class Engine:
             if stop:
                 self._serve(stop, binding, rows, verdicts)
 
+    def run(self, binding: Binding) -> int:
+        """The kernel alone. Anything but 0 asks for what `drive` does."""
+        return self._run(self.workspace.address, binding.address)
+
     def _serve(self, stop: int, binding: Binding, rows: Rows, verdicts: Verdicts) -> None:
         row = int(binding.batch["row"]) - (not stop & kernel.NEW_SENSORS)
         slot, mode = int(binding.columns["slot"][row]), rows.modes[row] if rows.modes else ""

@@ -26,6 +26,7 @@ MODELS = [
     Mahalanobis("independent", warmup=30, lower_tail=True),
     Mahalanobis("independent", warmup=100, project=4),
 ]
+IDS = ["default", "textbook", "lower tail", "projected"]
 
 
 def rivers_checks():
@@ -42,7 +43,7 @@ def scores(model, stream=STREAM):
     return np.array(found)
 
 
-@pytest.mark.parametrize("model", MODELS, ids=["default", "textbook", "lower tail", "projected"])
+@pytest.mark.parametrize("model", MODELS, ids=IDS)
 @pytest.mark.parametrize("check", rivers_checks(), ids=lambda check: check.__name__)
 def test_rivers_own_check(check, model):
     random.seed(0)
@@ -58,6 +59,20 @@ def test_the_checks_include_those_that_need_data():
 def test_the_score_is_the_detectors_but_never_below_0(profile):
     expected = np.fmax(Detector(profile, warmup=100).update_many(STREAM).score, 0)
     assert scores(Mahalanobis(profile, warmup=100)).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("model", MODELS, ids=IDS)
+def test_a_record_that_is_scored_and_not_learned_leaves_no_trace(model):
+    curious, plain, rng = model.clone(), model.clone(), random.Random(0)
+    faulty = [x | {"s1": 1e3, "s2": None} for x in STREAM[:60]]
+    for x in STREAM + faulty + STREAM[:200]:
+        for other in rng.choices([x, x, STREAM[3], faulty[0], {"new": 1.0}, {"s0": None}], k=rng.randrange(3)):
+            curious.score_one(reused := dict(other))
+            reused.update(x)
+        curious.learn_one(x)
+        plain.learn_one(x)
+    curious.score_one(STREAM[0])
+    assert curious._session.entries() == plain._session.entries()
 
 
 def test_in_a_pipeline():
