@@ -6,6 +6,8 @@ from detector.model.kernel.work import MOST_BLAMED, Work, cite, in_units
 
 NOTABLE = 3.0
 """Standard deviations from its expected value at which a sensor is worth naming in a page."""
+PLAIN = 4.0
+"""Standard deviations from its own mean at which a sensor may page in spite of a stronger one."""
 CANDIDATES = 20
 """Sensors that are considered for a page."""
 SLIGHT = 0.25
@@ -13,10 +15,9 @@ SLIGHT = 0.25
 
 
 @compiled
-def matters(work: Work, model: Model, j: int) -> bool:
+def matters(model: Model, j: int, miss: float) -> bool:
     """Whether the operator's rules let this departure page."""
-    sensor = model.sensors[j]
-    change = work.miss[j] * model.scale[j]
+    sensor, change = model.sensors[j], miss * model.scale[j]
     return change >= sensor.least_rise or -change >= sensor.least_fall
 
 
@@ -34,9 +35,16 @@ def next_strongest(work: Work, model: Model, after: int) -> int:
 
 @compiled
 def culprit(work: Work, model: Model) -> int:
-    """The sensor to page for, or −1 if the rules excuse the strongest."""
-    j = next_strongest(work, model, -1)
-    return j if j >= 0 and matters(work, model, j) else -1
+    """The sensor to page for, or −1. If the rules excuse the strongest, it is one that is plainly off by itself."""
+    lead = next_strongest(work, model, -1)
+    if lead < 0 or matters(model, lead, work.miss[lead]):
+        return lead
+    for j in range(model.width):
+        plain = j != lead and work.value[j] == work.value[j] and abs(work.alone[j]) > PLAIN * work.alone_sd[j]
+        if plain and matters(model, j, work.alone[j]):
+            work.miss[j] = work.alone[j]
+            return j
+    return -1
 
 
 @compiled

@@ -17,10 +17,10 @@ from numba import types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.core.typing import signature, templates
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import lower_builtin, models, register_model
 
 from detector.model.jit import inlined
-from detector.model.kernel.memory import Pointer, dtype_of, item_place
+from detector.model.kernel.memory import Pointer, dtype_of, intrinsic, item_place
 
 LANES = 8
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)

@@ -7,24 +7,28 @@ Nothing here checks bounds: `blocks.py` sizes every table, and checks a saved on
 
 import operator
 from collections.abc import Callable
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar, get_args, get_origin
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype, types
+from numba import extending, from_dtype, types
 from numba.core.typing import signature, templates
-from numba.extending import intrinsic, lower_builtin, lower_getattr_generic, lower_setattr_generic, models
+from numba.extending import lower_builtin, lower_getattr_generic, lower_setattr_generic, models
 from numba.extending import register_model as register_numba_model
 
 Item = TypeVar("Item")
+intrinsic: Any = extending.intrinsic
+"""Untyped, since what it makes is called without the first argument of the function that it decorates."""
 
 
 class Table(Generic[Item]):
     """The annotation of a pointer to items. `table + n` points n items further on."""
 
-    __getitem__: Callable[[int], Item]
-    __setitem__: Callable[[int, Any], None]
-    __add__: Callable[[int], "Table[Item]"]
+    if TYPE_CHECKING:
+
+        def __getitem__(self, index: int) -> Item: ...
+        def __setitem__(self, index: int, value: Any) -> None: ...
+        def __add__(self, count: int) -> "Table[Item]": ...
 
 
 Single = Annotated[float, np.float32]

@@ -36,6 +36,8 @@ LEAST_NOISE = 1e-9
 """The share of a sensor's variance that is always taken to be its own."""
 REACH = 6.0
 """Standard deviations to which a residual is cut before it is learned."""
+ORDINARY = 9.0
+"""A sensor's own squared deviation beyond this adds to its blame: with k near d, all residuals are alike."""
 MEMORY = 1000.0
 """Records over which the worst residual's score is calibrated."""
 
@@ -109,8 +111,12 @@ def test_residuals(work: Work, model: Model) -> float:
         miss, noise = work.value[j] - _predict(work, model, j), model.residuals[j].noise
         work.miss[j] = work.alone[j] = miss
         work.alone_sd[j] = sqrt(noise)
-        work.strength[j] = abs(miss) / work.alone_sd[j] if noise > 0 and miss == miss else 0.0
-        worst = max(worst, work.strength[j])
+        strength = abs(miss) / work.alone_sd[j] if noise > 0 and miss == miss else 0.0
+        worst, work.strength[j] = max(worst, strength), strength
+        residual = model.residuals[j]
+        squared = (work.value[j] - residual.mean) ** 2 * model.wide_weight
+        if squared > ORDINARY * residual.scatter > 0:
+            work.strength[j] = sqrt(strength * strength + squared / residual.scatter - ORDINARY)
     if not model.wide_dof:
         work.worst = 0.0
         return 0.0
@@ -135,7 +141,7 @@ def learn(work: Work, model: Model, share: float) -> None:
             value = work.guess[j]
             residual.scatter += residual.noise * (residual.scatter > 0)
         delta = share * (value - residual.mean)
-        if model.wide_dof and share * work.strength[j] > REACH:
+        if model.wide_dof and share * abs(work.miss[j]) > REACH * work.alone_sd[j] > 0:
             delta += copysign(REACH * sqrt(residual.noise), work.miss[j]) - share * work.miss[j]
         residual.mean += step * delta
         residual.scatter += (1 - step) * delta * delta

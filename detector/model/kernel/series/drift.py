@@ -3,6 +3,7 @@
 from math import sqrt
 
 from detector.model.jit import compiled
+from detector.model.kernel.blame import matters
 from detector.model.kernel.layout import Model
 from detector.model.kernel.series import tuning
 from detector.model.kernel.series.paging import fire
@@ -21,9 +22,8 @@ def watch(work: Work, model: Model) -> None:
         model.reference[j] += rate * (model.usual[j] - model.reference[j])
         model.reference_sd[j] += rate * (sqrt(model.variance[j]) - model.reference_sd[j])
         sd, change = max(model.reference_sd[j], max(model.sd[j], model.step[j])), model.smooth[j] - model.reference[j]
-        matters = change * model.scale[j] >= sensor.least_rise or -change * model.scale[j] >= sensor.least_fall
         free = warm and not sensor.owners and not sensor.stuck and work.value[j] == work.value[j]
-        sensor.beyond = sensor.beyond + 1 if free and matters and abs(change) > limit * sd else 0
+        sensor.beyond = sensor.beyond + 1 if free and abs(change) > limit * sd and matters(model, j, change) else 0
         if sensor.beyond >= tuning.DRIFT_LOOKS:
             slot = fire(work, model, DRIFT, j)
             cite(work, j, work.reading[j], in_units(model, j, model.reference[j]), 1.0)

@@ -34,6 +34,6 @@ def add(work: Work, model: Model) -> None:
 
 @inlined
 def is_enough(work: Work, model: Model) -> bool:
-    """With a minimum duration, the evidence must still be coming in when that is reached."""
-    lasts = work.min_duration == 0 or (work.gaining != 0 and abs(work.now - model.since) >= work.min_duration)
-    return model.evidence >= tuning.PAGE * work.needed and lasts
+    """Only a row that adds to the evidence may page, since it is the one that is blamed."""
+    lasts = abs(work.now - model.since) >= work.min_duration
+    return model.evidence >= tuning.PAGE * work.needed and work.gaining != 0 and lasts

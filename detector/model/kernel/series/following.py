@@ -1,4 +1,4 @@
-"""Open incidents of the `sensors` profile: resolved by the frozen relation, which learning never touches, or adopted."""
+"""Open incidents of the `sensors` profile: adopted, or resolved by a relation that learning never touches."""
 
 from detector.model.jit import compiled
 from detector.model.kernel import slots

@@ -11,6 +11,7 @@ from detector.model.kernel import marginal, slots
 from detector.model.kernel.blame import cite_notable, next_strongest
 from detector.model.kernel.layout import FIRING, FREE, INCIDENTS, Model
 from detector.model.kernel.series import tuning
+from detector.model.kernel.series.fitting import LEVEL
 from detector.model.kernel.series.views import blame
 from detector.model.kernel.triangle import clear, padded
 from detector.model.kernel.work import ANOMALY, DRIFT, Work, cite, in_units
@@ -150,7 +151,7 @@ def page(work: Work, model: Model) -> bool:
     """Page for the sensor that is furthest from its mean given the others. False if that one may not page."""
     blame(work, model)
     lead = next_strongest(work, model, -1)
-    if not may_page(model, lead, work.miss[lead]):
+    if not may_page(model, lead, work.miss[lead] if work.deciding == LEVEL else work.delta[lead] + model.shift[lead]):
         return False
     if not _is_no_news(work, model, lead, work.miss[lead]):
         slot = fire(work, model, DRIFT if _is_gradual(model, lead) else ANOMALY, lead)
