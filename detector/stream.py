@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detector.decode.decoder import Decoder
+from detector.decode.reading_batch import KEPT_OF_OVERSIZE
 from detector.decode.settings import InputSettings
 from detector.model.actions import Action
 from detector.model.engine import Engine
@@ -99,10 +100,11 @@ class Stream:
 
 def _reject(refusal: Refusal, rows: Rows, messages: Messages | None) -> Reject:
     offset = int(rows.offset[refusal.row])
-    index = int(rows.index[refusal.row]) if rows.index is not None and rows.index[refusal.row] >= 0 else None
+    index = rows.index_of(refusal.row)
     record = None
     if messages is not None:
         place = int(np.searchsorted(messages.offsets, offset))
         if place < len(messages.offsets) and messages.offsets[place] == offset:
             record = messages.payloads[place]
-    return Reject(offset, refusal.cause, refusal.reason, record or b"", index)
+    shown = (record or b"")[: KEPT_OF_OVERSIZE if index else None]  # a message is shown whole only for its first row
+    return Reject(offset, refusal.cause, refusal.reason, shown, index)

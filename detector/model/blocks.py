@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from detector.model.kernel.lanes import LANES
 from detector.model.kernel.layout import INCIDENTS, Model
-from detector.model.kernel.memory import ADDRESS, tables_of
+from detector.model.kernel.memory import ADDRESS, offset_of, tables_of
 from detector.model.kernel.triangle import padded, triangle_size
 from detector.model.names import hashed, mixing_row, rule_for, signature
 from detector.model.settings import ModelSettings
@@ -18,7 +18,8 @@ from detector.model.sizing import Shape
 LINE = 8 * LANES
 """Vectors start on a multiple of this many bytes, so that no lane straddles two cache lines."""
 TABLES = tables_of(Model)
-_POINTERS = slice(first := Model.dtype.fields[next(iter(TABLES))][1], first + len(TABLES) * ADDRESS.itemsize)
+_FIRST = offset_of(Model, next(iter(TABLES)))
+_POINTERS = slice(_FIRST, _FIRST + len(TABLES) * ADDRESS.itemsize)
 
 _SERIES = (
     *("shift", "smooth", "anchor", "usual", "variance", "jitter", "sd", "gain", "slow", "lag", "wander", "step"),

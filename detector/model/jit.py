@@ -47,7 +47,8 @@ def compiled(function: Function, inline: bool = False) -> Function:
 
     @cache
     def translate(arguments: tuple[Any, ...]) -> Any:
-        flags, target = compiler.Flags(), cpu_target.target_context
+        flags: Any = compiler.Flags()
+        target = cpu_target.target_context
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
         flags.error_model, flags.forceinline = "numpy", inline
         library = _Part(target.codegen(), function.__qualname__)
@@ -91,7 +92,7 @@ def entry(function: Function) -> Function:
     """A way into the kernel from Python, compiled at its first call and cached on disk where that is possible."""
     # numba notices a change to the entry's own file only, so the cache's name carries a digest of its whole folder.
     function.__qualname__ += "_" + _source_digest(Path(inspect.getfile(function)).parent)
-    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
     with suppress(RuntimeError):  # no cache folder is writable
         dispatcher._cache = _Cache(function)
     _entries.append(dispatcher)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from detector.model import wording
 from detector.model.kernel.layout import ADOPTED, FIRING, SUPERSEDED
@@ -11,7 +12,7 @@ from detector.model.kernel.work import NO_DATA
 from detector.model.keys import Keys, Open, Subject
 from detector.model.names import digest
 from detector.model.results import KINDS, Blame, Event
-from detector.model.rows import iso_time
+from detector.model.rows import NO_TIME, Rows, iso_time
 
 SILENCE = Subject("", NO_DATA, 0)
 
@@ -21,18 +22,29 @@ class Moment(NamedTuple):
 
     offset: int
     time: int
-    index: int | None = None
+    part: int | None = None
+    """The row's index in its message."""
+
+
+def moment_of(rows: Rows, row: int) -> Moment:
+    return Moment(int(rows.offset[row]), NO_TIME if rows.time is None else int(rows.time[row]), rows.index_of(row))
 
 
 def blame(name: str, observed: float, expected: float, share: float) -> Blame:
-    return Blame(name, *(x if math.isfinite(x) else None for x in (observed, expected)), share if share >= 0 else 1.0)
+    """The kernel's NaN and infinities mean "unknown"."""
+    finite = math.isfinite
+    return Blame(name, observed if finite(observed) else None, expected if finite(expected) else None, share)
 
 
 class Ledger:
-    def __init__(self, keys: Keys, group: str, place: str) -> None:
-        self._keys, self._group, self._place = keys, group, place
+    def __init__(self, keys: Keys, work: np.void, group: str, place: str) -> None:
+        self._keys, self._work, self._group, self._place = keys, work, group, place
         self.silence: Open | None = None
         """The `no_data` incident of the whole stream."""
+
+    @property
+    def _rows(self) -> int:
+        return int(self._work["rows"])
 
     def all(self) -> list[Event]:
         """The latest event of each open incident, oldest incident first."""
@@ -40,25 +52,21 @@ class Ledger:
         found += [self.silence] if self.silence else []
         return [entry.event for entry in sorted(found, key=lambda entry: (entry.born, entry.event.id))]
 
-    def step(
-        self, slot: int, subject: Subject, status: int, sensors: list[Blame], at: Moment, rows: int
-    ) -> list[Event]:
+    def step(self, slot: int, subject: Subject, status: int, sensors: list[Blame], at: Moment) -> list[Event]:
         """The event for one of the kernel's notes."""
         if status == FIRING:
-            return [
-                self.fire(slot, subject, sensors, wording.summary(KINDS[subject.kind], "firing", sensors), at, rows)
-            ]
+            return [self.fire(slot, subject, sensors, wording.summary(KINDS[subject.kind], "firing", sensors), at)]
         if status != ADOPTED:
             return self.resolve(slot, subject, "superseded" if status == SUPERSEDED else "recovered", at, sensors)
         entry = self._keys.incidents[slot][subject]
         entry.event = _next(entry.event, None, at, sensors)
         return [entry.event]
 
-    def fire(self, slot: int, subject: Subject, sensors: list[Blame], summary: str, at: Moment, rows: int) -> Event:
+    def fire(self, slot: int, subject: Subject, sensors: list[Blame], summary: str, at: Moment) -> Event:
         key, record = self._keys.names[slot], self._keys.records[slot]
         event = self._first(key, KINDS[subject.kind], int(record["rows"]), sensors, summary, at)
         event.mode = subject.mode or None
-        self._keys.incidents.setdefault(slot, {})[subject] = Open(rows, event)
+        self._keys.incidents.setdefault(slot, {})[subject] = Open(self._rows, event)
         record["open"] += subject != SILENCE
         record["changed"] = True
         return event
@@ -77,8 +85,8 @@ class Ledger:
         record["changed"] = True
         return [_next(last, reason, at, sensors or last.sensors)]
 
-    def fire_silence(self, summary: str, at: Moment, rows: int) -> Event:
-        self.silence = Open(rows, self._first(None, "no_data", rows, [], summary, at))
+    def fire_silence(self, summary: str, at: Moment) -> Event:
+        self.silence = Open(self._rows, self._first(None, "no_data", self._rows, [], summary, at))
         return self.silence.event
 
     def resolve_silence(self, reason: str, at: Moment) -> list[Event]:
@@ -93,7 +101,7 @@ class Ledger:
             kind=kind,
             key=key,
             offset=at.offset,
-            index=at.index,
+            index=at.part,
             time=iso_time(at.time),
             summary=summary,
             sensors=sensors,
@@ -106,7 +114,7 @@ def _next(last: Event, reason: str | None, at: Moment, sensors: list[Blame]) -> 
         status="resolved" if reason else "adopted",
         reason=reason,
         offset=at.offset,
-        index=at.index,
+        index=at.part,
         time=iso_time(at.time),
         summary=wording.summary(last.kind, reason or "adopted", sensors),
         sensors=sensors,

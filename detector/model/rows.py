@@ -42,6 +42,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.layout)
 
+    def index_of(self, row: int) -> int | None:
+        return None if self.index is None or self.index[row] < 0 else int(self.index[row])
+
     @classmethod
     def from_table(cls, names: Sequence[str], table: Floats, offset: Ints) -> "Rows":
         """Rows that all have the same sensors. Set the optional columns afterwards."""

@@ -68,7 +68,7 @@ class Single:
         if learn:
             engine.last = Moment(offset, time)
         if self._refusal[0]:
-            engine.list_refusals(self._binding, verdicts)
+            engine.driver.list_refusals(self._binding, verdicts)
         engine.table.tidy()
         return verdicts
 
@@ -85,7 +85,7 @@ class Single:
         if block is not self._block:
             self._block, self._changing = block, (block.memory.data, _raw(engine.table.records), self._work)
         self._before = [(memory, memory.tobytes()) for memory in self._changing]
-        if engine.run(self._binding) or self._refusal[0]:
+        if engine.driver.run(self._binding) or self._refusal[0]:
             self.undo()
             return None
         return self._verdicts.score.item()

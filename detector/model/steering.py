@@ -17,8 +17,8 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
     """Carry out the command for one key. Its events are placed at the key's latest record."""
     record = keys.records[slot]
     record["changed"] = True
-    for block in keys.models[slot]:
-        block.model["plain"] = False
+    for each in keys.models[slot]:
+        each.model["plain"] = False
     if command.verb not in REASONS:
         _set_hold(command, keys, slot)
         return []

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -49,7 +50,7 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
     """All the entries, or those changed since the last snapshot or restore. None deletes an entry."""
     table, work = engine.table, engine.workspace.work
     entries: dict[str, bytes | None] = {KEY + key: None for key in table.deleted if changed_only}
-    clock = work[list(CLOCK)].item()
+    clock: Any = work[list(CLOCK)].item()
     entries[ENGINE] = seal(_Engine(engine.settings, clock, engine.last, engine.ledger.silence, engine.pending))
     slots = np.flatnonzero(table.records["changed" if changed_only else "alive"])
     table.records["changed"], table.saved[slots] = False, True

@@ -53,7 +53,7 @@ def _share(work: Work, model: Model, j: int) -> float:
     for other in range(model.width):
         if work.value[other] == work.value[other]:
             squares += (work.strength[other] / work.strength[j]) ** 2
-    return 1 / squares if work.strength[j] > 0 else 0.0
+    return 1 / squares if squares >= 1 else 0.0
 
 
 @compiled

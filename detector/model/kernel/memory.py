@@ -62,6 +62,10 @@ def dtype_of(hint: Any) -> np.dtype:
     return np.dtype(get_args(hint)[1] if get_origin(hint) is Annotated else {float: "<f8", int: "<i8"}[hint])
 
 
+def offset_of(record: Any, field: str) -> int:
+    return record.dtype.fields[field][1]
+
+
 def tables_of(record: type) -> dict[str, np.dtype]:
     """The record's pointer fields, each with the dtype of its items."""
     return {name: dtype_of(get_args(hint)[0]) for name, hint in _members[record].items() if get_origin(hint) is Table}
@@ -112,14 +116,14 @@ def item_place(builder: Any, table: Any, kind: Pointer, index: Any) -> Any:
 
 
 def _field_place(builder: Any, record: Any, kind: Pointer, name: str) -> Any:
-    return builder.gep(record, [ir.IntType(64)(kind.item.dtype.fields[name][1])], inbounds=True)
+    return builder.gep(record, [ir.IntType(64)(offset_of(kind.item, name))], inbounds=True)
 
 
 @templates.infer_getattr
 class _Fields(templates.AttributeTemplate):
     key = Pointer
 
-    def generic_resolve(self, kind: Pointer, name: str) -> Any:
+    def generic_resolve(self, kind: Pointer, name: str) -> Any:  # type: ignore[override]
         hint = _members.get(kind.item, {}).get(name)
         return hint and _value_type(hint)
 

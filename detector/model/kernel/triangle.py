@@ -9,7 +9,7 @@ from math import inf
 
 from detector.model.jit import compiled, inlined
 from detector.model.kernel.lanes import LANES, lanes, spread, total, totals
-from detector.model.kernel.memory import Vector
+from detector.model.kernel.memory import Table, Vector
 
 RELATION = 1e-11
 """A dimension with less than this share of its variance unexplained is an exact relation; the rest is rounding."""
@@ -44,7 +44,7 @@ def dot(a: Vector, b: Vector, size: int) -> float:
 
 
 @inlined
-def add_scaled(target: Vector, scale: float, source: Vector, size: int) -> None:
+def add_scaled(target: Vector, scale: float, source: Vector | Table[int], size: int) -> None:
     for i in lanes(size):
         target[i] += scale * source[i]
 
