@@ -1,0 +1,100 @@
+"""How the engine's time and memory grow with sensors, keys and records."""
+
+from benchmarks.harness import Figure, Report, cpu_seconds, measure, run_process, start  # isort: skip
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from benchmarks.streams import healthy, rate
+from detector import Detector
+
+WARMUP = 400
+MEMORY_RUN = """
+import sys
+from benchmarks.streams import Detector, healthy
+width, keys, turns = map(int, sys.argv[1:])
+model, names = Detector(warmup=40, project="auto" if width > 8 else None), [f"pump-{key}" for key in range(keys)]
+records = healthy(200_000 // width, width)
+for start in range(0, keys * turns, len(records)):
+    batch = range(start, min(start + len(records), keys * turns))
+    model.update_many(records[: len(batch)], [names[i % keys] for i in batch])
+"""
+
+
+def sensors(report: Report, repeats: int) -> None:
+    records = {width: healthy(2000 + count, width) for width, count in ((100, 20_000), (1000, 1000))}
+    wide = healthy(WARMUP + 1000, 10_000)
+    for profile in "sensors", "independent":
+        contenders = {
+            "full 100": partial(rate, records[100], 2000, profile=profile),
+            "full 1,000": _warm(records[1000], 2000, profile=profile),
+            "1,000": partial(rate, records[1000], WARMUP, profile=profile, project=64),
+            "10,000": partial(rate, wide, WARMUP, profile=profile, project=64),
+        }
+        rates = measure(contenders, repeats, warm_up=False)
+        cost = {name: Figure([1e6 / sample for sample in figure.samples]) for name, figure in rates.items()}
+        work = f"{profile}, 1,000 sensors, k = 64, records a second"
+        report.compare(work, rates["1,000"], "the full covariance", rates["full 1,000"], floor=5)
+        work = f"{profile}, 10,000 sensors, k = 64, µs a record"
+        report.compare(work, cost["10,000"], "1,000 sensors", cost["1,000"], floor=15, lower_is_better=True)
+        work = f"{profile}, 1,000 sensors, full covariance, µs a record"
+        report.compare(work, cost["full 1,000"], "100 sensors", cost["full 100"])
+
+
+def _warm(records: np.ndarray, warmup: int, keys: list[str] | None = None, **settings: object) -> Callable[[], float]:
+    """A contender that warms up once, for models whose warm-up takes long. Keys take turns, in a shuffled order."""
+    model, rng = Detector(warmup=warmup, **settings), np.random.default_rng(0)
+    if keys is None:
+        model.update_many(records[:warmup])
+        records, each = records[warmup:], None
+    else:
+        for key in keys:
+            model.update_many(records[rng.integers(len(records) - 2 * warmup) :][: 2 * warmup], key)
+        each = [keys[i] for i in rng.permutation(len(keys))] * (len(records) // len(keys))
+    return lambda: len(records) / cpu_seconds(lambda: model.update_many(records, each))
+
+
+def keys(report: Report, repeats: int, many: int) -> None:
+    records = healthy(50 * many, 8)
+    for profile in "sensors", "textbook":
+        contenders = {
+            count: _warm(records, WARMUP, [f"pump-{key}" for key in range(count)], profile=profile)
+            for count in (1, many // 10, many)
+        }
+        rates = measure(contenders, repeats)
+        for count, targets in (many // 10, ()), (many, (0.5, 0.8)):
+            work = f"{profile}, {count:,} interleaved keys, records a second"
+            report.compare(work, rates[count], "one key", rates[1], *targets)
+
+
+def _use(width: int, keys: int, turns: int) -> tuple[Figure, Figure]:
+    """The peak megabytes and CPU seconds of a process in which each key gets this many records."""
+    usage = run_process([sys.executable, "-c", MEMORY_RUN, width, keys, turns])
+    return Figure([usage.peak_bytes / 1e6]), Figure([usage.cpu_seconds])
+
+
+def memory(report: Report, many: int) -> None:
+    (base, idle), (short, brief), (long, lasting) = (_use(8, 1, count) for count in (1, 10 * many, 100 * many))
+    report.compare(f"{100 * many:,} records, peak MB", long, "a tenth of them", short, 1.05, lower_is_better=True)
+    long_time, short_time = (Figure([seconds.median - idle.median]) for seconds in (lasting, brief))
+    report.compare(f"{100 * many:,} records, CPU seconds", long_time, "a tenth of them", short_time)
+    for count, targets in (many // 10, ()), (many, (16, 5)):
+        per_key = (_use(8, count, 50)[0].median - short.median) * 1000 / count
+        report.note(f"{count:,} keys of 8 sensors, peak KB a key", Figure([per_key]), *targets)
+    narrow, wide = (Figure([(_use(width, 20, 50)[0].median - base.median) / 20]) for width in (1000, 10_000))
+    report.compare("10,000 sensors, projected, peak MB a key", wide, "1,000 sensors", narrow)
+
+
+def main() -> None:
+    quick = start(__doc__)
+    with Report("Growth") as report:
+        sensors(report, 1 if quick else 3)
+        keys(report, 1 if quick else 5, 1000 if quick else 10_000)
+        memory(report, 10_000 if quick else 100_000)
+
+
+if __name__ == "__main__":
+    main()
