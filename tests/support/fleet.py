@@ -23,7 +23,7 @@ TICK_SECONDS = 0.25
 LEAD_TICKS = 12
 """How far the input may run ahead of the group, so that a slow machine is not buried."""
 PATIENCE = 300
-BRISK = {"kafka.session_timeout": 3, "kafka.timeout": 8, "kafka.snapshot_interval": 1, "warmup": 30}
+BRISK = {"kafka.session_timeout": 3, "kafka.timeout": 8, "kafka.snapshot_interval": 2, "warmup": 30}
 EAGER_COMPACTION = STATE_CONFIG | {"segment.ms": "1000", "min.cleanable.dirty.ratio": "0.01"}
 
 
@@ -101,17 +101,11 @@ class Fleet:
         """Wait until the group has this many members, and has committed on every partition since."""
         group, topic, members = self.job.group, self.job.topic, members or len(self.members)
 
-        def settled():
-            answer = self.broker.admin.describe_consumer_groups([group])[group]
-            if answer.exception():
-                return False
-            return answer.result().state.name == "STABLE" and len(answer.result().members) == members
-
         def moved_on():
             now = self.broker.committed(group, topic)
             return all(now.get(number, 0) > before.get(number, 0) for number in range(PARTITIONS))
 
-        self.until(settled)
+        self.until(lambda: self.broker.members(group) == members)
         before = self.until(lambda: self.broker.committed(group, topic))
         self.until(moved_on)
 
@@ -183,14 +177,12 @@ def storm(broker, kinds, kills, folder, seed=0):
 
 
 def main(seed=0, kills=12):
-    """Each client on wide and on narrow records. The broker is stopped under one pair, and killed under the other."""
+    """An odd seed swaps the clients' wide and narrow records, and kills the broker where an even one stops it."""
     compile_now()
+    kinds = [("kafka-python", seed % 2 == 1), ("confluent", seed % 2 == 0)]
     with brokers.running() as broker, tempfile.TemporaryDirectory() as folder:
-        for turn, narrow in enumerate([False, True]):
-            kinds = [("kafka-python", narrow), ("confluent", not narrow)]
-            for (library, narrow), counts in zip(kinds, storm(broker, kinds, kills, folder, seed + turn), strict=True):
-                form = "narrow" if narrow else "wide"
-                print(f"{library}, {form}, seed {seed + turn}: equal after {2 * kills} kills: {counts}", flush=True)
+        for (library, narrow), counts in zip(kinds, storm(broker, kinds, kills, folder, seed), strict=True):
+            print(f"{library}, {'narrow' if narrow else 'wide'}, seed {seed}: equal after {2 * kills} kills: {counts}")
 
 
 if __name__ == "__main__":

@@ -1,20 +1,22 @@
-"""What a test does to a broker, through a client of its own that shares no code with the product."""
+"""What a test does to a broker, through clients of its own that share no code with the product."""
 
 import json
 import time
 import uuid
+from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaException,
     Producer,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
 WAIT_SECONDS = 60
 
@@ -109,8 +111,23 @@ class Topics:
         consumer.close()
         return sorted(records, key=lambda record: record[:2])
 
+    @cached_property
+    def _groups(self):
+        """librdkafka's admin client can crash the process when a group's coordinator is away."""
+        return KafkaAdminClient(bootstrap_servers=self.address, reconnect_backoff_max_ms=200)
+
     def committed(self, group, topic):
         """The group's offsets, by partition: none while its coordinator does not answer."""
-        answer = self.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=5)[group]
-        places = [] if answer.exception() else answer.result().topic_partitions
-        return {at.partition: at.offset for at in places if at.topic == topic and at.offset >= 0}
+        try:
+            found = self._groups.list_group_offsets(group)[group]
+        except KafkaError:
+            return {}
+        return {at.partition: saved.offset for at, saved in found.items() if at.topic == topic}
+
+    def members(self, group):
+        """How many the group has, or None until it has settled."""
+        try:
+            found = self._groups.describe_groups([group])[group]
+        except KafkaError:
+            return None
+        return len(found["members"]) if found["group_state"] == "Stable" else None
