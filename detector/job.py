@@ -17,6 +17,7 @@ from detector.sinks.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.sources.file_feed import FileFeed
 from detector.sources.files import expand
+from detector.sources.rehearsal import rehearse
 from detector.text import listed
 
 log = logging.getLogger(__name__)
@@ -99,6 +100,7 @@ class Job:
     def _observers(self) -> list[Sink]:
         observers: list[Sink] = [self.summary]
         if self.monitor:
+            rehearse(self.config.model)  # or a first compile would count as a stall
             self.monitor.watch(self.feed)
             observers.append(self.monitor)
         if self.config.alertmanager:

@@ -21,6 +21,7 @@ from detector.pipeline import Sink
 from detector.records import Messages
 from detector.sinks.kafka import Outbox, open_topic_sinks
 from detector.sources.group_feed import GroupFeed
+from detector.sources.rehearsal import rehearse
 from detector.sources.topic_feed import TopicFeed
 
 log = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ def open_feed(
     client: Client, config: Config, stop: threading.Event, clock: Callable[[], float] = time.monotonic
 ) -> Iterator[Opened]:
     counts = topics.partition_counts(client, topics.source_of(config).topics)
+    rehearse(config.model)  # after a wrong address has been reported, and before the group waits for this member
     inside = joint_outputs(config)
     outside = {name: address for name, address in topics.outputs_of(config).items() if name not in inside}
     with ExitStack() as stack:

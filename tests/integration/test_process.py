@@ -95,6 +95,25 @@ def test_a_terminal_gets_readable_lines_and_a_bar_and_no_control_characters_of_t
     assert b"\x1b]0;" not in shown
 
 
+def test_after_a_silent_rehearsal_a_run_needs_no_more_compiled_code(tmp_path):
+    script = """if True:
+        import sys
+        from detector.cli import logs, main
+        from detector.model import jit
+        from detector.model.settings import ModelSettings
+        from detector.sources.rehearsal import rehearse
+        logs.configure()
+        rehearse(ModelSettings())
+        print(sum(len(entry.signatures) for entry in jit._entries))
+        main(["run", sys.argv[1], "--key", "pump", "--scores", "s", "--events", "none"], standalone_mode=False)
+        print(sum(len(entry.signatures) for entry in jit._entries))"""
+    command = [sys.executable, "-c", script, readings.write(tmp_path / "a.csv", readings.lines(5000))]
+    done = subprocess.run(command, capture_output=True, check=True, cwd=tmp_path)
+    rehearsed, used = json_lines(done.stdout)
+    assert rehearsed == used > 0
+    assert done.stderr.startswith(b"Key: pump.")
+
+
 def test_help_imports_nothing_slow():
     script = """if True:
         import json, sys

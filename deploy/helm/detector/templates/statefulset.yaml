@@ -51,7 +51,7 @@ spec:
           {{- end }}
           ports:
             - {name: metrics, containerPort: 9464}
-          # Liveness waits out the first compile of the kernel and a short outage of the brokers.
+          # Liveness waits out a short outage of the brokers.
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics}
             periodSeconds: 20
