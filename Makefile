@@ -53,7 +53,7 @@ simulate: $(VENV)/.dev
 image-rehearsal: $(VENV)/.dev
 	$(BIN)/python -m pytest tests/integration/image_rehearsal.py
 
-# The README's picture of the demo's report. Needs Chromium.
+# The README's picture of the demo's report. Needs chromium, chromium-driver, pngquant and fonts-inter.
 .PHONY: picture
 picture: $(VENV)/.dev
 	$(BIN)/python -m tests.backtest.picture
