@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from detector.model.kernel.lanes import LANES
 from detector.model.kernel.layout import INCIDENTS, Model
 from detector.model.kernel.memory import ADDRESS, offset_of, tables_of
+from detector.model.kernel.projection import WAITING
 from detector.model.kernel.triangle import padded, triangle_size
 from detector.model.names import hashed, mixing_row, rule_for, signature
 from detector.model.settings import ModelSettings
@@ -62,6 +63,7 @@ def _extents(shape: Shape) -> dict[str, tuple[int, ...]]:
     if shape.projected:
         extents |= dict.fromkeys(("mixing", "slopes", "cross"), (width, vector))
         extents |= {"residuals": (width,), "wide_mean": (vector,), "wide_scatter": (triangle,)}
+        extents |= {"waiting": (WAITING, width), "waiting_mixed": (WAITING, vector)}
     return extents
 
 

@@ -56,7 +56,8 @@ def sensor_scatter(block: Block) -> Floats:
     if moments.projection is None:
         return moments.scatter
     active = np.flatnonzero(block["sensors"]["active"])
-    cross, scale = block["cross"][active, : block.shape.dims], block["scale"][active]
+    cross = (block["cross"] + block["waiting"].T @ block["waiting_mixed"])[active, : block.shape.dims]
+    scale = block["scale"][active]
     scatter = cross @ np.linalg.pinv(moments.scatter, hermitian=True) @ cross.T
     np.fill_diagonal(scatter, block["residuals"]["scatter"][active])
     return scatter * scale * scale[:, None]

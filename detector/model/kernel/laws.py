@@ -94,7 +94,7 @@ def chi2_tail(q: float, dof: int, log_gamma: float) -> float:
     if x <= 0 or dof == 0:
         return 0.0
     log_density = (a - 1) * log(x) - x - log_gamma
-    if x < a:  # the lower tail's series
+    if x < a and (log_density < -6 or x < 0.01):  # p is near 1, so only the lower tail's series has the digits
         term = series = x / a
         while term > PRECISION * series:
             a += 1

@@ -109,6 +109,7 @@ class Model(Record):
     wide_weight: float  # records in the moments beside a projection, whose fields these are
     wide_due: float  # the weight at which the slopes are next fitted
     wide_dof: float
+    waiting_count: Flag
 
     centre: Vector
     scale: Vector
@@ -147,6 +148,8 @@ class Model(Record):
     mixing: Table[Small]  # the projection, a row for each sensor
     slopes: Table[Single]
     cross: Vector  # the scatter between each sensor and the projected vector
+    waiting: Vector  # the sensors' deviations in the latest records, which `cross` does not have yet
+    waiting_mixed: Vector  # the same records' projected deviations
     wide_mean: Vector
     wide_scatter: Vector
     early: Vector  # the founding records. It comes last, and is cut off afterwards

@@ -32,6 +32,8 @@ FILLING_ROUNDS = 3
 REFIT_GROWTH = 1.125
 LONGEST_FIT = 1000
 """The slopes cost O(dk²), so they are fitted when the records have grown by that factor, or by this many."""
+WAITING = 8
+"""Records that are added to `cross` together. It is the largest table, and fetching it costs more than the sums."""
 LEAST_NOISE = 1e-9
 """The share of a sensor's variance that is always taken to be its own."""
 REACH = 6.0
@@ -80,7 +82,22 @@ def project(work: Work, model: Model) -> None:
 
 
 @compiled
+def _add_waiting(model: Model) -> None:
+    width, stride = model.width, padded(model.dims)
+    for j in range(width):
+        cross = model.cross + j * stride
+        for i in lanes(model.dims):
+            sums = cross[i]
+            for record in range(WAITING):
+                sums += model.waiting[record * width + j] * (model.waiting_mixed + record * stride)[i]
+            cross[i] = sums
+    clear(model.waiting_mixed, WAITING * stride)
+    model.waiting_count = 0
+
+
+@compiled
 def _fit(work: Work, model: Model) -> None:
+    _add_waiting(model)
     dims, stride, n = model.dims, padded(model.dims), model.wide_weight
     clear(work.loads, dims)
     rank = factor(model.wide_scatter, dims, work.loads, work.small_inverse, work.small_precision, work.small_slack)
@@ -131,7 +148,7 @@ def test_residuals(work: Work, model: Model) -> float:
 @compiled
 def learn(work: Work, model: Model, share: float) -> None:
     """Welford's update of the moments behind the slopes, with this share of the tested row's deviation."""
-    dims, stride = model.dims, padded(model.dims)
+    dims, waiting = model.dims, model.waiting + model.waiting_count * model.width
     model.wide_weight += 1
     step = 1 / model.wide_weight
     rescale(work.wide_delta, share, dims)
@@ -145,7 +162,11 @@ def learn(work: Work, model: Model, share: float) -> None:
             delta += copysign(REACH * sqrt(residual.noise), work.miss[j]) - share * work.miss[j]
         residual.mean += step * delta
         residual.scatter += (1 - step) * delta * delta
-        add_scaled(model.cross + j * stride, (1 - step) * delta, work.wide_delta, dims)
+        waiting[j] = delta
+    add_scaled(model.waiting_mixed + model.waiting_count * padded(dims), 1 - step, work.wide_delta, dims)
+    model.waiting_count += 1
+    if model.waiting_count == WAITING:
+        _add_waiting(model)
     add_scaled(model.wide_mean, step, work.wide_delta, dims)
     add_outer(model.wide_scatter, 1.0, 1 - step, work.wide_delta, dims)
     if model.wide_dof:
