@@ -24,4 +24,4 @@ def inspect(records: int, **flags: Any) -> None:
     config = options.load(flags)
     from detector.inspect.job import inspect_source
 
-    click.echo(inspect_source(config, records), nl=False)
+    click.echo(inspect_source(config, records).encode(), nl=False)  # a config is UTF-8 in any locale

@@ -37,7 +37,7 @@ class ParquetFile:
                 done += len(batch)
                 self.share_read = done / max(1, file.metadata.num_rows)
                 yield rows, Framing("parquet", self._path, rows.names)
-        except (pyarrow.ArrowException, OSError, EOFError, UnicodeError) as error:
+        except (pyarrow.ArrowException, OSError, EOFError, UnicodeError, zlib.error) as error:
             raise DetectorError(f"cannot read {self._path} as Parquet: {' '.join(str(error).split())}") from None
 
 

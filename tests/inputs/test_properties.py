@@ -168,7 +168,12 @@ def files():
     frame = pd.DataFrame({"time": pd.date_range("2024-03-13", periods=30, freq="s"), "flow": np.arange(30) / 7})
     frame["note"] = 'a "b",\nc]'
     avro = io.BytesIO()
-    fastavro.writer(avro, {"type": "record", "name": "R", "fields": [{"name": "a", "type": "double"}]}, [{"a": 1}] * 30)
+    fastavro.writer(
+        avro,
+        {"type": "record", "name": "R", "fields": [{"name": "a", "type": "double"}]},
+        [{"a": 1}] * 30,
+        sync_marker=b"s" * 16,
+    )
     return {
         "a.csv": frame.to_csv().encode(),
         "b.csv": b"\xef\xbb\xbfA title\r\n\r\n" + frame.to_csv(sep=";", decimal=",", lineterminator="\r\n").encode(),
@@ -177,7 +182,9 @@ def files():
         "a.lp": b"# a comment\n" + b"pump,id=a flow=1.5 1700000000\n" * 30,
         "a.csv.gz": gzip.compress(frame.to_csv().encode(), mtime=0),
         "a.parquet": frame.to_parquet(),
+        "a.parquet.gz": gzip.compress(frame.to_parquet(), mtime=0),
         "a.avro": avro.getvalue(),
+        "a.avro.gz": gzip.compress(avro.getvalue(), mtime=0),
     }
 
 
