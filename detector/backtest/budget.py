@@ -146,7 +146,7 @@ class Search:
 
 
 def _stricter(history: History, settings: ModelSettings) -> dict[str, list[float]]:
-    """Evidence comes first: it lets a severe fault page at once, and changes no score."""
+    """Evidence comes first: it is the knob made for pages, and leaves the threshold of `alarm` alone."""
     ladders = {
         "evidence": [settings.evidence * factor for factor in MORE_EVIDENCE],
         "alpha": [settings.alpha * factor for factor in SMALLER_ALPHA],

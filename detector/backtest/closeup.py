@@ -135,7 +135,7 @@ class CloseUps:
         margin = int(np.clip((last - first) // 2, *MARGINS))
         start = max(first - (LONGEST if incident.kind == "drift" else margin), 0)
         window, inside = rows[start : last + margin + 1], np.arange(first - start, last - start + 1)
-        alarms = inside[self.backtest.run.alarm[window[inside]]]
+        alarms = inside[self.backtest.run.score[window[inside]] > self.backtest.threshold]
         return window, alarms if incident.kind == "anomaly" and len(alarms) else inside[: max(len(inside) - 1, 1)]
 
     def _healthy_rows(self, incident: Incident) -> Ints:

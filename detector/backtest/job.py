@@ -37,8 +37,6 @@ class Request:
 
 
 def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
-    if config.inputs.key_by_file and config.model.no_data_after is None:  # the end of a file is no outage
-        config = replace(config, model=replace(config.model, no_data_after=0.0))
     listed = fault_file.read(request.faults, config.inputs) if request.faults else None
     feed = PastFeed(paths, config)
     with progress_bar(feed) as bar:

@@ -10,6 +10,8 @@ import numpy as np
 
 from detector import pipeline
 from detector.backtest.history import Codes, Column, History, Mask
+from detector.config import Config
+from detector.decode.decoder import Decoder
 from detector.errors import DetectorError
 from detector.model.actions import Silence
 from detector.model.engine import Engine
@@ -20,6 +22,9 @@ from detector.records import Output, Reject
 from detector.sources.file_feed import FileFeed
 from detector.stream import Step, Stream
 from detector.text import counted
+
+SMALL_BYTES = 2**20
+"""This much CSV is read in less time than the fast decoder takes to compile, which matters to a first demo."""
 
 
 @dataclass(slots=True)
@@ -52,6 +57,14 @@ class Run:
 
 class PastFeed(FileFeed):
     """The wall clock has no say in history, however slowly a pipe delivers it."""
+
+    def __init__(self, paths: Sequence[str], config: Config) -> None:
+        super().__init__(paths, config)
+        if all(path.endswith(".csv") for path in paths) and 0 < self._total < SMALL_BYTES:
+            model = config.model
+            self.stream.decoder = Decoder(
+                config.inputs, model.max_sensors, model.max_keys, model.evict_after, by_column=False
+            )
 
     def poll(self) -> list[tuple[Stream, Step]] | None:
         steps = super().poll()

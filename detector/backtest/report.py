@@ -7,7 +7,6 @@ import heapq
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
-from statistics import NormalDist
 from typing import Any
 
 import jinja2
@@ -46,7 +45,7 @@ def _render(backtest: Backtest, title: str, detail: float) -> str:
     close_ups = CloseUps(backtest, points)
     data = {
         "timed": backtest.history.timed,
-        "threshold": -NormalDist().inv_cdf(backtest.settings.alpha),
+        "threshold": backtest.threshold,
         "timeline": timeline(backtest, featured, detail),
         "incidents": {
             number + 1: _facts(result, result.incidents[number]) | close_ups.draw(backtest.run.incidents[number])

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 
 import msgspec
 
@@ -81,6 +82,11 @@ class Backtest:
     run: Run
     truth: Truth | None
     settings: ModelSettings
+
+    @property
+    def threshold(self) -> float:
+        """The score that raises an alarm."""
+        return -NormalDist().inv_cdf(self.settings.alpha)
 
 
 def incident_lines(history: History, run: Run, matches: Matches | None) -> list[IncidentLine]:

@@ -89,7 +89,8 @@ def tiles(result: Result) -> list[tuple[str, str, str]]:
             *([("Keys that paged", f"{paged:,}", f"of {result.keys:,}")] if result.keys > 1 else []),
             *(("Most blamed", clip(name), f"in {counted(count, 'incident')}") for name, count in named.most_common(1)),
         ]
-    blame = "" if figures.blamed_rightly is None else f"right sensor named in {figures.blamed_rightly:,}"
+    explained = sum(bool(fault.incident and fault.sensors) for fault in result.faults or ())
+    blame = "" if figures.blamed_rightly is None else f"right sensor in {figures.blamed_rightly:,} of {explained:,}"
     return [
         ("Faults caught", caught(figures), blame or f"{amount(figures.caught_percent)}%"),
         ("Median delay", delay(figures), "from fault to page"),

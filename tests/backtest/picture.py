@@ -1,4 +1,4 @@
-"""Remakes docs/report.png from the demo: `make picture`. Needs Chromium, and looks best with the font Inter."""
+"""Remakes docs/report.png from the demo: `make picture`. Needs Chromium, pngquant and the font Inter."""
 
 import base64
 import subprocess
@@ -24,7 +24,8 @@ def main():
             last = browser.find_element("id", "incidents").rect
             clip = {"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"] + MARGIN, "scale": 1}
             shot = browser.execute_cdp_cmd("Page.captureScreenshot", {"clip": clip})
-    PICTURE.write_bytes(base64.b64decode(shot["data"]))
+    small = subprocess.run(["pngquant", "-"], input=base64.b64decode(shot["data"]), capture_output=True, check=True)
+    PICTURE.write_bytes(small.stdout)
 
 
 if __name__ == "__main__":

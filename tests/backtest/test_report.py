@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from selenium.webdriver import ActionChains
 
-from detector.backtest import report
+from detector.backtest import report, timeline
 from tests.support.browser import console_errors, open_report
 from tests.support.command import wait_for
 from tests.support.history import backtest, machine, minute, write
@@ -120,15 +120,20 @@ def test_a_million_records_keep_their_spikes(browser, show, tmp_path):
     assert set(spikes) <= {x for x, score in zip(drawn["x"], drawn["customdata"], strict=True) if (score or 0) > 6}
 
 
-def test_many_keys_and_incidents_fit_the_limit(browser, show, tmp_path, monkeypatch):
-    """The limit is lowered, so that a small history passes it."""
-    monkeypatch.setattr(report, "MOST_BYTES", 2_200_000)
-    machines = [machine(f"m{k}", 200, [(150, 170, "flow", 9)], seed=k) for k in range(230)]
-    result = show(write(tmp_path / "h.csv", *machines), "--key", "unit", "--label", "label", "--warmup", "100")
-    assert (tmp_path / "report.html").stat().st_size <= 2_200_000
-    assert f"{len(result['incidents'])} incidents\nThese are the" in find(browser, "nav").text
-    find(browser, "#filter").send_keys("others")
-    assert find(browser, ".lane b").text == "30 others"
+def test_many_keys_and_incidents_fit_the_limits(cli, browser, show, tmp_path, monkeypatch):
+    """The limits are lowered, so that a small history passes them."""
+    monkeypatch.setattr(timeline, "MOST_LANES", 6)
+    monkeypatch.setattr(report, "MOST_INCIDENTS", 8)
+    machines = [machine(f"m{k}", 500, [(450, 470, "flow", 9)], seed=k) for k in range(10)]
+    flags = write(tmp_path / "h.csv", *machines), "--key", "unit", "--label", "label"
+    backtest(cli, *flags, "--report", tmp_path / "full.html", baselines="limits")
+    monkeypatch.setattr(report, "MOST_BYTES", (tmp_path / "full.html").stat().st_size - 1)
+    show(*flags)
+    assert (tmp_path / "report.html").stat().st_size <= report.MOST_BYTES
+    assert find(browser, "nav").text.startswith("10 incidents\nThese are the 4 most severe")
+    browser.execute_script("document.getElementById('next').click(); document.getElementById('previous').click()")
+    find(browser, "#filter").send_keys("o")
+    assert find(browser, ".lane figcaption").text == "4 others\n4 incidents"
 
 
 def test_a_phone_needs_no_sideways_scroll(browser, show, tmp_path):

@@ -45,7 +45,7 @@ function showTrace(report, incident, trace) {
   const upright = { yref: "paper", y0: 0, y1: 1, x0: start, layer: "below" };
   draw(chart, [band(x, trace), series("expected", "expected"), series("observed", "ink")], {
     dragmode,
-    height: incident.traces.length === 1 ? 215 : 150,
+    height: incident.traces.length === 1 ? 265 : 150,
     margin: { l: 40, r: 8, t: 4, b: 36 },
     xaxis: timeAxis(report, [trace.x[0], last]),
     yaxis: axis({ type: "linear" }),
@@ -66,7 +66,7 @@ function showPair({ names, centre, radii, healthy, offending }) {
     { name: "ellipse", y: outline[0], x: outline[1], mode: "lines", fill: "toself", fillcolor: colour("band"), line: { color: colour("expected"), width: 1.5 }, hoverinfo: "skip" },
     dots("healthy", healthy, "healthy", 4),
     dots("offending", offending, "alarm", 4.5),
-  ], { dragmode, height: 300, margin: { l: 46, r: 8, t: 8, b: 40 }, xaxis: titled(names[1]), yaxis: titled(names[0]) }, { doubleClick: "autosize" });
+  ], { dragmode, height: 330, margin: { l: 46, r: 8, t: 8, b: 40 }, xaxis: titled(names[1]), yaxis: titled(names[0]) }, { doubleClick: "autosize" });
 }
 
 function showIncident(report, number) {
