@@ -14,24 +14,25 @@ from detector import Detector
 WARMUP = 400
 MEMORY_RUN = """
 import sys
-from benchmarks.streams import Detector, healthy
+import numpy as np
+from detector import Detector
 width, keys, turns = map(int, sys.argv[1:])
-model, names = Detector(warmup=40, project="auto" if width > 8 else None), [f"pump-{key}" for key in range(keys)]
-records = healthy(200_000 // width, width)
-for start in range(0, keys * turns, len(records)):
-    batch = range(start, min(start + len(records), keys * turns))
-    model.update_many(records[: len(batch)], [names[i % keys] for i in batch])
+model, names = Detector(warmup=130 if width > 8 else 40, project=64 if width > 8 else None), list(map(str, range(keys)))
+rng, size = np.random.default_rng(0), 100_000 // width
+for start in range(0, keys * turns, size):
+    batch = range(start, min(start + size, keys * turns))
+    model.update_many(rng.normal(size=(len(batch), width)), [names[i % keys] for i in batch])
 """
 
 
-def sensors(report: Report, repeats: int) -> None:
-    records = {width: healthy(2000 + count, width) for width, count in ((100, 20_000), (1000, 1000))}
-    wide = healthy(WARMUP + 1000, 10_000)
+def sensors(report: Report, repeats: int, count: int) -> None:
+    """The full covariance of 1,000 sensors needs a warm-up of 2,000 records."""
+    narrow, middle, wide = healthy(2000 + 20 * count, 100), healthy(2000 + count, 1000), healthy(WARMUP + count, 10_000)
     for profile in "sensors", "independent":
         contenders = {
-            "full 100": partial(rate, records[100], 2000, profile=profile),
-            "full 1,000": _warm(records[1000], 2000, profile=profile),
-            "1,000": partial(rate, records[1000], WARMUP, profile=profile, project=64),
+            "full 100": partial(rate, narrow, 2000, profile=profile),
+            "full 1,000": _warm(middle[: 2000 + count // 4], 2000, profile=profile),
+            "1,000": partial(rate, middle[: len(wide)], WARMUP, profile=profile, project=64),
             "10,000": partial(rate, wide, WARMUP, profile=profile, project=64),
         }
         rates = measure(contenders, repeats, warm_up=False)
@@ -70,30 +71,35 @@ def keys(report: Report, repeats: int, many: int) -> None:
             report.compare(work, rates[count], "one key", rates[1], *targets)
 
 
-def _use(width: int, keys: int, turns: int) -> tuple[Figure, Figure]:
-    """The peak megabytes and CPU seconds of a process in which each key gets this many records."""
-    usage = run_process([sys.executable, "-c", MEMORY_RUN, width, keys, turns])
-    return Figure([usage.peak_bytes / 1e6]), Figure([usage.cpu_seconds])
+def records(report: Report, repeats: int, many: int) -> None:
+    table = healthy(many, 8)
+    rates = measure({count: partial(rate, table[:count], WARMUP) for count in (many // 10, many)}, repeats)
+    report.compare(f"{many:,} records, records a second", rates[many], "a tenth of them", rates[many // 10])
+
+
+def _peak(width: int, keys: int, turns: int) -> float:
+    """The peak megabytes of a process in which each key gets this many records."""
+    return run_process([sys.executable, "-c", MEMORY_RUN, width, keys, turns]).peak_bytes / 1e6
 
 
 def memory(report: Report, many: int) -> None:
-    (base, idle), (short, brief), (long, lasting) = (_use(8, 1, count) for count in (1, 10 * many, 100 * many))
+    short, long = (Figure([_peak(8, 1, count)]) for count in (10 * many, 100 * many))
     report.compare(f"{100 * many:,} records, peak MB", long, "a tenth of them", short, 1.05, lower_is_better=True)
-    long_time, short_time = (Figure([seconds.median - idle.median]) for seconds in (lasting, brief))
-    report.compare(f"{100 * many:,} records, CPU seconds", long_time, "a tenth of them", short_time)
     for count, targets in (many // 10, ()), (many, (16, 5)):
-        per_key = (_use(8, count, 50)[0].median - short.median) * 1000 / count
+        per_key = (_peak(8, count, 50) - short.median) * 1000 / count
         report.note(f"{count:,} keys of 8 sensors, peak KB a key", Figure([per_key]), *targets)
-    narrow, wide = (Figure([(_use(width, 20, 50)[0].median - base.median) / 20]) for width in (1000, 10_000))
-    report.compare("10,000 sensors, projected, peak MB a key", wide, "1,000 sensors", narrow)
+    narrow, wide = (Figure([(_peak(width, 6, 70) - _peak(width, 1, 70)) / 5]) for width in (1000, 10_000))
+    report.compare("10,000 sensors, k = 64, peak MB a key", wide, "1,000 sensors", narrow)
 
 
 def main() -> None:
     quick = start(__doc__)
+    repeats, scale = (1, 10) if quick else (3, 1)
     with Report("Growth") as report:
-        sensors(report, 1 if quick else 3)
-        keys(report, 1 if quick else 5, 1000 if quick else 10_000)
-        memory(report, 10_000 if quick else 100_000)
+        sensors(report, repeats, 1000 // scale)
+        keys(report, repeats, 10_000 // scale)
+        records(report, repeats, 2_000_000 // scale)
+        memory(report, 100_000 // scale)
 
 
 if __name__ == "__main__":

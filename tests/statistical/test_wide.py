@@ -51,6 +51,16 @@ def test_a_projected_textbook_model_is_the_plain_method_on_the_projected_records
     np.testing.assert_allclose(distance[200:], expected, rtol=1e-7)
 
 
+@pytest.mark.parametrize("count", [203, 208])
+def test_a_projected_covariance_is_what_the_projection_explains_with_exact_variances(count):
+    records, model = correlated(count, 30), Detector("textbook", warmup=200, project=4)
+    model.update_many(records)
+    covariance, matrix = reference.moments(records)[1], projection(records, warmup=200, project=4)
+    expected = covariance @ matrix @ np.linalg.solve(matrix.T @ covariance @ matrix, matrix.T @ covariance)
+    np.fill_diagonal(expected, np.diag(covariance))
+    np.testing.assert_allclose(model.covariance, expected, rtol=1e-7)
+
+
 def test_the_floors_for_faults_among_1000_sensors(shared):
     done = subprocess.run([sys.executable, shared / "wide.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
