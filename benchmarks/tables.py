@@ -19,6 +19,8 @@ from detector import Detector
 
 TABLES = Path(__file__).resolve().parents[2] / "shared" / "data" / "tables"
 WARMUP = 300
+WIDEST = "internet-ads"
+"""Its full covariance is so slow that it gets the first seed only."""
 FLOOR, GOAL = 0.87, 0.93
 
 
@@ -36,7 +38,7 @@ def half_space_trees(records: np.ndarray) -> np.ndarray:
     return np.array(scores)
 
 
-def judge(method: Callable[[np.ndarray], np.ndarray], path: Path, seeds: int = 5) -> tuple[float, Figure]:
+def judge(method: Callable[[np.ndarray], np.ndarray], path: Path, seeds: int) -> tuple[float, Figure]:
     """The mean ROC-AUC, and records a second."""
     with np.load(path) as table:
         records, labels = table["X"], table["y"]
@@ -55,7 +57,7 @@ def main() -> None:
     if not (paths := sorted(TABLES.glob("*.npz"))):
         return print(f"Skipped: the public tables are not in {TABLES}")
     warnings.filterwarnings("ignore", "a warm-up of")
-    detector(np.ones((1, 1)))  # loads the kernel
+    detector(np.ones((1, 1)), profile="textbook")  # loads the kernel
     trees = [judge(half_space_trees, path, seeds) for path in paths]
     with Report("ROC-AUC") as accuracy, Report("Records a second, warm-up included") as speed:
         for profile, project in (
@@ -65,7 +67,8 @@ def main() -> None:
             ("textbook", None),
         ):
             name = f"{profile}, project {project}" if project else profile
-            ours = [judge(partial(detector, profile=profile, project=project), path, seeds) for path in paths]
+            method = partial(detector, profile=profile, project=project)
+            ours = [judge(method, path, seeds if project or path.stem != WIDEST else 1) for path in paths]
             for path, (area, rate), (their_area, their_rate) in zip(paths, ours, trees, strict=True):
                 accuracy.compare(f"{name}: {path.stem}", Figure([area]), "HalfSpaceTrees", Figure([their_area]))
                 speed.compare(f"{name}: {path.stem}", rate, "HalfSpaceTrees", their_rate)
