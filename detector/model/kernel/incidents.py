@@ -10,7 +10,7 @@ from math import nan
 from detector.model.jit import compiled
 from detector.model.kernel.blame import NOTABLE, cite_notable, culprit
 from detector.model.kernel.layout import ADOPTED, FIRING, FREE, INCIDENTS, RESOLVED, Model
-from detector.model.kernel.slots import claim, pick, report, squared_miss
+from detector.model.kernel.slots import FURTHEST, claim, is_back, pick, report, squared_miss
 from detector.model.kernel.work import ANOMALY, Work
 
 EVIDENCE = 12.0
@@ -19,8 +19,8 @@ MOST_A_RECORD = 4.0
 """What one record can add, so that it takes three to page."""
 SPREADING = 10
 """Sensors that go wrong before the others have been calm for this many records are part of the same fault."""
-SMOOTHING, FAR, HOME = 0.2, 25.0, 3.0
-"""The squared miss is cut to FAR and smoothed. It averages 1 when healthy, and below HOME the sensor is back."""
+BACK = 20.0
+"""The evidence of a return that resolves an incident: about as many records."""
 MOST_HIDDEN = 32
 """Leaving sensors out costs their number squared. A fault in more than these hides any other."""
 CALM = 10
@@ -66,11 +66,11 @@ def follow(work: Work, model: Model, strongest: int) -> None:
         if incident.status == FREE or work.value[incident.lead] != work.value[incident.lead]:
             continue
         incident.age = min(incident.age + 1, 1 << 30)
-        incident.away += SMOOTHING * (min(squared_miss(work, model, slot), FAR) - incident.away)
-        still_away = incident.away >= HOME and work.strength[incident.lead] > NOTABLE
+        back = is_back(work, model, slot, BACK, incident.status == FIRING and incident.quiet == 0)
+        still_away = incident.back == 0 and work.strength[incident.lead] > NOTABLE
         alarming = strongest >= 0 and (still_away or model.sensors[strongest].owners >> slot & 1 != 0)
         incident.quiet = 0 if alarming and incident.status == FIRING else min(incident.quiet + 1, LEARNED)
-        if incident.away < HOME and incident.quiet >= CALM:
+        if back and incident.quiet >= CALM:
             report(work, model, slot, RESOLVED)
         elif incident.status == FIRING and incident.quiet >= LEARNED:
             report(work, model, slot, ADOPTED)
@@ -90,7 +90,7 @@ def _is_known(work: Work, model: Model, j: int) -> bool:
     """Whether the sensor's alarm is that of a firing incident, or its return from an adopted one."""
     for slot in range(INCIDENTS):
         owned = model.sensors[j].owners >> slot & 1
-        if owned and (model.incidents[slot].status == FIRING or squared_miss(work, model, slot) < FAR):
+        if owned and (model.incidents[slot].status == FIRING or squared_miss(work, model, slot) < FURTHEST):
             return True
     return False
 
@@ -107,7 +107,7 @@ def _spread_to(work: Work, model: Model, lead: int) -> None:
 @compiled
 def _open(work: Work, model: Model, lead: int) -> int:
     slot = claim(work, model, ANOMALY, lead)
-    model.incidents[slot].away, model.spreading = FAR, SPREADING
+    model.spreading = SPREADING
     cite_notable(work, model, lead)
     return slot
 

@@ -6,6 +6,9 @@ from detector.model.kernel.memory import Vector
 from detector.model.kernel.triangle import padded
 from detector.model.kernel.work import Work, cite, in_units, note
 
+NEAR, FAR, FURTHEST = 2.0, 9.0, 25.0
+"""Squared misses, in spreads: the bounds of the bar for "back", and the most that one record counts."""
+
 
 @inlined
 def slopes_of(model: Model, slot: int) -> Vector:
@@ -27,6 +30,18 @@ def _expected(work: Work, model: Model, slot: int) -> float:
 def squared_miss(work: Work, model: Model, slot: int) -> float:
     incident = model.incidents[slot]
     return ((work.value[incident.lead] - _expected(work, model, slot)) / incident.spread) ** 2
+
+
+@compiled
+def is_back(work: Work, model: Model, slot: int, needed: float, measuring: bool) -> bool:
+    """Add to the evidence that the first sensor has returned. While `measuring`, the row shows the fault's size."""
+    incident = model.incidents[slot]
+    miss = min(squared_miss(work, model, slot), FURTHEST)
+    if measuring:
+        incident.away += (miss - incident.away) / incident.age
+    bar = min(max((1 + incident.away) / 2, NEAR), FAR)  # halfway between healthy and the fault
+    incident.back = min(needed, max(0.0, incident.back + 1 - miss / bar))
+    return incident.back >= needed
 
 
 @compiled
@@ -64,6 +79,7 @@ def claim(work: Work, model: Model, kind: int, lead: int) -> int:
     if incident.status != FREE:
         report(work, model, slot, SUPERSEDED)
     incident.status, incident.kind, incident.lead, incident.age, incident.quiet = FIRING, kind, lead, 0, 0
+    incident.away = incident.back = 0.0
     model.sensors[lead].owners |= 1 << slot
     model.open |= 1 << slot
     note(work, kind, FIRING, slot)

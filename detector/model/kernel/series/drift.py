@@ -7,6 +7,7 @@ from detector.model.kernel.blame import matters
 from detector.model.kernel.layout import Model
 from detector.model.kernel.series import tuning
 from detector.model.kernel.series.paging import fire
+from detector.model.kernel.slots import FURTHEST
 from detector.model.kernel.triangle import padded
 from detector.model.kernel.work import DRIFT, Work, cite, in_units
 
@@ -29,4 +30,4 @@ def watch(work: Work, model: Model) -> None:
             cite(work, j, work.reading[j], in_units(model, j, model.reference[j]), 1.0)
             incident = model.incidents[slot]
             incident.intercept = model.homes[slot * padded(model.dims) + j] = model.reference[j]
-            incident.spread, incident.away, incident.quiet = sd, tuning.FURTHEST, 1
+            incident.spread, incident.away, incident.quiet = sd, FURTHEST, 1

@@ -20,13 +20,8 @@ def _resolve(work: Work, model: Model, slot: int) -> None:
 @compiled
 def _is_back(work: Work, model: Model, slot: int) -> bool:
     incident = model.incidents[slot]
-    miss = min(slots.squared_miss(work, model, slot), tuning.FURTHEST)
-    if model.unadopted >> slot & 1:
-        incident.away += (miss - incident.away) / incident.age
-    bar = min(max((1 + incident.away) / 2, tuning.NEAR), tuning.FAR)  # halfway between healthy and the fault
     needed = tuning.BACK if incident.status == FIRING and incident.kind == ANOMALY else tuning.SLOW_BACK
-    incident.back = min(needed, max(0.0, incident.back + 1 - miss / bar))
-    return incident.back >= needed
+    return slots.is_back(work, model, slot, needed, model.unadopted >> slot & 1 != 0)
 
 
 @compiled

@@ -58,7 +58,6 @@ def fire(work: Work, model: Model, kind: int, lead: int) -> int:
             sensor.owners |= 1 << slot
     clear(slots.slopes_of(model, slot), model.dims)
     incident.intercept, incident.spread = home[lead], sqrt(model.sd[lead] ** 2 + _roaming(model, lead))
-    incident.away = incident.back = 0.0
     return slot
 
 

@@ -53,7 +53,6 @@ SECOND, SECOND_RECORDS = 6.0, 4.0  # sd, and records, at which a sensor starts i
 STEP = 1.5  # a departure within this many of a coarse sensor's steps is its next level
 BACK = 30.0  # the evidence of a return that resolves an incident
 SLOW_BACK = 50.0  # the same for a drift or an adopted incident
-NEAR, FAR, FURTHEST = 2.0, 9.0, 25.0  # squared misses: the bounds of the bar for "back", and the most that one counts
 ROAM = 0.25  # the share of a wandering sensor's long-run variance that is allowed for in "back"
 ADOPT, ADOPT_SHARE = 1000, 0.1  # a loud incident is adopted after these records, or this share of the weight if more
 ABSORBED = 100  # quiet records after which one that has not returned is: the baseline has taken it
