@@ -64,7 +64,12 @@ class Ledger:
 
     def fire(self, slot: int, subject: Subject, sensors: list[Blame], summary: str, at: Moment) -> Event:
         key, record = self._keys.names[slot], self._keys.records[slot]
-        event = self._first(key, KINDS[subject.kind], int(record["rows"]), sensors, summary, at)
+        # An evicted key counts its rows from 0 again, so then only the time tells its incidents apart.
+        again = [str(at.time)] if math.isfinite(self._work["evict_after"]) else []
+        kind, first = KINDS[subject.kind], sensors[0].name if sensors else ""
+        event = self._first(
+            (key, kind, first, str(record["rows"]), subject.mode, *again), key, kind, sensors, summary, at
+        )
         event.mode = subject.mode or None
         self._keys.incidents.setdefault(slot, {})[subject] = Open(self._rows, event)
         record["open"] += subject != SILENCE
@@ -86,17 +91,19 @@ class Ledger:
         return [_next(last, reason, at, sensors or last.sensors)]
 
     def fire_silence(self, summary: str, at: Moment) -> Event:
-        self.silence = Open(self._rows, self._first(None, "no_data", self._rows, [], summary, at))
+        event = self._first((self._place, str(self._rows)), None, "no_data", [], summary, at)
+        self.silence = Open(self._rows, event)
         return self.silence.event
 
     def resolve_silence(self, reason: str, at: Moment) -> list[Event]:
         entry, self.silence = self.silence, None
         return [_next(entry.event, reason, at, [])] if entry else []
 
-    def _first(self, key: str | None, kind: str, rows: int, sensors: list[Blame], summary: str, at: Moment) -> Event:
-        owner = (self._place, "stream") if key is None else (key, kind)
+    def _first(
+        self, identity: tuple[str, ...], key: str | None, kind: str, sensors: list[Blame], summary: str, at: Moment
+    ) -> Event:
         return Event(
-            id=digest(self._group, *owner, sensors[0].name if sensors else "", str(rows)).hex(),
+            id=digest(self._group, *identity).hex(),
             status="firing",
             kind=kind,
             key=key,
