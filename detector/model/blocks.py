@@ -12,7 +12,7 @@ from detector.model.kernel.layout import INCIDENTS, Model
 from detector.model.kernel.memory import ADDRESS, offset_of, tables_of
 from detector.model.kernel.projection import WAITING
 from detector.model.kernel.triangle import padded, triangle_size
-from detector.model.names import hashed, mixing_row, rule_for, signature
+from detector.model.names import hashed, mixing_rows, rule_for, signature
 from detector.model.settings import ModelSettings
 from detector.model.sizing import Shape
 
@@ -156,8 +156,8 @@ def build(shape: Shape, names: tuple[str, ...], mode: str, settings: ModelSettin
     block["sensors"]["name"] = hashes = np.array([hashed(name) for name in names])
     block["by_name"][:] = np.argsort(hashes)
     if shape.projected and shape.founding:
-        for j in range(old.shape.width if old and old.shape.projected else 0, shape.width):
-            block["mixing"][j, : shape.dims] = mixing_row(names[j], settings.seed, shape.dims)
+        first = old.shape.width if old and old.shape.projected else 0
+        block["mixing"][first:, : shape.dims] = mixing_rows(names[first:], settings.seed, shape.dims)
     if settings.rules:
         block.apply_rules(settings)
     return block

@@ -60,7 +60,7 @@ class Driver:
 
     def _serve(self, stop: int, binding: Binding, rows: Rows, verdicts: Verdicts) -> None:
         row = int(binding.batch["row"]) - (not stop & kernel.NEW_SENSORS)
-        slot, mode = int(binding.columns["slot"][row]), rows.modes[row] if rows.modes else ""
+        slot, mode = binding.slot_of(row), rows.modes[row] if rows.modes else ""
         block = self._table.model(slot, mode)
         if stop & kernel.NEW_SENSORS:
             self._widen(binding, row, slot, mode, verdicts)
@@ -91,7 +91,7 @@ class Driver:
         names: tuple[str, ...] = ()
         for row, sensor, *numbers in self._workspace.tables["blamed"][: self._workspace.work["blamed_count"]].tolist():
             if row not in verdicts.blame:
-                block = self._table.model(binding.columns["slot"][row], rows.modes[row] if rows.modes else "")
+                block = self._table.model(binding.slot_of(row), rows.modes[row] if rows.modes else "")
                 names, verdicts.blame[row] = block.names if block else (), []
             verdicts.blame[row].append(blame(names[sensor], *numbers))
 

@@ -60,17 +60,17 @@ class Engine:
     def process(self, rows: Rows, blame: bool = False) -> Verdicts:
         """Score each row and then learn it. With `blame`, sensors are named for every alarm."""
         count = len(rows)
-        modes = np.full(count, hashed("")) if rows.modes is None else np.fromiter(map(hashed, rows.modes), np.int64)
+        modes = np.array([hashed("")]) if rows.modes is None else np.fromiter(map(hashed, rows.modes), np.int64)
         binding = Binding(
             count,
             layout=rows.layout,
             start=rows.start,
             values=rows.values,
             offset=rows.offset,
-            slot=self.table.slots_of(rows.keys, count),
-            time=np.full(count, NO_TIME) if rows.time is None else rows.time,
+            slot=self.table.slots_of(rows.keys),
+            time=np.array([NO_TIME]) if rows.time is None else rows.time,
             mode=modes,
-            off=np.zeros(count, np.int8) if rows.off is None else rows.off,
+            off=np.zeros(1, np.int8) if rows.off is None else rows.off,
         )
         binding.bind_layouts(rows.layouts, self.workspace)
         binding.batch["blame"] = kernel.ALARMS if blame else kernel.NOBODY

@@ -70,10 +70,9 @@ class Keys(dict[str, int]):
         self._free = list(reversed(range(old, old + added)))
         self._work["keys"], self._work["slots"] = self.records.ctypes.data, len(self.records)
 
-    def slots_of(self, keys: Sequence[str] | None, count: int) -> Ints:
-        if keys is None:
-            return np.full(count, self[""])
-        return np.fromiter(map(self.__getitem__, keys), np.int64, count)
+    def slots_of(self, keys: Sequence[str] | None) -> Ints:
+        """One for each row, or with no keys one for all."""
+        return np.array([self[""]]) if keys is None else np.fromiter(map(self.__getitem__, keys), np.int64, len(keys))
 
     def tidy(self) -> None:
         """Free the slots of keys that were refused or evicted. No batch may be under way."""

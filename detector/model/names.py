@@ -1,6 +1,7 @@
 """Users' text as the numbers that the kernel works with, and the rules that go by name."""
 
 import hashlib
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -31,11 +32,12 @@ def signature(names: tuple[str, ...]) -> int:
     return int.from_bytes(digest(*names), "little", signed=True)
 
 
-def mixing_row(name: str, seed: int, dims: int) -> NDArray[np.int16]:
-    """A sensor's row of the projection, in units of 1 / MIXING_UNIT: standard normals by Box–Muller from SHAKE-128."""
-    stream = hashlib.shake_128(seed.to_bytes(8, "little") + _bytes(name)).digest(8 * dims)
-    radius, angle = (np.frombuffer(stream, "<u4").reshape(dims, 2).T + 0.5) / 2**32
-    return np.rint(MIXING_UNIT * np.sqrt(-2 * np.log(radius)) * np.cos(2 * np.pi * angle)).astype(np.int16)
+def mixing_rows(names: Sequence[str], seed: int, dims: int) -> NDArray[np.int16]:
+    """These sensors' rows of the projection, in units of 1 / MIXING_UNIT: normals by Box–Muller from SHAKE-128."""
+    stream = b"".join(hashlib.shake_128(seed.to_bytes(8, "little") + _bytes(name)).digest(8 * dims) for name in names)
+    uniform = (np.frombuffer(stream, "<u4").reshape(len(names), dims, 2) + 0.5) / 2**32
+    normal = np.sqrt(-2 * np.log(uniform[..., 0])) * np.cos(2 * np.pi * uniform[..., 1])
+    return np.rint(MIXING_UNIT * normal).astype(np.int16)
 
 
 def rule_for(name: str, settings: ModelSettings) -> SensorRule:

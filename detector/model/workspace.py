@@ -51,7 +51,7 @@ class Workspace:
     def configure(self, settings: ModelSettings) -> None:
         work = self.work
         work["profile"], work["lower_tail"] = PROFILES[settings.profile], settings.lower_tail
-        work["log_alpha"], work["threshold"] = math.log(settings.alpha), -NormalDist().inv_cdf(settings.alpha)
+        work["alpha"], work["threshold"] = settings.alpha, -NormalDist().inv_cdf(settings.alpha)
         work["needed"], work["min_duration"] = settings.evidence, settings.min_duration
         work["no_data_after"] = math.nan if settings.no_data_after is None else settings.no_data_after
         work["evict_after"], work["max_keys"] = settings.evict_after or math.inf, settings.max_keys
@@ -102,15 +102,21 @@ class Binding:
         self.batch["count"] = count
         self.columns: dict[str, NDArray] = {}
         self.layouts: Sequence[tuple[str, ...]] = ()
-        blank = {"score": math.nan, "distance": math.nan, "p_value": math.nan, "state": 0, "refusal": 0, "alarm": 0}
-        for name, value in blank.items():
-            self.bind(name, np.full(count, value, self._COLUMNS[name]))
+        for name in "score", "distance", "p_value":
+            self.bind(name, np.empty(count))
+        for name in "state", "refusal", "alarm":
+            self.bind(name, np.zeros(count, np.int8))
         for name, column in columns.items():
             self.bind(name, column)
 
     def bind(self, name: str, column: NDArray) -> None:
         self.columns[name] = column = np.ascontiguousarray(column, self._COLUMNS[name])
         self.batch[name] = column.ctypes.data
+        if name in ("slot", "time", "mode", "off"):
+            self.batch[name + "_step"] = len(column) > 1
+
+    def slot_of(self, row: int) -> int:
+        return int(self.columns["slot"][row * self.batch["slot_step"]])
 
     def bind_layouts(self, layouts: Sequence[tuple[str, ...]], workspace: Workspace) -> None:
         self.layouts, self._described = layouts, [workspace.layout(names) for names in layouts]

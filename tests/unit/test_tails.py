@@ -31,7 +31,8 @@ def any_of(log_p, tests):
 
 @numba.njit
 def chi2_tail(q, dof):
-    return laws.chi2_tail(q, dof, math.lgamma(dof / 2))
+    log_p, p = laws.chi2_chance(q, dof, math.lgamma(dof / 2))
+    return laws.log_of(log_p, p)
 
 
 @numba.njit

@@ -3,13 +3,13 @@
 mean += δ / n        scatter += (1 − 1/n) δ δᵀ        distance² = (n − 1) δᵀ scatter⁻¹ δ
 """
 
-from math import inf, lgamma, log, sqrt
+from math import exp, inf, lgamma, log, sqrt
 
 from detector.model.jit import compiled, inlined
 from detector.model.kernel import marginal
 from detector.model.kernel.habit import DISTANCE, get_used, habit_tails
 from detector.model.kernel.lanes import every, lanes, spread, total, where
-from detector.model.kernel.laws import LOG_HALF, chi2_tail, f_tails
+from detector.model.kernel.laws import LOG_HALF, chi2_chance, f_tails
 from detector.model.kernel.layout import Model
 from detector.model.kernel.memory import Vector
 from detector.model.kernel.triangle import (
@@ -94,10 +94,8 @@ def _leave_out_absent(work: Work, model: Model) -> None:
 
 
 @compiled
-def _law(work: Work, model: Model) -> float:
+def _log_f_chance(work: Work, model: Model) -> float:
     n, dof = model.weight, work.dof
-    if work.profile == TEXTBOOK:
-        return chi2_tail(work.squared, dof, model.log_gamma if dof == model.rank else lgamma(max(dof, 1) / 2))
     dof = max(dof, 1)
     if model.prior:
         upper, lower = habit_tails(model.habits[DISTANCE], log(max(work.squared, 1e-9) / dof), 2 / dof)
@@ -122,7 +120,14 @@ def assess(work: Work, model: Model) -> None:
         squares += parts[i] * model.precision[i] * parts[i]
         broken |= not every(parts[i] * parts[i] * n <= model.slack[i])
     work.squared, work.broken = total(squares) * (n - 1 + model.prior), broken
-    work.log_p = -inf if broken or not work.squared < CAP * CAP else _law(work, model)
+    if broken or not work.squared < CAP * CAP:
+        work.log_p, work.p_value = -inf, 0.0
+    elif work.profile == TEXTBOOK:
+        log_gamma = model.log_gamma if work.dof == model.rank else lgamma(max(work.dof, 1) / 2)
+        work.log_p, work.p_value = chi2_chance(work.squared, work.dof, log_gamma)
+    else:
+        work.log_p = _log_f_chance(work, model)
+        work.p_value = exp(work.log_p)
 
 
 @inlined

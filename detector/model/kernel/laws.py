@@ -4,7 +4,7 @@ Everything works on log p, so that a score keeps rising after p itself underflow
 reference in the tests; they have no log form for these tails, and importing them would double the start-up.
 """
 
-from math import copysign, erfc, exp, expm1, lgamma, log, log1p, pi, sqrt
+from math import copysign, erfc, exp, expm1, lgamma, log, log1p, nan, pi, sqrt
 
 from detector.model.jit import compiled, inlined
 
@@ -46,12 +46,18 @@ def _log_mills(z: float) -> float:
     return log((1 - w * (1 - 3 * w * (1 - 5 * w * (1 - 7 * w)))) / z)
 
 
+@inlined
+def log_of(log_p: float, p: float) -> float:
+    return log_p if log_p == log_p else log(p)
+
+
 @compiled
 def score_of(log_p: float, p: float) -> float:
-    """−Φ⁻¹(p), given p in both forms."""
+    """−Φ⁻¹(p), given p in both forms. `log_p` may be NaN, for "not worked out", if p has all its digits."""
     q = 0.5 - p
     if abs(q) <= 0.425:
         return q * _rational(CENTRE, 0.180625 - q * q)
+    log_p = log_of(log_p, p)
     r = sqrt(-log_p if q > 0 else -log(-expm1(min(log_p, LOG_ALMOST_ONE))))
     if r <= 5:
         return copysign(_rational(NEAR_TAIL, r - 1.6), q)
@@ -84,7 +90,23 @@ def any_normal(z: float) -> tuple[float, float]:
         log_p = normal_tail(z) - LOG_HALF
         return log_p, exp(log_p)
     one = erfc(z * sqrt(0.5)) / 2
-    return log(one * (2 - one)), one * (2 - one)
+    return nan, one * (2 - one)
+
+
+@inlined
+def chi2_chance(q: float, dof: int, log_gamma: float) -> tuple[float, float]:
+    """log p and p of χ² > q. Away from 0 and 1, a finite sum gives p with no logarithm."""
+    x, k, series = q / 2, dof / 2 - 1, 1.0 if dof > 1 else 0.0
+    if dof and x < 500:
+        while k > 0.75:
+            series, k = 1 + series * (x / k), k - 1
+        p = exp(-x) * series
+        if dof & 1:
+            p = erfc(sqrt(x)) + p * 2 * sqrt(x / pi)
+        if p < 0.999:
+            return nan, p
+    log_p = chi2_tail(q, dof, log_gamma)
+    return log_p, exp(log_p)
 
 
 @compiled

@@ -1,6 +1,7 @@
 """The way into the kernel: a batch of rows of mixed keys, one after another."""
 
 from collections.abc import Callable
+from math import nan
 
 from detector.model.jit import compiled, entry, inlined
 from detector.model.kernel import clock, founding, readings, step, unjudged
@@ -54,7 +55,7 @@ def _find_model(work: Work, key: Key, mode: int) -> bool:
 
 @inlined
 def _count_row(work: Work, batch: Batch, key: Key) -> None:
-    time = batch.time[batch.row]
+    time = work.time
     if not key.alive:
         key.alive, work.alive = True, work.alive + 1
     if key.silent:
@@ -104,12 +105,14 @@ def _found(work: Work, model: Model, batch: Batch, take: Take) -> None:
 def _step(work: Work, batch: Batch, take: Take) -> int:
     """Deal with one row. NEW_SENSORS means that nothing was done, and the row must be tried again."""
     row = batch.row
-    key, layout, time = work.keys[batch.slot[row]], batch.layouts[batch.layout[row]], batch.time[row]
-    given, known = batch.values + batch.start[row], _find_model(work, key, batch.mode[row])
+    key, layout = work.keys[batch.slot[row * batch.slot_step]], batch.layouts[batch.layout[row]]
+    time, mode = batch.time[row * batch.time_step], batch.mode[row * batch.mode_step]
+    batch.score[row] = batch.distance[row] = batch.p_value[row] = nan
+    given, known = batch.values + batch.start[row], _find_model(work, key, mode)
     plain = known and readings.take_plain(work, layout, work.model[0], given)
     count = layout.width if plain else readings.clean(work, layout, given)
     work.time, held = time, readings.is_held(key.held, key.held_until, time)
-    judged = not (held or batch.off[row])
+    judged = not (held or batch.off[row * batch.off_step])
     if count < 0 or not (key.alive or work.alive < work.max_keys):
         _refuse(batch, TOO_LARGE if count < 0 else TOO_MANY_KEYS)
         return 0
@@ -136,14 +139,14 @@ def _step(work: Work, batch: Batch, take: Take) -> int:
     if batch.peek:
         work.note_count = 0
         return 0
-    key.held, key.current, key.state, key.score = held, batch.mode[row], batch.state[row], batch.score[row]
+    key.held, key.current, key.state, key.score = held, mode, batch.state[row], batch.score[row]
     return stop | OVERDUE * clock.find_overdue(work)
 
 
 @inlined
 def _look_ahead(work: Work, batch: Batch) -> None:
     """Many keys do not fit in the cache, so fetch a coming row's key, and the model of the row before that."""
-    if batch.row + 2 * AHEAD < batch.count and work.alive > FITS_CACHE:
+    if batch.row + 2 * AHEAD < batch.count and work.alive > FITS_CACHE and batch.slot_step:
         far = work.keys + batch.slot[batch.row + 2 * AHEAD]
         prefetch(far)
         prefetch(far + 1)

@@ -5,7 +5,7 @@ from math import exp
 from detector.model.jit import compiled, inlined
 from detector.model.kernel import exact, incidents, projection, slots
 from detector.model.kernel.blame import cite_row, next_strongest
-from detector.model.kernel.laws import any_of
+from detector.model.kernel.laws import any_of, log_of
 from detector.model.kernel.layout import Model
 from detector.model.kernel.series import learning, stuck, views
 from detector.model.kernel.verdict import give, settle_score, wants_blame
@@ -33,8 +33,8 @@ def _assess(work: Work, model: Model, aside: bool) -> None:
     if model.projected:
         residuals = projection.test_residuals(work, model)
         if work.profile != TEXTBOOK:
-            work.log_p = any_of(min(work.log_p, residuals), 2.0)
-    work.p_value = exp(work.log_p)
+            work.log_p = any_of(min(log_of(work.log_p, work.p_value), residuals), 2.0)
+            work.p_value = exp(work.log_p)
     settle_score(work)
 
 
@@ -58,7 +58,7 @@ def _score(work: Work, model: Model, batch: Batch) -> None:
         if turn:
             incidents.unhide(work, model)
         _assess(work, model, turn < hidden)
-        alarm = work.log_p < work.log_alpha
+        alarm = work.p_value < work.alpha
         if (alarm or wants_blame(batch, alarm)) and not model.projected:
             exact.blame(work, model)
         if not turn and (alarm or model.evidence or model.spreading):

@@ -9,7 +9,7 @@ from detector.model.kernel.work import ALARMS, CAP, EVERY_ROW, SCORED, Batch, Wo
 
 @inlined
 def settle_score(work: Work) -> None:
-    work.score = min(score_of(work.log_p, work.p_value), CAP) if work.log_p > -CAP * CAP else CAP
+    work.score = CAP if work.log_p < -CAP * CAP else min(score_of(work.log_p, work.p_value), CAP)
 
 
 @inlined

@@ -80,6 +80,10 @@ class Batch(Record):
     count: int
     peek: int  # leave the key and the stream alone; Python puts the model back
     blame: int
+    slot_step: int  # 0 where the column holds one value for all rows, else 1
+    time_step: int
+    mode_step: int
+    off_step: int
     layouts: Table[Layout]
     layout: Table[int]
     start: Table[int]
@@ -100,7 +104,7 @@ class Batch(Record):
 class Work(Record):
     # settings
     profile: Flag
-    log_alpha: float
+    alpha: float
     threshold: float  # the score of alpha
     lower_tail: Flag
     needed: float  # multiplies the evidence that pages
@@ -134,7 +138,7 @@ class Work(Record):
     now: float  # its time in seconds, or with no times the key's count of rows
     present: int  # sensors with a value
     absent: int  # sensors in the model without one
-    log_p: float
+    log_p: float  # NaN where p_value says it all
     p_value: float
     score: float
     squared: float  # the distance², in the view that decided

@@ -15,7 +15,7 @@ def _score(work: Work, model: Model, batch: Batch) -> bool:
     settle_score(work)
     evidence.add(work, model)
     lingers = model.evidence >= tuning.PAGE * work.needed and work.top > tuning.LEAVE
-    alarm = work.log_p < work.log_alpha or lingers
+    alarm = work.p_value < work.alpha or lingers
     give(work, batch, alarm)
     if wants_blame(batch, alarm):
         views.blame(work, model)
