@@ -90,7 +90,7 @@ def _outside_limits(table: Floats, warming: Mask, settings: ModelSettings) -> tu
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # sensors that are absent or constant
         spread = np.nanstd(table[warming], axis=0)
         score = np.nan_to_num(np.abs(table - np.nanmean(table[warming], axis=0)) / spread).max(axis=1)
-    return score, score > -NormalDist().inv_cdf(settings.alpha / (2 * max(np.count_nonzero(spread > 0), 1)))
+    return score, score > -NormalDist().inv_cdf(settings.alpha / (2 * max(int(np.sum(spread > 0)), 1)))
 
 
 def _half_space_trees(table: Floats, warming: Mask, settings: ModelSettings) -> tuple[Floats, Mask]:
