@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 START = 1_736_121_600 * 10**9
 """Monday 6 January 2025. A fixed time, so that every demo is the same."""
 STEP = 60 * 10**9
-BASELINES = ("textbook", "limits")
-"""HalfSpaceTrees would double the time that the demo takes."""
+BASELINES = ("limits",)
+"""`textbook` has a kernel of its own to compile, and HalfSpaceTrees is slow: either would hold up a first run."""
 
 
 def show(report_path: str, folder: str | None) -> None:
