@@ -6,7 +6,7 @@ mean += δ / n        scatter += (1 − 1/n) δ δᵀ        distance² = (n −
 from math import exp, inf, lgamma, log, sqrt
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel import marginal
+from detector.model.kernel import ahead, marginal
 from detector.model.kernel.habit import DISTANCE, get_used, habit_tails
 from detector.model.kernel.lanes import every, lanes, spread, total, where
 from detector.model.kernel.laws import LOG_HALF, chi2_chance, f_tails
@@ -112,6 +112,7 @@ def assess(work: Work, model: Model) -> None:
     dims, n, parts = model.dims, model.weight, work.parts
     deviate(work, model)
     multiply(model.inverse, work.delta, dims, parts)
+    ahead.fetch(work)
     work.dof = model.rank
     if work.absent and not model.projected:
         _leave_out_absent(work, model)
@@ -173,6 +174,7 @@ def learn(work: Work, model: Model, share: float) -> None:
     if work.absent and not model.projected:
         marginal.add_doubt(work, model.scatter, 1 / model.weight)
     add(work, model)
+    ahead.fetch(work)
     model.fresh -= 1
     if work.broken or not work.squared * share * share < SAFE_UPDATE * model.weight:
         model.fresh = 0

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from math import nan
 
 from detector.model.jit import compiled, entry, inlined
-from detector.model.kernel import clock, founding, readings, step, unjudged
-from detector.model.kernel.lanes import LANES, prefetch
+from detector.model.kernel import ahead, clock, founding, readings, step, unjudged
 from detector.model.kernel.layout import RESOLVED, Key, Model
 from detector.model.kernel.memory import finder
 from detector.model.kernel.series import learning
@@ -36,8 +35,6 @@ from detector.model.rows import NO_TIME
 
 BLAMED_ROOM = 1024
 """Citations that the kernel gathers before Python must take them."""
-FITS_CACHE, AHEAD, FETCHED = 64, 2, 4096
-"""With more keys than the first, the kernel fetches this many rows ahead, and this many bytes of a model."""
 Take = Callable[[Work, Model, Batch, int], None]
 """What scores and learns a row, given its number in the model's life."""
 
@@ -144,24 +141,12 @@ def _step(work: Work, batch: Batch, take: Take) -> int:
 
 
 @inlined
-def _look_ahead(work: Work, batch: Batch) -> None:
-    """Many keys do not fit in the cache, so fetch a coming row's key, and the model of the row before that."""
-    if batch.row + 2 * AHEAD < batch.count and work.alive > FITS_CACHE and batch.slot_step:
-        far = work.keys + batch.slot[batch.row + 2 * AHEAD]
-        prefetch(far)
-        prefetch(far + 1)
-        address = work.keys[batch.slot[batch.row + AHEAD]].model
-        for line in range(0, FETCHED, 8 * LANES):
-            prefetch(address + line)
-
-
-@inlined
 def _run(work_address: int, batch_address: int, take: Take) -> int:
     """Go on from `batch.row` until the batch ends, which returns 0, or until Python is needed."""
     work, batch = _work_at(work_address)[0], _batch_at(batch_address)[0]
     work.blamed_count = work.note_count = work.cited_count = stop = 0
     while not stop and batch.row < batch.count:
-        _look_ahead(work, batch)
+        ahead.aim(work, batch)
         stop = _step(work, batch, take)
         batch.row += stop != NEW_SENSORS
         stop |= NOTES * (work.note_count > 0) | CITATIONS_FULL * (work.blamed_count > BLAMED_ROOM - MOST_BLAMED)

@@ -3,12 +3,14 @@
 from math import sqrt
 
 from detector.model.jit import inlined
+from detector.model.kernel import ahead
 from detector.model.kernel.laws import score_of
 from detector.model.kernel.work import ALARMS, CAP, EVERY_ROW, SCORED, Batch, Work
 
 
 @inlined
 def settle_score(work: Work) -> None:
+    ahead.fetch(work)
     work.score = CAP if work.log_p < -CAP * CAP else min(score_of(work.log_p, work.p_value), CAP)
 
 

@@ -132,6 +132,10 @@ class Work(Record):
     cited: Table[Citation]
     cited_count: int
 
+    # the next row's model, as far as it is still to be fetched
+    ahead: int
+    ahead_end: int
+
     # the row in hand
     model: Table[Model]
     time: int

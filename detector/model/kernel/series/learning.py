@@ -5,7 +5,7 @@ from math import sqrt
 import numpy as np
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel import marginal
+from detector.model.kernel import ahead, marginal
 from detector.model.kernel.lanes import clipped, lanes, root, where
 from detector.model.kernel.layout import Model
 from detector.model.kernel.series import tuning
@@ -56,6 +56,7 @@ def _learn_view(work: Work, model: Model, view: int, rate: float) -> None:
     for i in lanes(dims):
         taught[i] = r = clipped(departure[i], tuning.CLIP * model.sd[i])
         fourth[i] += rate * ((r * r) * (r * r) - fourth[i])
+    ahead.fetch(work)
     add_outer(covariance_of(model, view), 1 - rate, rate, taught, dims)
     if work.absent and not model.projected:
         marginal.prepare(work, inverse_of(model, view), precision_of(model, view), dims)

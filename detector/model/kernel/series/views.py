@@ -9,7 +9,7 @@ The baseline is the mean, so each view is one matrix of second moments.
 from math import sqrt
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel import marginal
+from detector.model.kernel import ahead, marginal
 from detector.model.kernel.lanes import lanes, spread, total, where
 from detector.model.kernel.laws import any_normal, f_score
 from detector.model.kernel.layout import Model
@@ -42,6 +42,7 @@ def _measure(work: Work, model: Model, index: int) -> None:
     squares = spread(0.0)
     for i in lanes(model.dims):
         squares += parts[i] * precision[i] * parts[i]
+    ahead.fetch(work)
     seen = work.seen[index]
     seen.squared, seen.dof = total(squares), dof
     seen.chi2 = (seen.squared * view.to_f * view.dof + 1e-12) / view.scale
@@ -85,6 +86,7 @@ def look(work: Work, model: Model) -> None:
             shift[i], model.smooth[i] = 0.0, model.mean[i] + level[i]
         now[SHIFT].chi2, now[SHIFT].squared = now[SHIFT].dof, 0.0
     for view in range(2):
+        ahead.fetch(work)
         now[view].score = f_score(now[view].chi2 / now[view].dof, now[view].dof, model.views[view].tail)
     work.deciding = LEVEL if now[LEVEL].score > now[SHIFT].score or work.first_change else SHIFT
     work.squared, work.broken = now[work.deciding].squared, False
