@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import compiler, event, types
+from numba.core import compiler, event, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import PassManager
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
@@ -35,11 +36,25 @@ class _Part(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def with_callees(self) -> list[Any]:
+        return list(dict.fromkeys([self, *self._linking_libraries]))
+
+
+class _Translator(compiler.CompilerBase):
+    """numba's passes, less those for the parts of Python that compiled code here does not use."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        passes = PassManager("part")
+        for name in "TranslateByteCode", "FixupArgs", "IRProcessing", "ReconstructSSA":
+            passes.add_pass(getattr(untyped_passes, name))
+        for name in "NopythonTypeInference", "PreLowerStripPhis", "IRLegalization", "AnnotateTypes", "NativeLowering":
+            passes.add_pass(getattr(typed_passes, name))
+        passes.add_pass(typed_passes.NoPythonBackend)
+        passes.finalize()
+        return [passes]
 
 
 def compiled(function: Function, inline: bool = False) -> Function:
@@ -52,7 +67,7 @@ def compiled(function: Function, inline: bool = False) -> Function:
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
         flags.error_model, flags.forceinline = "numpy", inline
         library = _Part(target.codegen(), function.__qualname__)
-        return compiler.compile_extra(cpu_target.typing_context, target, function, arguments, None, flags, {}, library)
+        return _Translator(cpu_target.typing_context, target, library, arguments, None, flags, {}).compile_extra(function)
 
     class _Typing(templates.AbstractTemplate):
         key = staticmethod(function)
@@ -63,7 +78,7 @@ def compiled(function: Function, inline: bool = False) -> Function:
     @lower_builtin(function, types.VarArg(types.Any))
     def _call(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
         part = translate(call.args)
-        context.add_linking_libs([part.library])
+        context.add_linking_libs(part.library.with_callees())
         return context.call_internal(builder, part.fndesc, call, arguments)
 
     templates.infer_global(function, types.Function(_Typing))

@@ -13,7 +13,7 @@ from detector.model.kernel.layout import ADOPTED, FIRING, FREE, INCIDENTS, RESOL
 from detector.model.kernel.slots import FURTHEST, claim, is_back, pick, report, squared_miss
 from detector.model.kernel.work import ANOMALY, Work
 
-EVIDENCE = 12.0
+EVIDENCE = 9.0
 """The sum of scores above the threshold that pages."""
 MOST_A_RECORD = 4.0
 """What one record can add, so that it takes three to page."""

@@ -91,12 +91,14 @@ def step(work: Work, model: Model, batch: Batch, records: int) -> None:
         if learnable:
             _teach(work, model)
         return
+    doubted = model.evidence > 0
     if warming:
         _assess(work, model, False)
     else:
         _score(work, model, batch)
     share = 1.0
-    if learnable and not (model.open and work.profile != TEXTBOOK and incidents.is_young(model)):
+    faulty = (doubted and work.p_value < work.alpha) or (model.open != 0 and incidents.is_young(model))
+    if learnable and (work.profile == TEXTBOOK or not faulty):
         if work.profile == SENSORS:
             share = work.share
             learning.learn(work, model)
