@@ -6,10 +6,15 @@ from detector.model.jit import compiled
 from detector.model.kernel.blame import matters
 from detector.model.kernel.layout import Model
 from detector.model.kernel.series import tuning
-from detector.model.kernel.series.paging import fire
+from detector.model.kernel.series.paging import fire, upset
 from detector.model.kernel.slots import FURTHEST
 from detector.model.kernel.triangle import padded
 from detector.model.kernel.work import DRIFT, Work, cite, in_units
+
+
+@compiled
+def _yardstick(model: Model, j: int) -> float:
+    return max(model.reference_sd[j], max(model.sd[j], model.step[j]))
 
 
 @compiled
@@ -22,12 +27,16 @@ def watch(work: Work, model: Model) -> None:
         sensor = model.sensors[j]
         model.reference[j] += rate * (model.usual[j] - model.reference[j])
         model.reference_sd[j] += rate * (sqrt(model.variance[j]) - model.reference_sd[j])
-        sd, change = max(model.reference_sd[j], max(model.sd[j], model.step[j])), model.smooth[j] - model.reference[j]
+        sd, change = _yardstick(model, j), model.smooth[j] - model.reference[j]
         free = warm and not sensor.owners and not sensor.stuck and work.value[j] == work.value[j]
         sensor.beyond = sensor.beyond + 1 if free and abs(change) > limit * sd and matters(model, j, change) else 0
-        if sensor.beyond >= tuning.DRIFT_LOOKS:
+    slot = upset(model) if model.loud else -1
+    for j in range(model.dims):
+        if slot < 0 and model.sensors[j].beyond >= tuning.DRIFT_LOOKS:
             slot = fire(work, model, DRIFT, j)
             cite(work, j, work.reading[j], in_units(model, j, model.reference[j]), 1.0)
             incident = model.incidents[slot]
             incident.intercept = model.homes[slot * padded(model.dims) + j] = model.reference[j]
-            incident.spread, incident.away, incident.quiet = sd, FURTHEST, 1
+            incident.spread, incident.away, incident.quiet = _yardstick(model, j), FURTHEST, 1
+    for j in range(model.dims if slot >= 0 else 0):  # sensors that drift together are one incident
+        model.sensors[j].owners |= (model.sensors[j].beyond > 0) << slot

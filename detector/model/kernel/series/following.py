@@ -4,7 +4,8 @@ from detector.model.jit import compiled
 from detector.model.kernel import slots
 from detector.model.kernel.layout import ADOPTED, FIRING, FREE, INCIDENTS, RESOLVED, Model
 from detector.model.kernel.series import tuning
-from detector.model.kernel.series.paging import rebase
+from detector.model.kernel.series.paging import move_baseline, rebase
+from detector.model.kernel.triangle import padded
 from detector.model.kernel.work import ANOMALY, Work
 
 
@@ -20,8 +21,22 @@ def _resolve(work: Work, model: Model, slot: int) -> None:
 @compiled
 def _is_back(work: Work, model: Model, slot: int) -> bool:
     incident = model.incidents[slot]
+    slopes, home = slots.slopes_of(model, slot), model.homes + slot * padded(model.dims)
+    incident.intercept = home[incident.lead]
+    for j in range(model.dims):  # a sensor has no part in the wandering of one that wanders much more
+        incident.intercept -= slopes[j] * (model.mean[j] if model.gain[j] > 2 * model.gain[incident.lead] else home[j])
     needed = tuning.BACK if incident.status == FIRING and incident.kind == ANOMALY else tuning.SLOW_BACK
     return slots.is_back(work, model, slot, needed, model.unadopted >> slot & 1 != 0)
+
+
+@compiled
+def _return_baselines(work: Work, model: Model, slot: int) -> None:
+    """The end of an adopted change is not a fault, even while another incident is loud."""
+    home = model.homes + slot * padded(model.dims)
+    for j in range(model.dims):
+        departure = abs(model.smooth[j] - model.mean[j])
+        if departure > max(model.sd[j], 2 * abs(model.smooth[j] - home[j])):
+            move_baseline(work, model, j, home[j])
 
 
 @compiled
@@ -44,13 +59,13 @@ def follow(work: Work, model: Model) -> None:
         if judged and _is_back(work, model, slot) and (incident.quiet > 0 or model.loud & others):
             _resolve(work, model, slot)
             model.loud, model.unadopted = model.loud & others, model.unadopted & others
-        elif incident.status == FIRING and (
-            incident.age >= max(tuning.ADOPT, tuning.ADOPT_SHARE * model.weight) or absorbed
-        ):
+        elif incident.status == FIRING and (incident.age >= tuning.ADOPT or absorbed):
             slots.report(work, model, slot, ADOPTED)
             model.unadopted &= others
             if incident.quiet == 0:
                 rebase(work, model)
+        if incident.status == ADOPTED and model.evidence > 0:
+            _return_baselines(work, model, slot)
 
 
 @compiled

@@ -9,7 +9,7 @@ from detector.model.kernel import ahead, marginal
 from detector.model.kernel.lanes import clipped, lanes, root, where
 from detector.model.kernel.layout import Model
 from detector.model.kernel.series import tuning
-from detector.model.kernel.series.fitting import LEVEL, SHIFT, covariance_of, inverse_of, precision_of
+from detector.model.kernel.series.tables import LEVEL, SHIFT, covariance_of, inverse_of, precision_of
 from detector.model.kernel.series.views import departure_in
 from detector.model.kernel.triangle import add_outer, clear, isolate, padded, row_start
 from detector.model.kernel.work import Work
@@ -77,6 +77,8 @@ def _learn_law(work: Work, model: Model) -> None:
 @compiled
 def learn(work: Work, model: Model) -> None:
     """Every record that is not held back has weight 1, stray alarms too, so nothing biases the variance."""
+    if work.share < tuning.WILD:
+        return
     model.weight, model.based = min(model.weight + 1, tuning.MEMORY), min(model.based + 1, tuning.MEMORY)
     rate, base_rate, level, in_incident = 1 / model.weight, 1 / model.based, work.delta, work.weights
     model.fresh -= 1
@@ -101,7 +103,7 @@ def learn(work: Work, model: Model) -> None:
         level[i] -= base_rate * r
         model.lag[i] = lag = model.lag[i] + min(1.0, 8 * rate) * (r - model.lag[i])  # over an eighth of the history
         model.wander[i] += min(1.0, 4 * rate) * (lag * lag - model.wander[i])
-    if model.weight > tuning.LAW_AFTER:
+    if model.weight > max(tuning.LAW_AFTER, tuning.LAW_AFTER_EACH * model.dims):
         _learn_law(work, model)
 
 

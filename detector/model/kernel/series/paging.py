@@ -9,9 +9,9 @@ from math import sqrt
 from detector.model.jit import compiled
 from detector.model.kernel import marginal, slots
 from detector.model.kernel.blame import cite_notable, next_strongest
-from detector.model.kernel.layout import FIRING, FREE, INCIDENTS, Model
+from detector.model.kernel.layout import ADOPTED, FIRING, INCIDENTS, Model
 from detector.model.kernel.series import tuning
-from detector.model.kernel.series.fitting import LEVEL
+from detector.model.kernel.series.tables import LEVEL
 from detector.model.kernel.series.views import blame
 from detector.model.kernel.triangle import clear, padded
 from detector.model.kernel.work import ANOMALY, DRIFT, Work, cite, in_units
@@ -19,7 +19,8 @@ from detector.model.kernel.work import ANOMALY, DRIFT, Work, cite, in_units
 
 @compiled
 def _roaming(model: Model, j: int) -> float:
-    return tuning.ROAM * max(0.0, model.variance[j] - model.sd[j] ** 2)
+    """The variance of a healthy sensor about a baseline of long ago, beyond that about its present one."""
+    return tuning.ROAM * model.variance[j] * model.gain[j] / tuning.FOLLOW
 
 
 @compiled
@@ -63,33 +64,40 @@ def fire(work: Work, model: Model, kind: int, lead: int) -> int:
 
 @compiled
 def _is_returning(work: Work, model: Model, j: int) -> bool:
-    """Whether the sensor is on its way back from an adopted level. If so, the baselines go with it."""
+    """Whether the sensor is on its way back from a level that was taken as normal. If so, the baseline goes with it."""
     x, sd = work.value[j], model.sd[j]
     for slot in range(INCIDENTS):
         home = model.homes[slot * padded(model.dims) + j]
         away = abs(model.mean[j] - home)
-        if model.sensors[j].owners >> slot & 1 and away > sd and max(abs(x - home), abs(model.smooth[j] - home)) < away:
+        moved = model.sensors[j].owners >> slot & 1 or model.incidents[slot].status == ADOPTED
+        if moved and away > sd and max(abs(x - home), abs(model.smooth[j] - home)) < away:
             rebase(work, model)
             if abs(x - home) < tuning.OWN * sd:
                 move_baseline(work, model, j, home)
             return True
+    if model.gain[j] == 0 and tuning.OWN * abs(x - model.usual[j]) < abs(model.mean[j] - model.usual[j]) > sd:
+        move_baseline(work, model, j, model.usual[j])  # what was taken for its next level did not last
+        return True
     return False
 
 
 @compiled
-def _is_no_news(work: Work, model: Model, j: int, miss: float) -> bool:
-    """Whether a sensor's departure is no new fault. If so, it is dealt with."""
+def _is_no_news(work: Work, model: Model, j: int, miss: float, tied: bool) -> bool:
+    """Whether a sensor's departure is no new fault. If so, it is dealt with.
+
+    A sensor is `tied` if the others predict it well, as a pump's flow does its switch. Its next level can be wrong.
+    """
     sensor, change = model.sensors[j], miss * model.scale[j]
+    coarse = model.liveliness[j] < tuning.COARSE_BELOW and not tied
     next_level = max(abs(work.value[j] - model.mean[j]), abs(model.shift[j])) < tuning.STEP * model.step[j]
-    if (next_level and model.liveliness[j] < tuning.COARSE_BELOW) or abs(change) < min(
-        sensor.least_rise, sensor.least_fall
-    ):
+    if (coarse and next_level) or abs(change) < min(sensor.least_rise, sensor.least_fall):
         model.smooth[j] = work.value[j]
         move_baseline(work, model, j, work.value[j])
     elif not _is_returning(work, model, j):
         for slot in range(INCIDENTS):
             incident = model.incidents[slot]
-            if incident.status != FREE and incident.lead == j and (incident.status == FIRING or _is_gradual(model, j)):
+            recent = incident.status == FIRING and incident.quiet <= tuning.ABSORBED
+            if sensor.owners >> slot & 1 and (recent or _is_gradual(model, j)):
                 incident.quiet = 0  # the same fault again, or a drift going on
                 return True
         return False
@@ -99,15 +107,29 @@ def _is_no_news(work: Work, model: Model, j: int, miss: float) -> bool:
 
 @compiled
 def may_page(model: Model, j: int, miss: float) -> bool:
-    """Not for a sensor known to be stuck, nor in a direction that the operator has ruled out."""
+    """Not for a sensor that is stuck, or will soon be called so, nor in a direction that the operator has ruled out."""
     sensor = model.sensors[j]
-    return not sensor.stuck and (sensor.least_rise if miss > 0 else sensor.least_fall) < 1e38
+    freezing = model.liveliness[j] > tuning.COARSE_BELOW and model.run[j] > max(2 * model.longest_run[j], 4)
+    freezing &= (model.last[j] - model.usual[j]) ** 2 < tuning.OWN**2 * model.variance[j]
+    return not sensor.stuck and not freezing and (sensor.least_rise if miss > 0 else sensor.least_fall) < 1e38
+
+
+@compiled
+def upset(model: Model) -> int:
+    """A loud incident of several sensors, which is likely to spread to more. −1 if there is none."""
+    for slot in range(INCIDENTS):
+        sensors = 0
+        for j in range(model.dims if model.loud >> slot & 1 else 0):
+            sensors += model.sensors[j].owners >> slot & 1
+        if sensors >= tuning.UPSET:
+            return slot
+    return -1
 
 
 @compiled
 def look_at_each(work: Work, model: Model) -> None:
     """Look for a second fault, by each sensor's own distance from its baseline."""
-    young = -1
+    young, spreading = -1, upset(model)
     for slot in range(INCIDENTS):
         if model.loud >> slot & 1 and model.incidents[slot].age < tuning.SETTLE:
             young = slot
@@ -119,13 +141,16 @@ def look_at_each(work: Work, model: Model) -> None:
             sensor.owners |= (abs(miss) > tuning.OWN * model.sd[j]) << young
             continue
         if sensor.evidence == 0:
+            if spreading >= 0 and tuning.PLAIN < abs(miss) / model.sd[j] < tuning.SECOND:  # it crept there
+                sensor.owners |= 1 << spreading
+                continue
             sensor.since = work.now
         needed = max(2.0, tuning.SECOND_RECORDS * work.needed)
         sensor.evidence = min(
             needed, max(0.0, sensor.evidence + min((miss / model.sd[j] / tuning.SECOND) ** 2 - 1, 1.0))
         )
         lasts = sensor.evidence > needed - 1e-3 and abs(work.now - sensor.since) >= work.min_duration
-        if lasts and not _is_no_news(work, model, j, miss):
+        if lasts and not _is_no_news(work, model, j, miss, False):
             young = fire(work, model, ANOMALY, j)
             cite(work, j, work.reading[j], in_units(model, j, model.mean[j]), 1.0)
 
@@ -152,8 +177,11 @@ def page(work: Work, model: Model) -> bool:
     lead = next_strongest(work, model, -1)
     if not may_page(model, lead, work.miss[lead] if work.deciding == LEVEL else work.delta[lead] + model.shift[lead]):
         return False
-    if not _is_no_news(work, model, lead, work.miss[lead]):
-        slot = fire(work, model, DRIFT if _is_gradual(model, lead) else ANOMALY, lead)
+    if work.miss[lead] ** 2 * work.diagonal[lead] < 1:  # wait for a record that shows the fault, to cite it
+        return True
+    if not _is_no_news(work, model, lead, work.miss[lead], work.diagonal[lead] * model.sd[lead] ** 2 > tuning.TIED):
+        crept = model.gain[lead] == 0 and abs(model.shift[lead]) > model.sd[lead] / 2 and _is_gradual(model, lead)
+        slot = fire(work, model, DRIFT if crept else ANOMALY, lead)
         cite_notable(work, model, lead)
         if abs(work.delta[lead]) < tuning.PLAIN * model.sd[lead]:
             _keep_relation(work, model, slot, lead)

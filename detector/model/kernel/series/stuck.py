@@ -18,22 +18,46 @@ def begin(model: Model, j: int) -> None:
 
 
 @compiled
+def _is_overdue(work: Work, model: Model, j: int) -> bool:
+    lively = model.liveliness[j] >= max(tuning.LIVELY, tuning.LIVELY_CHANGES / max(model.learned, 1))
+    long = model.run[j] >= max(tuning.STUCK_LEAST, tuning.STUCK_TIMES * model.longest_run[j])
+    return lively and long and work.value[j] == model.last[j] and model.learned >= model.warmup
+
+
+@compiled
+def _stopped_with(model: Model, j: int) -> int:
+    """A stuck sensor that stopped on the same record as this one, or −1."""
+    for k in range(model.width):
+        if model.sensors[k].stuck and model.run[k] == model.run[j]:
+            return k
+    return -1
+
+
+@compiled
 def _review(work: Work, model: Model) -> None:
-    """Before the runs are brought up to date."""
-    model.any_stuck = False
+    """Before the runs are brought up to date. Sensors that stop together, as in a frozen feed, are one incident."""
+    for j in range(model.width if model.any_stuck else 0):
+        if not model.sensors[j].stuck and abs(work.value[j] - model.last[j]) > 0 and _stopped_with(model, j) >= 0:
+            model.run[j] = 0.0  # this run was not a healthy one
     for j in range(model.width):
-        sensor, value = model.sensors[j], work.value[j]
-        if sensor.stuck and abs(value - model.last[j]) > 0:
-            sensor.stuck, model.run[j] = False, 0.0  # this run was not a healthy one
+        if model.sensors[j].stuck and abs(work.value[j] - model.last[j]) > 0:
+            model.sensors[j].stuck, model.run[j] = False, 0.0
+            if not model.projected and not model.loud:  # the evidence so far was this fault's
+                model.evidence = model.shift[j] = 0.0
             note(work, STUCK, RESOLVED, j)
             cite(work, j, work.reading[j], work.reading[j], 1.0)
-        elif not sensor.stuck and value == model.last[j] and model.learned >= model.warmup:
-            lively = model.liveliness[j] >= max(tuning.LIVELY, tuning.LIVELY_CHANGES / model.learned)
-            if lively and model.run[j] >= max(tuning.STUCK_LEAST, tuning.STUCK_TIMES * model.longest_run[j]):
-                sensor.stuck = True
-                note(work, STUCK, FIRING, j)
-                cite(work, j, work.reading[j], inf, 1.0)
-        model.any_stuck |= sensor.stuck
+    model.any_stuck = False
+    for j in range(model.width):
+        if _is_overdue(work, model, j) and _stopped_with(model, j) < 0:
+            model.sensors[j].stuck = True
+            note(work, STUCK, FIRING, j)
+            together = 0
+            for k in range(j, model.width):
+                together += model.run[k] == model.run[j]
+            for k in range(j, model.width):
+                if model.run[k] == model.run[j]:
+                    cite(work, k, work.reading[k], inf, 1 / together)
+        model.any_stuck |= model.sensors[j].stuck
 
 
 @inlined

@@ -15,7 +15,8 @@ from detector.model.kernel.laws import any_normal, f_score
 from detector.model.kernel.layout import Model
 from detector.model.kernel.memory import Vector
 from detector.model.kernel.series import tuning
-from detector.model.kernel.series.fitting import LEVEL, SHIFT, inverse_of, precision_of, refresh
+from detector.model.kernel.series.fitting import refresh
+from detector.model.kernel.series.tables import LEVEL, SHIFT, inverse_of, precision_of
 from detector.model.kernel.triangle import multiply, multiply_back
 from detector.model.kernel.work import Work
 
