@@ -2,6 +2,8 @@
 
 import importlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -37,17 +39,32 @@ class Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, each.get_short_help_str(200)) for name, each in commands.items() if each])
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         logs.configure()
-        try:
+        with _failures_as_lines(ctx):
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _failures_as_lines(ctx):
             return super().invoke(ctx)
-        except BrokenPipeError:
-            log.info("stopped, since the reader of the output has left")
-            process.fall_silent()
-            ctx.exit(0)
-        except (DetectorError, OSError) as error:
-            log.error(_one_line(error), exc_info=log.isEnabledFor(logging.DEBUG))
-            ctx.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+
+
+@contextmanager
+def _failures_as_lines(ctx: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        log.info("stopped, since the reader of the output has left")
+        process.fall_silent()
+        ctx.exit(0)
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.UsageError as error:
+        log.error("%s See `%s --help`.", error.format_message(), (error.ctx or ctx).command_path)
+        ctx.exit(WRONG_USAGE)
+    except (DetectorError, OSError) as error:
+        log.error(_one_line(error), exc_info=log.isEnabledFor(logging.DEBUG))
+        ctx.exit(WRONG_USAGE if isinstance(error, UsageError) else FAILED)
 
 
 def _one_line(error: Exception) -> str:

@@ -9,7 +9,7 @@ from detector.errors import UsageError
 
 
 @click.command(cls=options.Sectioned)
-@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.argument("files", metavar="[FILE]...", nargs=-1)
 @click.option("--faults", metavar="FILE", help="A CSV of known faults: start, end, and perhaps key, sensors and note.")
 @click.option("--healthy", metavar="A,B", help="The values of --label that mark no fault, if not 0 or false.")
 @click.option("--baselines", metavar="A,B", help="textbook, limits, trees or none. By default all, with known faults.")
@@ -39,6 +39,8 @@ def backtest(
       detector backtest history.csv --budget 1/week --write-config tuned.yaml
     """
     config = options.load(flags)
+    if not (files := files or config.source):
+        raise UsageError("name a FILE of history, here or as `source` in the config")
     if faults and flags["label"]:
         raise UsageError("give --label or --faults, not both; --ignore keeps a label field away from the model")
     if healthy and (faults or not config.inputs.label):

@@ -1,6 +1,7 @@
 """Counts missing values, and tells the user once how the fields were understood."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -18,6 +19,7 @@ MOST_NAMES = 100_000
 """Names beyond this many are still scored, but not counted or announced."""
 MOST_NOTICES = 10
 """About fields that appear later."""
+BARE_DATE = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)")
 EARLY = 1000 * DAY
 """A number that gives a time before this was hardly counted from 1970."""
 
@@ -98,6 +100,8 @@ class Notices:
             value = record.fields[plan.time[-1]]
             if NO_TIME < rows.time[0] < EARLY and ":" not in str(value):
                 remedy = "for another unit, or a spreadsheet's days, set --time-unit"
+                if date := BARE_DATE.fullmatch(str(value)):
+                    remedy = f"if it is a date, write it as {'-'.join(date.groups())}, or durations will be wrong"
                 log.warning("The time %s is read as seconds: %s", shown(value), remedy)
 
 

@@ -32,12 +32,26 @@ class SavedFeed(FileFeed):
         entries, self.ledger = directory.load()
         if entries:
             self.stream.restore(entries)
+        self._note_how_keyed()
         self.before_commit: list[Callable[[], None]] = []
         self.usable = usable
         """Whether this run has had a usable record. Until then no file counts as read, so wrong flags cost nothing."""
         self.committed_at = time.time()
         self._has_read = self._has_acted = False
         self._due = time.monotonic() + config.checkpoint_interval
+
+    def _note_how_keyed(self) -> None:
+        inputs, earlier = self.config.inputs, self.ledger.keyed_by
+        now = "--key-by-file" if inputs.key_by_file else f"--key {inputs.key}" if inputs.key else "no --key"
+        if earlier not in (None, now):
+            log.warning(
+                "the state in %s was made with %s, and this run has %s: new keys will warm up, and the saved ones "
+                "will fall silent",
+                self.directory.folder,
+                earlier,
+                now,
+            )
+        self.ledger.keyed_by = now
 
     def kept(self, path: str) -> int:
         """How much of an output file stays: what the saved models reflect, and no line that will be written again."""

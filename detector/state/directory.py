@@ -40,6 +40,8 @@ class Ledger(msgspec.Struct):
     """The commands that the models reflect, and whose files a crash may have left behind."""
     unsent: list[Event] = []
     """What commands gave while nothing was running. The next run writes them first."""
+    keyed_by: str | None = None
+    """The flag that gave the last run its keys."""
 
 
 class Locked(DetectorError):
@@ -104,7 +106,7 @@ def read(folder: str | Path) -> tuple[Stream, float]:
     """The saved models, to look at, and when they were saved. It takes no lock and changes nothing."""
     directory = StateDirectory(folder)
     if not directory.file.exists():
-        raise DetectorError(f"{folder} holds no saved state; `detector run --state {folder}` makes it")
+        raise UsageError(f"{folder} holds no saved state; `detector run --state {folder}` makes it")
     return models_of(directory.load()[0]), directory.file.stat().st_mtime
 
 

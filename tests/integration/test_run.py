@@ -125,6 +125,24 @@ def test_a_mistake_gets_one_line_and_its_status(cli, arguments, status, cause):
     assert result.exit_code == status
 
 
+@pytest.mark.parametrize("arguments", [["run", "pumps.csv", "--warmpu", 3], ["--warmpu"], ["warmpu"]])
+def test_an_unknown_flag_or_command_is_one_line(cli, arguments):
+    result = cli(*arguments)
+    [line] = result.stderr.splitlines()
+    assert (result.exit_code, line.startswith("error: No such"), "warmpu" in line) == (2, True, True)
+
+
+def test_backtest_takes_its_files_from_the_config_too(cli, tmp_path):
+    (tmp_path / "c.yaml").write_text("source: pumps.csv\nkey: pump\n")
+    assert cli("backtest", "--config", "c.yaml").stdout == cli("backtest", "pumps.csv", "--key", "pump").stdout != ""
+    assert "name a FILE" in errors(cli("backtest"))[0]
+
+
+def test_a_date_with_no_dashes_gets_a_warning_with_the_remedy(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("date,flow\n20240101,1\n20240102,2\n")
+    assert "if it is a date, write it as 2024-01-01" in cli("run", "a.csv").stderr
+
+
 @pytest.mark.parametrize("flag", ["--scores", "--state", "--warmup", "--ignore"])
 def test_a_flag_without_its_value_is_not_passed_over(cli, flag):
     result = cli("run", "pumps.csv", flag)

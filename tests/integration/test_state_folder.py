@@ -107,6 +107,12 @@ def test_wrong_flags_do_not_use_up_a_file(cli):
     assert written() == expected
 
 
+def test_resuming_with_another_key_gets_a_warning(cli):
+    assert "was made with" not in save(cli, "a.csv", LINES[:300]) + save(cli, "b.csv", LINES[300:600])
+    log = cli("run", readings.write(Path("c.csv"), LINES[600:]), "--state", "models").stderr
+    assert log.startswith("warning: the state in models was made with --key pump, and this run has no --key")
+
+
 def long_file():
     rows = readings.lines(120_000)
     rows[::5000] = ["broken,1,2,3,4,5,6\n"] * len(rows[::5000])

@@ -87,7 +87,7 @@ def test_holding_one_sensor_leaves_the_others_judged(cli):
         (["hold", "pump-1", "--until", "noon", *MODELS], 2, "--until must be a time"),
         (["hold", "pump-1", "--for", "1h", "--until", "2030-01-01", *MODELS], 2, "not both"),
         (["accept", "pump-1"], 2, "say where the models are"),
-        (["accept", "pump-1", "--state", "absent"], 1, "absent holds no saved state"),
+        (["accept", "pump-1", "--state", "absent"], 2, "absent holds no saved state"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(cli, arguments, status, cause):

@@ -159,7 +159,7 @@ def test_each_mistake_of_status_is_one_line(cli, running, webhook, tmp_path):
         (("--state", tmp_path, "--metrics", running), 2, "give only one of --state and --metrics"),
         (("pump-9", "--metrics", running), 2, "no key matches 'pump-9'"),
         (("", "--metrics", running), 2, "no key matches ''"),
-        (("--state", tmp_path), 1, "holds no saved state"),
+        (("--state", tmp_path), 2, "holds no saved state"),
         (("--metrics", f":{free_port()}"), 1, "Connection refused"),
         (("--metrics", webhook.url), 1, "did not answer with a detector's status"),
         (("--metrics", running, "--limit", 10**6), 1, "lists from 0 to 10,000 keys"),

@@ -41,7 +41,8 @@ def f_tails(f, above, below):
 
 
 def quantiles(law):
-    return np.concatenate([law.ppf(SHARES), law.isf(SHARES), law.isf([1e-15])])
+    points = np.concatenate([law.ppf(SHARES), law.isf(SHARES), law.isf([1e-15])])
+    return points[np.isfinite(points)]  # scipy before 1.17 gives up on the last for some laws
 
 
 def test_the_score_is_the_normal_quantile_long_after_p_underflows():
