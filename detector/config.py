@@ -84,7 +84,7 @@ def dump(config: Config) -> str:
     """YAML for the settings of the inputs and the model that are not at their defaults, less any secret."""
     import yaml
 
-    changed = {}
+    changed: dict[str, Any] = {}
     for part in (config.inputs, config.model):
         defaults = msgspec.to_builtins(type(part)())
         changed |= {key: value for key, value in msgspec.to_builtins(part).items() if value != defaults[key]}

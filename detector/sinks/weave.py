@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.model import jit
-from detector.model.rows import Ints
 
 Bytes = NDArray[np.uint8]
+Places = NDArray[np.uint64]
 
 
 class Column(NamedTuple):
@@ -45,7 +45,7 @@ def weave(parts: Sequence[Column | bytes], count: int) -> bytes:
 
 
 @jit.entry
-def _fill(lines: Bytes, text: Bytes, label_starts: Ints, cursors: Ints, ends: Bytes, count: int) -> int:
+def _fill(lines: Bytes, text: Bytes, label_starts: Places, cursors: Places, ends: Bytes, count: int) -> np.uint64:
     """Places are unsigned, which spares numba a test for a negative index at every byte."""
     one, length = np.uint64(1), np.uint64(0)
     for _ in range(count):
