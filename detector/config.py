@@ -60,7 +60,8 @@ SECTION = "kafka"
 
 def keys() -> dict[str, Any]:
     """The type of every key. A key of the section is spelt `kafka.NAME`."""
-    top = [field for owner in (Config, *FLATTENED.values()) for field in fields(owner)]
+    owners: list[type[msgspec.Struct]] = [Config, *FLATTENED.values()]
+    top = [field for owner in owners for field in fields(owner)]
     found = {field.encode_name: field.type for field in top if field.name not in (*FLATTENED, SECTION)}
     return found | {f"{SECTION}.{field.encode_name}": field.type for field in fields(KafkaSettings)}
 

@@ -58,7 +58,7 @@ def read_yaml(text: str | bytes, place: str) -> Any:
     for tag in ("bool", "int", "float"):
         Loader.add_constructor(f"tag:yaml.org,2002:{tag}", bare)
     for tag in ("timestamp", "value"):
-        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", Loader.construct_yaml_str)
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", lambda _, node: node.value)
     try:
         return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
