@@ -137,7 +137,8 @@ class Client(Protocol):
 
     def reader(self) -> Reader: ...
 
-    def member(self, group: str) -> Member: ...
+    def member(self, group: str, stable: bool = True) -> Member:
+        """Unless `stable`, its `committed` does not wait for open transactions, so may be out of date."""
 
     def writer(self, transactional_id: str | None, seconds: float) -> Writer:
         """`seconds` bounds each wait. A transactional writer first ends whatever an earlier one of its id left open."""

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
 
 from detector.config import Config
 from detector.kafka import topics
@@ -11,7 +12,7 @@ from detector.kafka.archive import Archive
 from detector.kafka.commit import Committer, plan_snapshots
 from detector.kafka.intake import Intake
 from detector.kafka.outage import Outage
-from detector.kafka.port import Interrupted, Member, Ownership
+from detector.kafka.port import Commit, Interrupted, Member, Ownership, Place
 from detector.kafka.ranges import BATCH_RECORDS, Scanner
 from detector.kafka.spread import SpreadWatch
 from detector.kafka.takeover import Takeover
@@ -108,7 +109,7 @@ class GroupFeed:
         self._committer.open()
         counts = topics.partition_counts(client, topics.source_of(self._config).topics)
         topics.require_fit_for_state(client, self._config.group or "", max(counts.values()))
-        committed = self._member.committed(ownership.places)
+        committed = self._group_offsets(ownership.places)
         held = {archive.partition.place: archive for archive in self._archives if fenced and archive.committed}
         kept = {
             place: held[place] for place in committed if place in held and held[place].committed == committed[place]
@@ -122,6 +123,18 @@ class GroupFeed:
         keys = sum(stream.engine.census().keys for stream in self.streams())
         names = listed([str(place) for place in self._intake.partitions], limit=8) or "no partition, as a spare"
         log.info("reading %s; %s ready in %.1f s", names, counted(keys, "saved key"), self._clock() - started)
+
+    def _group_offsets(self, places: Collection[Place]) -> dict[Place, Commit]:
+        """A broker that shuts down during a commit can leave them in doubt for good. The manifests do not need them."""
+        try:
+            return self._member.committed(places)
+        except Interrupted:
+            self._pulse()
+        with closing(self._scanner.client.member(self._config.group or "", stable=False)) as onlooker:
+            committed = onlooker.committed(places)
+        log.warning("the group's offsets are held by an unfinished transaction; going by the saved models")
+        self._archives = []  # these offsets cannot show that no one has committed after us
+        return committed
 
     def _commit(self, final: bool) -> None:
         assert self._ownership is not None

@@ -2,9 +2,10 @@
 
 import json
 import time
+from contextlib import closing
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from tests.support.command import json_lines, wait_for
@@ -58,6 +59,21 @@ def test_an_abort_is_neither_counted_nor_kept(each_job, broker):
         until(job.is_caught_up)
         assert job.feed.aborts == 1
     assert job.outputs() == job.undisturbed()
+
+
+def test_offsets_that_stay_in_doubt_do_not_stop_the_group(each_job, broker):
+    job = each_job
+    job.send(readings(range(40)))
+    job.run()
+    hanging = broker.producer(transactional_id=fresh(), transaction_timeout_ms=600_000)
+    hanging.init_transactions()
+    hanging.begin_transaction()
+    with closing(Consumer(broker.options | {"group.id": job.group})) as outsider:
+        hanging.send_offsets_to_transaction([TopicPartition(job.topic, 0, 1)], outsider.consumer_group_metadata())
+    job.send(readings(range(40, 50)))
+    assert "held by an unfinished transaction" in job.run(kafka_timeout=2).stderr
+    hanging.abort_transaction()
+    assert (len(job.lines("scores")), warming(job, 30)) == (50 * len(KEYS), 0)
 
 
 def test_records_removed_before_they_were_read(job):

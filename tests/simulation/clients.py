@@ -46,8 +46,8 @@ class Client(Part):
     def reader(self):
         return Reader(self.process)
 
-    def member(self, group):
-        return Member(self.process)
+    def member(self, group, stable=True):
+        return Member(self.process) if stable else Onlooker(self.process)
 
     @request
     def writer(self, transactional_id, seconds):
@@ -71,6 +71,11 @@ class Reader(Part):
         return batches
 
 
+class Onlooker(Part):
+    def committed(self, places):
+        return {place: self.cluster.offsets[place] for place in places if place in self.cluster.offsets}
+
+
 class Member(Part):
     proof = (None, -1)
 
@@ -87,10 +92,11 @@ class Member(Part):
 
     @request
     def committed(self, places):
-        if any(transaction.offsets.keys() & places for transaction in self.cluster.transactions.values()):
+        pending = [transaction.offsets for transaction in self.cluster.transactions.values()]
+        if any(offsets.keys() & places for offsets in [*pending, self.cluster.unmarked]):
             self.cluster.advance(1)
             raise Interrupted("the offsets are unstable")
-        return {place: self.cluster.offsets[place] for place in places if place in self.cluster.offsets}
+        return Onlooker(self.process).committed(places)
 
     @request
     def commit(self, offsets):
@@ -157,7 +163,7 @@ class Writer(Part):
     @request
     def _end(self, with_offsets):
         self._transaction()
-        self.cluster.finish(self.name, "commit")
+        self.cluster.finish(self.name, "commit", marked=not self.process.world.happens(0.05))
         if with_offsets:
             self.process.confirm()
 

@@ -71,6 +71,8 @@ class Cluster:
         self.transactions, self.producers = {}, {}
         """By transactional id: the open transaction, and the one producer that is not fenced."""
         self.offsets, self.generation = {}, 0
+        self.unmarked = {}
+        """Offsets whose commit never reached the group's coordinator. They stay in doubt."""
         self.members, self.rejoined, self.rebalancing = {}, set(), False
         """Each member's ownership, as it will be told it."""
         self.inputs = []
@@ -100,12 +102,12 @@ class Cluster:
             self.finish(name, "abort")
         self.producers[name] = successor
 
-    def finish(self, name, outcome):
+    def finish(self, name, outcome, marked=True):
         transaction = self.transactions.pop(name)
         late = self.random.random() < 0.2
         transaction.outcome, transaction.marked_at = outcome, self.now + late * LONGEST_MARKER_DELAY
         if outcome == "commit":
-            self.offsets |= transaction.offsets
+            (self.offsets if marked else self.unmarked).update(transaction.offsets)
 
     def leave(self, member):
         if member in self.members:

@@ -35,6 +35,7 @@ GUARDS = {
     "work is committed before a rebalance": (exactly_once, GroupFeed, "poll", "if self._settled:", "if True:"),
     "a held stream is kept only if no one else committed": (exactly_once, GroupFeed, "_take_up",
         "held[place].committed == committed[place]", "True"),
+    "no stream is kept on offsets in doubt": (exactly_once, GroupFeed, "_group_offsets", "self._archives = []", "pass"),
     "a snapshot counts only when whole": (exactly_once, Archive, "next_chunk", "if not draft.chunks:", "if True:"),
     "commands are journalled": (exactly_once, Partition, "step", "isinstance(step, Command) or", ""),
     "silences are journalled": (exactly_once, Partition, "step", "and output.events", "and False"),

@@ -184,7 +184,8 @@ class World:
 
     def _all_done(self):
         cluster = self.cluster
-        read = self._started() and all(cluster.offsets[at].offset == cluster.logs[at].end for at in cluster.inputs)
+        commits = [*cluster.offsets.items(), *cluster.unmarked.items()]
+        read = {at for at, commit in commits if commit.offset == cluster.logs[at].end} == set(cluster.inputs)
         orders = sum(isinstance(step, Command) for _, _, step in self.history)
         stable = all(log.stable() == log.end for log in cluster.logs.values())
         return read and stable and orders >= len(self.commands) * len(cluster.inputs)

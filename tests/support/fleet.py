@@ -61,8 +61,9 @@ class Fleet:
     def __exit__(self, kind, *_):
         self._quiet.set()
         self._producer.join()
-        for number in list(self.members):
-            self.end(number, signal.SIGKILL)
+        for process in self.members.values():
+            process.kill()
+            process.wait()
         if kind:
             print(self.log.read_text()[-5000:], file=sys.stderr)
 

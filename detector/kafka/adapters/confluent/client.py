@@ -83,8 +83,8 @@ class ConfluentClient:
     def reader(self) -> ConfluentReader:
         return ConfluentReader(self._connection)
 
-    def member(self, group: str) -> ConfluentMember:
-        return ConfluentMember(self._connection, group)
+    def member(self, group: str, stable: bool = True) -> ConfluentMember:
+        return ConfluentMember(self._connection, group, stable)
 
     def writer(self, transactional_id: str | None, seconds: float) -> ConfluentWriter:
         return ConfluentWriter(self._connection, transactional_id, seconds)

@@ -79,7 +79,7 @@ def _batch(place: Place, run: list[Any]) -> Batch:
 
 
 class ConfluentMember:
-    def __init__(self, connection: Connection, group: str) -> None:
+    def __init__(self, connection: Connection, group: str, stable: bool) -> None:
         settings = connection.settings
         self._errors, self._group, self._seconds = connection.errors, group, settings.timeout
         defaults = {
@@ -88,6 +88,7 @@ class ConfluentMember:
         }
         fixed = FIXED | {"group.id": group, "group.protocol": "classic", "partition.assignment.strategy": "roundrobin"}
         fixed |= {"group.instance.id": settings.instance} if settings.instance else {}
+        fixed |= {} if stable else {"isolation.level": "read_uncommitted"}
         self._consumer = connection.build(Consumer, defaults, fixed)
         self._ownership: Ownership | None = None
 

@@ -57,8 +57,8 @@ class PythonClient:
     def reader(self) -> PythonReader:
         return PythonReader(self._connection)
 
-    def member(self, group: str) -> PythonMember:
-        return PythonMember(self._connection, group)
+    def member(self, group: str, stable: bool = True) -> PythonMember:
+        return PythonMember(self._connection, group, stable)
 
     def writer(self, transactional_id: str | None, seconds: float) -> PythonWriter:
         return PythonWriter(self._connection, transactional_id, seconds)

@@ -64,7 +64,7 @@ class PythonReader:
 class PythonMember(ConsumerRebalanceListener):
     """The listener's methods run on the library's I/O thread, so they only record."""
 
-    def __init__(self, connection: Connection, group: str) -> None:
+    def __init__(self, connection: Connection, group: str, stable: bool) -> None:
         settings = connection.settings
         self._errors, self._group = connection.errors, group
         self._timeout_ms = common.milliseconds(settings.timeout)
@@ -74,6 +74,7 @@ class PythonMember(ConsumerRebalanceListener):
         }
         fixed = FIXED | {"group_id": group, "group_instance_id": settings.instance}
         fixed |= {"partition_assignment_strategy": (RoundRobinPartitionAssignor,)}
+        fixed |= {} if stable else {"isolation_level": "read_uncommitted"}
         self._consumer = connection.build(KafkaConsumer, defaults, fixed)
         self._ownership: Ownership | None = None
         self._polling: Future[object] | None = None
@@ -96,7 +97,10 @@ class PythonMember(ConsumerRebalanceListener):
 
         The member then joins again, or never does. The coordinator's `poll` waits for the join and no longer.
         """
-        polling = self._polling = self._polling or in_background(self._consumer._coordinator.poll)
+        coordinator = self._consumer._coordinator
+        if self._ownership and not self._polling and not coordinator._heartbeat_enabled:
+            coordinator.request_rejoin()  # a fenced member only stops its heartbeats, but a join raises
+        polling = self._polling = self._polling or in_background(coordinator.poll)
         if not wait([polling], common.REBALANCE_SECONDS).done:
             return None
         self._polling = None
