@@ -125,7 +125,18 @@ class Block:
     def drop(self, j: int) -> None:
         """Take a sensor out of the model, which keeps all that it knows of the others. A reading starts a trial."""
         sensor = self["sensors"][j]
-        for field in "active", "plain", "accepting", "missing", "stuck", "owners", "trial", "changes", "absent":
+        for field in (
+            "active",
+            "plain",
+            "accepting",
+            "missing",
+            "stuck",
+            "steady",
+            "owners",
+            "trial",
+            "changes",
+            "absent",
+        ):
             sensor[field] = 0
         self["early"][:, j] = math.nan
         self.model["fresh"] = self.model["plain"] = 0

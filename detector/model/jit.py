@@ -16,9 +16,9 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import compiler, event, typed_passes, types, untyped_passes
-from numba.core.compiler_machinery import PassManager
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.typing import templates
@@ -67,7 +67,9 @@ def compiled(function: Function, inline: bool = False) -> Function:
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
         flags.error_model, flags.forceinline = "numpy", inline
         library = _Part(target.codegen(), function.__qualname__)
-        return _Translator(cpu_target.typing_context, target, library, arguments, None, flags, {}).compile_extra(function)
+        return _Translator(cpu_target.typing_context, target, library, arguments, None, flags, {}).compile_extra(
+            function
+        )
 
     class _Typing(templates.AbstractTemplate):
         key = staticmethod(function)

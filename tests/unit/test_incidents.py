@@ -155,3 +155,27 @@ def test_an_id_depends_on_the_group_and_key_but_not_on_other_keys():
     grouped = type(engine())(engine().settings, "group").process(rows(table, keys=["a"] * 1100)).events
     assert alone[0].id == both[1].id
     assert len({both[0].id, both[1].id, grouped[0].id}) == 3
+
+
+@pytest.mark.parametrize("length", [500, 1000, 2400])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_steady_sensors_ramp_is_seen_soon_after_the_warmup_too(length, seed):
+    table = healthy(600 + length, seed)
+    table[600:, TEMPERATURE] += np.linspace(0, 10 * SD[TEMPERATURE], length)
+    [(status, kind, sensor)] = pages(run(table).events)
+    assert (status, sensor) == ("firing", "temperature")
+    assert kind == "drift" or length < 2000
+
+
+@pytest.mark.parametrize("gap", [10, 20, 60])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_second_fault_soon_after_the_first_has_its_own_incident(gap, seed):
+    table = faulty(1200, (FLOW, 1000, 1200, 10), (VIBRATION, 1002 + gap, 1200, 10), seed=seed)
+    assert story(run(table).events) == [("firing", "anomaly", "flow"), ("firing", "anomaly", "vibration")]
+
+
+@pytest.mark.parametrize("profile", ["sensors", "independent"])
+def test_an_incident_rests_while_its_sensor_is_missing(profile):
+    table = faulty(3000, (FLOW, 1000, 3000, 20))
+    table[1050:2900, FLOW] = np.nan
+    assert [step for step in story(run(table, profile=profile).events) if step[1] == "anomaly"] == FLOW_FAULT[:1]

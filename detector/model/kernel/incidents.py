@@ -77,11 +77,13 @@ def follow(work: Work, model: Model, strongest: int) -> None:
 
 
 @compiled
-def is_young(model: Model) -> bool:
+def is_young(work: Work, model: Model) -> bool:
     """Whether a fault has begun too lately to be taken for a lasting change."""
     young = False
     for slot in range(INCIDENTS):
-        young |= model.incidents[slot].status == FIRING and model.incidents[slot].age < PATIENCE
+        incident = model.incidents[slot]
+        judged = work.value[incident.lead] == work.value[incident.lead]
+        young |= incident.status == FIRING and incident.age < PATIENCE and judged
     return young
 
 

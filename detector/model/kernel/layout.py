@@ -31,6 +31,7 @@ class Sensor(Record):
     accepting: Flag
     missing: Flag  # a `missing` incident is open
     stuck: Flag  # and a `stuck` one
+    steady: Flag  # neither it nor any other sensor trended in the warm-up
     beyond: Flag  # looks in a row at which it had drifted
     owners: Flag  # a bit for each open anomaly that the sensor is part of
 

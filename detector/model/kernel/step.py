@@ -97,7 +97,7 @@ def step(work: Work, model: Model, batch: Batch, records: int) -> None:
     else:
         _score(work, model, batch)
     share = 1.0
-    faulty = (doubted and work.p_value < work.alpha) or (model.open != 0 and incidents.is_young(model))
+    faulty = (doubted and work.p_value < work.alpha) or (model.open != 0 and incidents.is_young(work, model))
     if learnable and (work.profile == TEXTBOOK or not faulty):
         if work.profile == SENSORS:
             share = work.share

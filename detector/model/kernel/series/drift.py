@@ -14,17 +14,31 @@ from detector.model.kernel.work import DRIFT, Work, cite, in_units
 
 @compiled
 def _yardstick(model: Model, j: int) -> float:
-    return max(model.reference_sd[j], max(model.sd[j], model.step[j]))
+    """A young model soon learns a ramp into `sd`, so that is no yardstick for a sensor known to be steady."""
+    return max(model.reference_sd[j], max(0.0 if model.sensors[j].steady else model.sd[j], model.step[j]))
+
+
+@compiled
+def _find_steady(model: Model) -> None:
+    """While one sensor still trends, the machine is settling, and the others may yet move far when healthy."""
+    settled = True
+    for j in range(model.dims):
+        settled &= model.jitter[j] >= tuning.SETTLED * model.variance[j]
+    for j in range(model.dims):
+        model.sensors[j].steady = settled and model.liveliness[j] >= tuning.COARSE_BELOW
 
 
 @compiled
 def watch(work: Work, model: Model) -> None:
     """The reference moves so slowly that a ramp cannot widen its own yardstick."""
     warm = model.learned >= model.warmup
-    rate = min(1.0, tuning.TRAIL * tuning.DRIFT_EVERY / model.weight) if warm else 1.0
-    limit = tuning.DRIFT * (1 + (tuning.YOUNG / model.learned) ** 2)
+    if not warm:
+        _find_steady(model)
     for j in range(model.dims):
         sensor = model.sensors[j]
+        history = max(model.weight, tuning.STEADY_HISTORY) if sensor.steady else model.weight
+        rate = min(1.0, tuning.TRAIL * tuning.DRIFT_EVERY / history) if warm else 1.0
+        limit = tuning.DRIFT * (1.0 if sensor.steady else 1 + (tuning.YOUNG / model.learned) ** 2)
         model.reference[j] += rate * (model.usual[j] - model.reference[j])
         model.reference_sd[j] += rate * (sqrt(model.variance[j]) - model.reference_sd[j])
         sd, change = _yardstick(model, j), model.smooth[j] - model.reference[j]

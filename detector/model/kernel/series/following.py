@@ -46,8 +46,11 @@ def follow(work: Work, model: Model) -> None:
     for slot in range(INCIDENTS):
         incident = model.incidents[slot]
         if incident.status != FREE:
-            incident.age = min(incident.age + 1, 1 << 30)
-            incident.quiet = min(incident.quiet + (incident.quiet > 0 or model.evidence == 0), 1 << 30)
+            if work.value[incident.lead] == work.value[incident.lead]:  # it rests while its sensor is held or missing
+                incident.age = min(incident.age + 1, 1 << 30)
+                incident.quiet = min(incident.quiet + (incident.quiet > 0 or model.evidence == 0), 1 << 30)
+            elif model.evidence == 0:
+                incident.quiet = max(incident.quiet, 1)
             model.loud |= (incident.quiet == 0) << slot
             model.unadopted |= (incident.quiet == 0 and incident.status == FIRING) << slot
     for slot in range(INCIDENTS):
@@ -69,10 +72,11 @@ def follow(work: Work, model: Model) -> None:
 
 
 @compiled
-def holds_learning(model: Model) -> bool:
+def holds_learning(work: Work, model: Model) -> bool:
     """Whether an anomaly, or a drift that is loud, is open and not adopted."""
     holds = False
     for slot in range(INCIDENTS):
         incident = model.incidents[slot]
-        holds |= incident.status == FIRING and (incident.kind == ANOMALY or incident.quiet == 0)
+        judged = work.value[incident.lead] == work.value[incident.lead]
+        holds |= incident.status == FIRING and judged and (incident.kind == ANOMALY or incident.quiet == 0)
     return holds

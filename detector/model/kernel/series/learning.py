@@ -47,6 +47,7 @@ def take_as_normal(model: Model, j: int, variance: float) -> None:
     for view in range(2):
         covariance_of(model, view)[row_start(j) + j] += variance * (1.0 if view == LEVEL else tuning.SMOOTHING)
     model.variance[j], model.jitter[j], model.fresh = model.variance[j] + variance, model.jitter[j] + variance, 0
+    model.reference_sd[j] = sqrt(model.reference_sd[j] ** 2 + variance)
 
 
 @inlined

@@ -30,6 +30,15 @@ def _is_gradual(model: Model, j: int) -> bool:
 
 
 @compiled
+def _has_crept(model: Model, j: int) -> bool:
+    """Whether a departure is a ramp's. That is easier to tell of a steady sensor."""
+    shift = model.shift[j]
+    if model.sensors[j].steady:
+        return abs(shift) > model.sd[j] and model.slow[j] * shift > tuning.CREPT * shift * shift
+    return model.gain[j] == 0 and abs(shift) > model.sd[j] / 2 and _is_gradual(model, j)
+
+
+@compiled
 def move_baseline(work: Work, model: Model, j: int, to: float) -> None:
     work.delta[j] += model.mean[j] - to
     model.mean[j], model.slow[j], model.shift[j] = to, 0.0, 0.0
@@ -137,8 +146,9 @@ def look_at_each(work: Work, model: Model) -> None:
         sensor, miss = model.sensors[j], work.value[j] - model.mean[j]
         if sensor.owners & model.loud or miss != miss or not may_page(model, j, miss):
             continue
-        if young >= 0:
-            sensor.owners |= (abs(miss) > tuning.OWN * model.sd[j]) << young
+        sudden = sensor.evidence > 0 or abs(miss) > tuning.SECOND * model.sd[j]
+        if young >= 0 and (model.incidents[young].age < tuning.TOGETHER or spreading >= 0 or not sudden):
+            sensor.owners |= (abs(miss) > tuning.PLAIN * model.sd[j]) << young
             continue
         if sensor.evidence == 0:
             if spreading >= 0 and tuning.PLAIN < abs(miss) / model.sd[j] < tuning.SECOND:  # it crept there
@@ -180,8 +190,7 @@ def page(work: Work, model: Model) -> bool:
     if work.miss[lead] ** 2 * work.diagonal[lead] < 1:  # wait for a record that shows the fault, to cite it
         return True
     if not _is_no_news(work, model, lead, work.miss[lead], work.diagonal[lead] * model.sd[lead] ** 2 > tuning.TIED):
-        crept = model.gain[lead] == 0 and abs(model.shift[lead]) > model.sd[lead] / 2 and _is_gradual(model, lead)
-        slot = fire(work, model, DRIFT if crept else ANOMALY, lead)
+        slot = fire(work, model, DRIFT if _has_crept(model, lead) else ANOMALY, lead)
         cite_notable(work, model, lead)
         if abs(work.delta[lead]) < tuning.PLAIN * model.sd[lead]:
             _keep_relation(work, model, slot, lead)

@@ -25,7 +25,7 @@ def _score(work: Work, model: Model, batch: Batch) -> bool:
         follow(work, model)
     if model.loud or (evidence.is_enough(work, model) and not paging.page(work, model)):
         paging.look_at_each(work, model)
-    if model.open and holds_learning(model):
+    if model.open and holds_learning(work, model):
         return False
     return model.loud != 0 or model.evidence <= tuning.HOLD * tuning.PAGE * min(work.needed, 1.0)
 

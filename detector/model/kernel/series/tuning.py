@@ -58,6 +58,7 @@ LEAVE = 1.25  # while a page's evidence is stored, `alarm` stays on down to this
 # Incidents
 OWN = 3.0  # sd at which a sensor is part of a new incident, and within which it is home
 PLAIN = 4.0  # sd at which a fault shows in the sensor alone, and not only in its relation to the others
+TOGETHER = 8  # records in which even a sudden fault in another sensor is part of a new incident
 SETTLE = 20  # records in which further sensors join an incident instead of starting one
 SECOND, SECOND_RECORDS = 6.0, 4.0  # sd, and records, at which a sensor starts its own incident while another is loud
 STEP = 1.5  # a departure within this many of a coarse sensor's steps is its next level
@@ -73,6 +74,9 @@ ABSORBED = 100  # quiet records after which one that has not returned is: the ba
 DRIFT = 5.0  # long-run sd from the reference,
 YOUNG = 1500.0  # and more while the history is not much longer than this
 TRAIL = 0.6  # the reference's pace, against that of the long-run moments
+SETTLED = 0.2  # a sensor trends if its jitter is under this share of its variance
+STEADY_HISTORY = 10_000.0  # if none did in the warm-up, they are judged as if they had been steady for this long
+CREPT = 0.3  # the share of a steady sensor's shift that its slow mean must show, for a page to say `drift`
 DRIFT_EVERY, DRIFT_LOOKS = 16, 3  # records between looks, and looks in a row that page
 STUCK_LEAST, STUCK_TIMES = 30.0, 4.0  # equal readings: at least this many, and this many times the longest healthy run
 LIVELY, LIVELY_CHANGES = 0.2, 20.0  # a sensor "varies" if this share of its readings, and this many, were changes
