@@ -30,7 +30,8 @@ class Driver:
 
     def __init__(self, settings: ModelSettings, workspace: Workspace, table: Keys, ledger: Ledger) -> None:
         self._settings, self._workspace, self._table, self._ledger = settings, workspace, table, ledger
-        self._run = loop.run_series if (settings.profile, settings.project) == ("sensors", None) else loop.run
+        series = loop.run_series if settings.project is None else loop.run_projected_series
+        self._run = series if settings.profile == "sensors" else loop.run_exact
         self._growth = Growth(settings)
         self._told: set[str] = set()
 

@@ -69,11 +69,11 @@ def _refuse(batch: Batch, cause: int) -> None:
 
 
 @compiled
-def _take_any(work: Work, model: Model, batch: Batch, records: int) -> None:
-    if work.profile == SENSORS and not model.projected:
-        series.step(work, model, batch, records)
+def _step_any_series(work: Work, model: Model, batch: Batch, records: int) -> None:
+    if model.projected:
+        step.step_projected_series(work, model, batch, records)
     else:
-        step.step(work, model, batch, records)
+        series.step(work, model, batch, records)
 
 
 @inlined
@@ -153,12 +153,19 @@ def _run(work_address: int, batch_address: int, take: Take) -> int:
     return stop
 
 
+# Each entry leaves out the code that its settings cannot reach, and so compiles sooner.
+
+
 @entry
-def run(work_address: int, batch_address: int) -> int:
-    return _run(work_address, batch_address, _take_any)
+def run_exact(work_address: int, batch_address: int) -> int:
+    return _run(work_address, batch_address, step.step_exact)
 
 
 @entry
 def run_series(work_address: int, batch_address: int) -> int:
-    """For `sensors` without a projection. It leaves out half of the code, and so compiles sooner."""
     return _run(work_address, batch_address, series.step)
+
+
+@entry
+def run_projected_series(work_address: int, batch_address: int) -> int:
+    return _run(work_address, batch_address, _step_any_series)

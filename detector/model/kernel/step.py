@@ -1,5 +1,6 @@
 """One row through a `textbook` or `independent` model, or any projected one: score it, page, then learn it."""
 
+from collections.abc import Callable
 from math import exp
 
 from detector.model.jit import compiled, inlined
@@ -11,6 +12,9 @@ from detector.model.kernel.series import learning, stuck, views
 from detector.model.kernel.verdict import give, settle_score, wants_blame
 from detector.model.kernel.work import SENSORS, TEXTBOOK, Batch, Work
 
+Look = Callable[[Work, Model], None]
+"""What gives the point its distance and p-value."""
+
 
 @inlined
 def _locate(work: Work, model: Model) -> None:
@@ -21,15 +25,13 @@ def _locate(work: Work, model: Model) -> None:
 
 
 @compiled
-def _assess(work: Work, model: Model, aside: bool) -> None:
+def _assess(work: Work, model: Model, look: Look, aside: bool) -> None:
     """`aside` is a look that is not the verdict, and so must not move the views of `sensors`."""
     _locate(work, model)
-    if work.profile != SENSORS:
-        exact.assess(work, model)
-    elif aside:
+    if aside and work.profile == SENSORS:
         work.log_p = 0.0
     else:
-        views.look(work, model)
+        look(work, model)
     if model.projected:
         residuals = projection.test_residuals(work, model)
         if work.profile != TEXTBOOK:
@@ -50,14 +52,14 @@ def _weigh(work: Work, model: Model) -> None:
 
 
 @inlined
-def _score(work: Work, model: Model, batch: Batch) -> None:
+def _score(work: Work, model: Model, batch: Batch, look: Look) -> None:
     """With an incident firing, the first turn looks at the other sensors alone. The last turn is the verdict."""
     hidden = model.open != 0 and incidents.hide_firing(work, model)
     alarm = False
     for turn in range(1 + hidden):
         if turn:
             incidents.unhide(work, model)
-        _assess(work, model, turn < hidden)
+        _assess(work, model, look, turn < hidden)
         alarm = work.p_value < work.alpha
         if (alarm or wants_blame(batch, alarm)) and not model.projected:
             exact.blame(work, model)
@@ -81,31 +83,37 @@ def _teach(work: Work, model: Model) -> None:
         projection.learn(work, model, 1.0)
 
 
-@compiled
-def step(work: Work, model: Model, batch: Batch, records: int) -> None:
-    """`records` counts this one. The founding rows come this way too, as part of the warm-up."""
-    warming, learnable = records <= model.warmup, work.profile != TEXTBOOK or not work.absent
-    if work.profile == SENSORS:
-        stuck.watch(work, model, records)
-    elif warming and (work.profile == TEXTBOOK or model.founding):
-        if learnable:
-            _teach(work, model)
-        return
+@inlined
+def _judge(work: Work, model: Model, batch: Batch, look: Look, warming: bool) -> bool:
+    """Assess the row, and after the warm-up give its verdict. Say whether it is part of a fault."""
     doubted = model.evidence > 0
     if warming:
-        _assess(work, model, False)
+        _assess(work, model, look, False)
     else:
-        _score(work, model, batch)
-    share = 1.0
-    faulty = (doubted and work.p_value < work.alpha) or (model.open != 0 and incidents.is_young(work, model))
-    if learnable and (work.profile == TEXTBOOK or not faulty):
-        if work.profile == SENSORS:
-            share = work.share
-            learning.learn(work, model)
-        else:
-            share = exact.restraint(work, model)
-            exact.learn(work, model, share)
+        _score(work, model, batch, look)
+    return (doubted and work.p_value < work.alpha) or (model.open != 0 and incidents.is_young(work, model))
+
+
+@compiled
+def step_exact(work: Work, model: Model, batch: Batch, records: int) -> None:
+    """`records` counts this one. The founding rows come this way too, as part of the warm-up."""
+    warming, textbook = records <= model.warmup, work.profile == TEXTBOOK
+    if warming and (textbook or model.founding):
+        if not (textbook and work.absent):
+            _teach(work, model)
+        return
+    faulty = _judge(work, model, batch, exact.assess, warming)
+    if not (work.absent != 0 if textbook else faulty):
+        share = exact.restraint(work, model)
+        exact.learn(work, model, share)
         if model.projected:
             projection.learn(work, model, share)
-    if work.profile == SENSORS:
-        learning.move(work, model)
+
+
+@compiled
+def step_projected_series(work: Work, model: Model, batch: Batch, records: int) -> None:
+    stuck.watch(work, model, records)
+    if not _judge(work, model, batch, views.look, records <= model.warmup):
+        learning.learn(work, model)
+        projection.learn(work, model, work.share)
+    learning.move(work, model)
