@@ -59,7 +59,7 @@ def _extents(shape: Shape) -> dict[str, tuple[int, ...]]:
     else:
         extents["slack"] = (vector,)
     if shape.projected or not views:
-        extents["habits"] = (2,)
+        extents["habits"] = (3,) if shape.projected else (1,)
     if shape.projected:
         extents |= dict.fromkeys(("mixing", "slopes", "cross"), (width, vector))
         extents |= {"residuals": (width,), "wide_mean": (vector,), "wide_scatter": (triangle,)}

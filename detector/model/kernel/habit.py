@@ -6,8 +6,8 @@ from detector.model.jit import compiled
 from detector.model.kernel.laws import LOG_HALF, f_tails
 from detector.model.kernel.layout import Habit
 
-DISTANCE, WORST = range(2)
-"""A model's habits: of the log distance² under shrinkage, and of the worst residual's score."""
+DISTANCE, WORST, BROAD = range(3)
+"""A model's habits: of the log distance² under shrinkage, the worst residual's score, and the residuals' size."""
 REACH = 3.0
 """Standard deviations to which an outlier is cut before it is learned."""
 KNOWN = 10

@@ -4,10 +4,10 @@ The projection p = Σ valueⱼ Rⱼ dilutes a fault in one sensor, but it carrie
 each sensor is regressed on p, and its residual is tested. All of it is O(dk) a record.
 """
 
-from math import copysign, exp, sqrt
+from math import copysign, exp, log, sqrt
 
 from detector.model.jit import compiled, inlined
-from detector.model.kernel.habit import KNOWN, WORST, get_used
+from detector.model.kernel.habit import BROAD, KNOWN, WORST, get_used
 from detector.model.kernel.lanes import lanes
 from detector.model.kernel.laws import any_of, f_tails, normal_tail, score_of
 from detector.model.kernel.layout import Model
@@ -40,8 +40,10 @@ REACH = 6.0
 """Standard deviations to which a residual is cut before it is learned."""
 ORDINARY = 9.0
 """A sensor's own squared deviation beyond this adds to its blame: with k near d, all residuals are alike."""
+BROAD_MARGIN = 2.0
+"""The residuals' mean square has a long tail, so its score is divided by this. A broad fault can spare that."""
 MEMORY = 1000.0
-"""Records over which the worst residual's score is calibrated."""
+"""Records over which the residuals' tests are calibrated."""
 
 
 @inlined
@@ -120,16 +122,17 @@ def _fit(work: Work, model: Model) -> None:
 
 @compiled
 def test_residuals(work: Work, model: Model) -> float:
-    """Fill in each sensor's miss and strength, and return the log p of the worst."""
+    """Fill in each sensor's miss and strength, and return the log p of the worst, or of them all together."""
     if model.wide_weight >= model.wide_due:
         _fit(work, model)
-    worst = 0.0
+    worst = squares = 0.0
     for j in range(model.width):
         miss, noise = work.value[j] - _predict(work, model, j), model.residuals[j].noise
         work.miss[j] = work.alone[j] = miss
         work.alone_sd[j] = sqrt(noise)
         strength = abs(miss) / work.alone_sd[j] if noise > 0 and miss == miss else 0.0
         worst, work.strength[j] = max(worst, strength), strength
+        squares += min(strength, REACH) ** 2
         residual = model.residuals[j]
         squared = (work.value[j] - residual.mean) ** 2 * model.wide_weight
         if squared > ORDINARY * residual.scatter > 0:
@@ -139,10 +142,13 @@ def test_residuals(work: Work, model: Model) -> float:
         return 0.0
     log_p = any_of(f_tails(min(worst, CAP) ** 2, 1.0, model.wide_dof)[0], float(work.present))
     work.worst, habit = score_of(log_p, exp(log_p)), model.habits[WORST]
+    work.broad = log(max(squares, 1e-9) / max(work.present, 1))
     if habit.count < KNOWN:
         return log_p
     # Real residuals have heavier tails than Student's law allows, so the score is measured against its own past.
-    return normal_tail((work.worst - max(habit.mean, 0.0)) / sqrt(max(habit.variance, 1.0)))
+    usual = model.habits[BROAD]
+    together = (work.broad - usual.mean) / sqrt(max(usual.variance, 2 / max(work.present, 1))) / BROAD_MARGIN
+    return normal_tail(max((work.worst - max(habit.mean, 0.0)) / sqrt(max(habit.variance, 1.0)), together))
 
 
 @compiled
@@ -171,6 +177,7 @@ def learn(work: Work, model: Model, share: float) -> None:
     add_outer(model.wide_scatter, 1.0, 1 - step, work.wide_delta, dims)
     if model.wide_dof:
         get_used(model.habits[WORST], work.worst, MEMORY)
+        get_used(model.habits[BROAD], work.broad, MEMORY)
 
 
 @compiled

@@ -149,6 +149,7 @@ class Work(Record):
     dof: int
     broken: Flag  # an exact relation
     worst: float  # the score of the largest residual beside the projection
+    broad: float  # the log of their mean square
     seen: Table[Seen]
     deciding: int  # the view with the higher score
     top: float  # its score, before the other is allowed for
