@@ -40,6 +40,13 @@ def _return_baselines(work: Work, model: Model, slot: int) -> None:
 
 
 @compiled
+def _patience(model: Model, slot: int) -> float:
+    """The longer the old normal has held, the longer a large fault must last to replace it."""
+    large = model.incidents[slot].kind == ANOMALY and model.incidents[slot].away > tuning.LARGE**2
+    return max(float(tuning.ADOPT), tuning.ADOPT_SHARE * model.weight * large)
+
+
+@compiled
 def follow(work: Work, model: Model) -> None:
     """Resolve and adopt."""
     model.loud = model.unadopted = 0
@@ -62,7 +69,7 @@ def follow(work: Work, model: Model) -> None:
         if judged and _is_back(work, model, slot) and (incident.quiet > 0 or model.loud & others):
             _resolve(work, model, slot)
             model.loud, model.unadopted = model.loud & others, model.unadopted & others
-        elif incident.status == FIRING and (incident.age >= tuning.ADOPT or absorbed):
+        elif incident.status == FIRING and (incident.age >= _patience(model, slot) or absorbed):
             slots.report(work, model, slot, ADOPTED)
             model.unadopted &= others
             if incident.quiet == 0:

@@ -116,11 +116,9 @@ def _is_no_news(work: Work, model: Model, j: int, miss: float, tied: bool) -> bo
 
 @compiled
 def may_page(model: Model, j: int, miss: float) -> bool:
-    """Not for a sensor that is stuck, or will soon be called so, nor in a direction that the operator has ruled out."""
+    """Not for a sensor known to be stuck, nor in a direction that the operator has ruled out."""
     sensor = model.sensors[j]
-    freezing = model.liveliness[j] > tuning.COARSE_BELOW and model.run[j] > max(2 * model.longest_run[j], 4)
-    freezing &= (model.last[j] - model.usual[j]) ** 2 < tuning.OWN**2 * model.variance[j]
-    return not sensor.stuck and not freezing and (sensor.least_rise if miss > 0 else sensor.least_fall) < 1e38
+    return not sensor.stuck and (sensor.least_rise if miss > 0 else sensor.least_fall) < 1e38
 
 
 @compiled

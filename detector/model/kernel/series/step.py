@@ -5,6 +5,7 @@ from detector.model.kernel.blame import cite_row
 from detector.model.kernel.layout import Model
 from detector.model.kernel.series import drift, evidence, learning, paging, stuck, tuning, views
 from detector.model.kernel.series.following import follow, holds_learning
+from detector.model.kernel.series.tables import LEVEL
 from detector.model.kernel.verdict import give, settle_score, wants_blame
 from detector.model.kernel.work import Batch, Work
 
@@ -14,7 +15,8 @@ def _score(work: Work, model: Model, batch: Batch) -> bool:
     """Give the verdict and see to the incidents. Say whether the row may be learned."""
     settle_score(work)
     evidence.add(work, model)
-    lingers = model.evidence >= tuning.PAGE * work.needed and work.top > tuning.LEAVE
+    leave = tuning.LEAVE[int(model.views[LEVEL].tail < tuning.HEAVY)]
+    lingers = model.evidence >= tuning.PAGE * work.needed and work.top > leave
     alarm = work.p_value < work.alpha or lingers
     give(work, batch, alarm)
     if wants_blame(batch, alarm):
@@ -34,10 +36,14 @@ def _score(work: Work, model: Model, batch: Batch) -> bool:
 def step(work: Work, model: Model, batch: Batch, records: int) -> None:
     """`records` counts this one. The founding rows come this way too, as part of the warm-up."""
     work.point = work.value
-    stuck.watch(work, model, records)
+    absent = work.absent
+    if stuck.watch(work, model, records) and records > model.warmup:
+        stuck.hide(work, model)
     views.look(work, model)
     if records <= model.warmup or _score(work, model, batch):
         learning.learn(work, model)
     learning.move(work, model)
     if records % tuning.DRIFT_EVERY == 0:
         drift.watch(work, model)
+    if work.absent > absent:
+        stuck.unhide(work, model, absent)

@@ -1,6 +1,6 @@
 """How often and by how little each sensor changes, which tells a stuck sensor from a coarse or constant one."""
 
-from math import inf
+from math import inf, nan
 
 from detector.model.jit import compiled, inlined
 from detector.model.kernel.lanes import every, lanes, where
@@ -60,12 +60,35 @@ def _review(work: Work, model: Model) -> None:
         model.any_stuck |= model.sensors[j].stuck
 
 
+@compiled
+def hide(work: Work, model: Model) -> None:
+    """Leave out a sensor that has frozen at an ordinary value, or the broken relation would be blamed on others."""
+    for j in range(model.width):
+        sensor, frozen = model.sensors[j], model.run[j] > max(2 * model.longest_run[j], tuning.FROZEN)
+        ordinary = (work.value[j] - model.usual[j]) ** 2 < tuning.OWN**2 * model.variance[j]
+        if frozen and ordinary and model.liveliness[j] > tuning.COARSE_BELOW and not sensor.owners and work.present > 1:
+            work.value[j], work.gaps[work.absent] = nan, j
+            work.absent, work.present = work.absent + 1, work.present - 1
+
+
+@compiled
+def unhide(work: Work, model: Model, absent: int) -> None:
+    """`absent` is the number of sensors that were so before."""
+    for a in range(absent, work.absent):
+        work.value[work.gaps[a]] = model.last[work.gaps[a]]
+    work.absent, work.present = absent, work.present + work.absent - absent
+
+
 @inlined
-def watch(work: Work, model: Model, records: int) -> None:
-    """Keep each sensor's runs of equal readings and, unprojected, its smallest change."""
+def watch(work: Work, model: Model, records: int) -> bool:
+    """Keep each sensor's runs of equal readings and, unprojected, its smallest change. True if a run is long."""
     short, settled, rate = True, True, 1 / min(records, tuning.MEMORY)
     for i in lanes(model.width):
-        short &= every((model.run[i] < tuning.STUCK_LEAST) | (model.liveliness[i] < tuning.LIVELY))
+        short &= every(
+            (model.run[i] < tuning.FROZEN)
+            | (model.run[i] < 2 * model.longest_run[i])
+            | (model.liveliness[i] < tuning.LIVELY)
+        )
     if model.any_stuck or not short:
         _review(work, model)
     for i in lanes(model.width):
@@ -83,3 +106,4 @@ def watch(work: Work, model: Model, records: int) -> None:
     work.first_change = not settled
     if not settled:
         model.fresh = 0
+    return not short

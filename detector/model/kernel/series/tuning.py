@@ -53,7 +53,7 @@ SLACK_UP_TO = 3.1  # the threshold above which the slack rises with it, so that 
 SEVERE_FROM, SEVERE = 4.5, 8.0  # a level score above this counts this many times, so a short severe fault pages
 ECHO = 0.8  # a shift whose distance² falls to this share of the last is dying down, and is no evidence
 SEVERAL, BROAD = 3, 4.0  # this many sensors, this many sd off, make a record broad
-LEAVE = 1.25  # while a page's evidence is stored, `alarm` stays on down to this score
+LEAVE = (1.25, 2.8)  # with a page's evidence stored, `alarm` lasts down to this: in light-tailed data, and in heavy
 
 # Incidents
 OWN = 3.0  # sd at which a sensor is part of a new incident, and within which it is home
@@ -67,17 +67,19 @@ BACK = 30.0  # the evidence of a return that resolves an incident
 SLOW_BACK = 50.0  # the same for a drift or an adopted incident
 ROAM = 2.0  # times a wandering sensor's long-run variance that is allowed for in "back"
 ADOPT = 1000  # records after which an incident is adopted
+LARGE, ADOPT_SHARE = 3.0, 0.2  # or, if its sensor is this many sd off, this share of the weight if that is more
 UPSET = 3  # sensors in an incident from which others that creep out of line are taken to be part of it
 ABSORBED = 100  # quiet records after which one that has not returned is: the baseline has taken it
 
 # Sensor faults
-DRIFT = 5.0  # long-run sd from the reference,
-YOUNG = 1500.0  # and more while the history is not much longer than this
-TRAIL = 0.6  # the reference's pace, against that of the long-run moments
+DRIFT = 4.5  # long-run sd from the reference,
+YOUNG = 1200.0  # and more while the history is not much longer than this
+TRAIL = 1.0  # the reference's pace, against that of the long-run moments
 SETTLED = 0.2  # a sensor trends if its jitter is under this share of its variance
 STEADY_HISTORY = 10_000.0  # if none did in the warm-up, they are judged as if they had been steady for this long
 CREPT = 0.3  # the share of a steady sensor's shift that its slow mean must show, for a page to say `drift`
 DRIFT_EVERY, DRIFT_LOOKS = 16, 3  # records between looks, and looks in a row that page
 STUCK_LEAST, STUCK_TIMES = 30.0, 4.0  # equal readings: at least this many, and this many times the longest healthy run
+FROZEN = 4.0  # after this many, and twice the longest, a sensor is left out of the score
 LIVELY, LIVELY_CHANGES = 0.2, 20.0  # a sensor "varies" if this share of its readings, and this many, were changes
 COARSE_BELOW = 0.5  # it is coarse if fewer than this share were

@@ -54,9 +54,13 @@ def _come_home(work: Work, model: Model) -> None:
     """A fault drags a moving baseline along. Its end is not a second fault, so the baseline goes back with it."""
     for j in range(model.dims):
         x, baseline, anchor = work.point[j], model.mean[j], model.anchor[j]
-        if model.evidence == 0 and (model.projected or not model.sensors[j].owners):
+        owners = 0 if model.projected else model.sensors[j].owners
+        far = (
+            tuning.SECOND if owners and not owners & model.loud else tuning.SNAP
+        )  # once it has settled, noise is no return
+        if model.evidence == 0 and not owners:
             model.anchor[j] = baseline
-        elif model.gain[j] > 0 and abs(x - baseline) > tuning.SNAP * model.sd[j]:
+        elif model.gain[j] > 0 and abs(x - baseline) > far * model.sd[j]:
             model.mean[j] = min(max(x, min(anchor, baseline)), max(anchor, baseline))
 
 
