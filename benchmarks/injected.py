@@ -1,0 +1,95 @@
+"""Faults injected into SKAB's healthy run, one sensor at a time, at ten times the sensor's standard deviation.
+
+Each kind is tried on all eight sensors at five places, alone and then 100 records into a bias in another sensor.
+A spike counts if it raises `alarm`; every other kind needs an incident. Pages that the healthy run has anyway are
+left out. A fault is blamed rightly if its first page names its sensor first.
+"""
+
+from benchmarks.harness import start  # isort: skip
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from detector import Detector, Verdicts
+
+HEALTHY = Path(__file__).resolve().parents[2] / "shared" / "data" / "skab" / "anomaly-free" / "anomaly-free.csv"
+KINDS = {
+    **dict.fromkeys(("bias", "gain", "noise", "freeze", "spike", "dropout"), 0),
+    **{f"ramp over {rise}": rise for rise in (200, 1000, 3000)},
+}
+"""Each kind, and the records that it takes to reach its size."""
+STARTS = (700, 1500, 2900, 4500, 6000)
+SIZE, LENGTH, EARLIER = 10, 300, 100
+
+
+@dataclass(frozen=True)
+class Outcome:
+    caught: float  # shares, the second of those caught
+    blamed: float
+    delay: float  # the median, in records
+    pages: float  # that name the sensor, for each fault caught
+
+
+def healthy_run(path: Path = HEALTHY) -> np.ndarray:
+    return np.loadtxt(path, delimiter=";", skiprows=1, usecols=range(1, 9))
+
+
+def spoiled(healthy: np.ndarray, first: int, kind: str, rng: np.random.Generator) -> np.ndarray:
+    """One sensor's readings from `first` on, with the fault."""
+    x, size = healthy[first:], SIZE * healthy.std() * rng.choice([-1, 1])
+    age = np.arange(len(x))
+    match kind:
+        case "gain":
+            return x * (1 + size / np.sqrt(np.mean(healthy**2)))
+        case "noise":
+            return x + size * rng.normal(size=len(x))
+        case "freeze":
+            return np.full(len(x), x[0])
+        case "spike":
+            return x + size * (age == 0)
+        case "dropout":
+            return np.full(len(x), np.nan)
+    return x + size * np.minimum(1, (age + 1) / max(KINDS[kind], 1))
+
+
+def _pages(verdicts: Verdicts) -> list[tuple[int, int]]:
+    return [(event.offset, int(event.sensors[0].name)) for event in verdicts.events if event.status == "firing"]
+
+
+def trial(healthy: np.ndarray, kind: str, during: bool) -> Outcome:
+    rng, width = np.random.default_rng(0), healthy.shape[1]
+    anyway, caught = _pages(Detector().update_many(healthy)), []
+    for first in STARTS:
+        for j in range(width):
+            records = healthy.copy()
+            records[first:, j] = spoiled(healthy[:, j], first, kind, rng)
+            if during:
+                other = (j + rng.integers(1, width)) % width
+                records[first - EARLIER :, other] = spoiled(healthy[:, other], first - EARLIER, "bias", rng)
+            verdicts = Detector().update_many(records[: first + KINDS[kind] + LENGTH])
+            if kind == "spike":
+                pages = [(first, int(verdicts.sensors[first][0].name))] if verdicts.alarm[first] else []
+            else:
+                pages = [(at, k) for at, k in _pages(verdicts) if at >= first]
+                pages = [(at, k) for at, k in pages if not any(k == m and abs(at - when) < 50 for when, m in anyway)]
+            if pages:
+                caught.append((pages[0][1] == j, pages[0][0] - first, sum(k == j for _, k in pages)))
+    right, delays, counts = np.array(caught, float).reshape(-1, 3).T
+    return Outcome(len(caught) / (len(STARTS) * width), right.mean(), float(np.median(delays)), counts.mean())
+
+
+def main() -> None:
+    quick = start(__doc__)
+    if not HEALTHY.exists():
+        return print(f"Skipped: there is no {HEALTHY}")
+    healthy = healthy_run()
+    print("| fault | caught | blamed | delay | caught, during another | blamed | delay |", "|---" * 7 + "|", sep="\n")
+    for kind in list(KINDS)[: 1 if quick else None]:
+        outcomes = [trial(healthy, kind, during) for during in (False, True)]
+        print(f"| {kind} |", *(f"{o.caught:.0%} | {o.blamed:.0%} | {o.delay:.0f} |" for o in outcomes))
+
+
+if __name__ == "__main__":
+    main()
