@@ -20,7 +20,8 @@ def _fit_law(model: Model, view: View, mean: float, dof: float, records: float) 
         gaussian = a * (1 + 0.7 * a) * (1 + tuning.DOUBT / sqrt(model.law_weight * records / model.weight))
         excess = max(log(1 + view.root_variance / view.root_mean**2) - gaussian, 1e-9)
         view.tail = max(min(free, 2 / (9 * excess)), tuning.LEAST_TAIL)
-        view.scale = max(1.0, view.root_mean**3 * exp(3 * a - 4 / (3 * view.tail)))
+        least = 1.0 if view.tail < tuning.HEAVY else tuning.LEAST_SCALE
+        view.scale = max(least, view.root_mean**3 * exp(3 * a - 4 / (3 * view.tail)))
 
 
 @compiled

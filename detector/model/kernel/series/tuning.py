@@ -23,9 +23,9 @@ SOONEST, LATEST = 5, 200  # but within these bounds, which grow with the width
 # What is added to each sensor's variance
 RIDGE = 0.06  # a relation that may drift is not trusted beyond a quarter of an sd
 WHITE, COLOURED = 1.3, 1.0  # it may once its shift is this many times white noise's, and fully at this much more
-HEAVY = 30.0  # nor is any relation trusted in data whose fitted tail is as heavy as this
+HEAVY = 30.0  # data is heavy-tailed if the level's fitted tail is below this, and then every relation may drift
 LEAST_DOUBT = 0.01  # the share of these loads that even a white relation gets
-SHRINK = 0.25  # and less while there are few records for each sensor
+SHRINK = 0.25  # times (d / (n + d))², for few records a sensor
 WANDER = 1.0  # the baseline may be wrong by as much as it has been lately
 SPAN = (0.015, 0.005)  # by view: a move under a tenth of the sensor's long-run sd is no news
 BURST = (0.075, 0.2)  # by view: a sensor given to bursts may burst again
@@ -34,10 +34,11 @@ COARSE = 0.001  # times the squared step: gives a sensor that has hardly changed
 
 # The law
 LEAST_TAIL = 7.5  # degrees of freedom; a heavier tail would let no fault score high
+LEAST_SCALE = 0.98  # in light-tailed data: with 100 sensors, a scale 1% too high loses a fifth of the alarms
 LEAST_MEAN = 0.9  # of a distance², so that a lone sensor's loads are not divided out again
 EVEN = 0.8  # how far the loads are taken to shrink all dimensions alike
 LAW_AFTER = 30  # records before the distances are used, and before the fit is
-LAW_AFTER_EACH = 4  # and for each sensor: the distances of a younger model say little of later ones
+LAW_AFTER_EACH = 6  # and for each sensor: the distances of a younger model say little of later ones
 LAW_MEMORY, LEAST_LAW_MEMORY = 0.5, 50.0  # a share of the weight, since early distances came from a worse model
 DOUBT = 1.5  # the spread of a Gaussian's distances may look this much wider, over the root of their number
 LAW_CLIP = 30.0  # the most that one record's F counts for
