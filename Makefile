@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL ?= $(BIN)/python -m pip install --quiet --disable-pip-version-check
+WORKERS ?= 3
 LOWEST ?= .cache/lowest
 BENCHMARKS ?= $(basename $(notdir $(shell grep -l '^if __name__ == "__main__"' benchmarks/*.py)))
 
@@ -12,7 +13,8 @@ demo: $(VENV)/.run
 	$(BIN)/detector demo
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m tests.support.compile
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 # The tests again, in an environment of their own, with the oldest libraries that pyproject.toml allows.
 test-lowest: $(VENV)/.dev

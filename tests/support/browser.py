@@ -51,7 +51,7 @@ def open_report(browser, path):
     WebDriverWait(browser, 60, 0.05).until(lambda _: browser.execute_script("return document.body.dataset.drawn"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     driver = start_browser(tmp_path_factory.mktemp("chromium"))
     if driver is None:
