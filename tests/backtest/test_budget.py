@@ -8,7 +8,7 @@ from tests.support.history import backtest, machine, refusal, write
 
 WEEK = 7 * 1440
 BLIPS = [(first, first + 8, "speed", 2.5) for first in range(600, WEEK, 400)]
-LONG, SHORT = (2300, 2450, "flow", 6), (4800, 4804, "power", 2.5)
+LONG, SHORT = (2300, 2450, "flow", 6), (4800, 4808, "power", 2.5)
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_settings_that_fit_are_left_alone(cli, tmp_path):
 
 
 def test_room_in_the_budget_is_spent_on_a_missed_fault(cli, tmp_path):
-    path = write(tmp_path / "h.csv", machine(length=5000, faults=[(2000, 2002, "flow", 3)]))
+    path = write(tmp_path / "h.csv", machine(length=5000, faults=[(2000, 2006, "flow", 3)]))
     result = backtest(cli, path, "--label", "label", "--budget", "2/day", "--set", "evidence=3")
     chosen = result["budget"]["chosen"]
     assert (result["figures"]["caught"], chosen["figures"]["caught"], chosen["fits"]) == (0, 1, True)
