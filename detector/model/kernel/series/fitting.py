@@ -27,7 +27,7 @@ def _fit_law(model: Model, view: View, mean: float, dof: float, records: float) 
 @compiled
 def refresh(work: Work, model: Model) -> None:
     dims = model.dims
-    loads.find_doubts(work, model)
+    even = tuning.EVEN * loads.find_doubts(work, model)
     for view in range(2):
         records = model.weight * (1.0 if view == LEVEL else tuning.SMOOTHING)  # as good as independent
         for j in range(dims):
@@ -43,7 +43,7 @@ def refresh(work: Work, model: Model) -> None:
         mean = float(rank)
         for j in range(dims):
             mean -= work.loads[j] * work.diagonal[j]  # the trace of P Σ, which is a healthy distance²
-        dof = mean + tuning.EVEN * (rank - mean) * mean / max(rank, 1)  # the loads shrink dimensions, or remove them
+        dof = mean + even * (rank - mean) * mean / max(rank, 1)  # the loads shrink dimensions, or remove them
         _fit_law(model, model.views[view], max(mean, tuning.LEAST_MEAN), max(dof, 1.0), records)
     soonest, latest = max(tuning.SOONEST, dims >> 3), max(tuning.LATEST, 4 * dims)
     model.fresh = min(max(soonest, int(model.weight * tuning.REFRESH_SHARE)), latest)

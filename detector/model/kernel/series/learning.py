@@ -19,7 +19,7 @@ from detector.model.kernel.work import Work
 def begin(model: Model, j: int, variance: float) -> None:
     """Start a dimension at 0, uncorrelated with the rest. A variance of 0 means that it has been constant."""
     for view in range(2):
-        own = variance * (1.0 if view == LEVEL else tuning.SMOOTHING)
+        own = variance * (1.0 if view == LEVEL else tuning.SMOOTHING / (2 - tuning.SMOOTHING))  # as white noise
         isolate(covariance_of(model, view), j, model.dims, own)
         model.fourth[view * padded(model.dims) + j] = 0.0
     model.mean[j] = model.anchor[j] = model.smooth[j] = model.usual[j] = model.reference[j] = 0.0

@@ -14,11 +14,22 @@ def _is_used(model: Model, j: int) -> bool:
 
 
 @compiled
-def find_doubts(work: Work, model: Model) -> None:
+def _looks_gaussian(model: Model) -> bool:
+    """By the sensors' kurtosis. The fitted tail cannot tell, since loads on a tight relation make it look heavy."""
+    used, off = 0, 0.0
+    for j in range(model.dims):
+        if _is_used(model, j):
+            used, off = used + 1, off + abs(model.fourth[j] / model.scatter[row_start(j) + j] ** 2 - 3)
+    return off < tuning.NEAR_GAUSSIAN * used
+
+
+@compiled
+def find_doubts(work: Work, model: Model) -> float:
     """How far each sensor's relation to the others may drift, from 0 to 1, in `work.spare`. Spoils the factors.
 
     A load blurs a relation. If what the relation leaves is white noise, there is no sign that it drifts, and the
-    loads shrink to that noise. The test is how much of it is left in the shift.
+    loads shrink to that noise. The test is how much of it is left in the shift. Returns how evenly the loads
+    will fall on the dimensions, from 0 to 1: small ones only touch the few that a tight relation leaves empty.
     """
     dims, doubts, white = model.dims, work.spare, tuning.SMOOTHING / (2 - tuning.SMOOTHING)
     for view in range(2):
@@ -29,7 +40,8 @@ def find_doubts(work: Work, model: Model) -> None:
         inverse, precision = inverse_of(model, view), precision_of(model, view)
         factor(covariance_of(model, view), dims, work.loads, inverse, precision, work.small_slack)
         weighted_squares(inverse, precision, dims, doubts if view == LEVEL else work.diagonal)
-    least_doubt = max(tuning.LEAST_DOUBT, (tuning.HEAVY / model.views[LEVEL].tail) ** 4)
+    gaussian, evenness = _looks_gaussian(model), 0.0
+    least_doubt = max(tuning.LEAST_DOUBT, 0.0 if gaussian else (tuning.HEAVY / model.views[LEVEL].tail) ** 4)
     free = 1 - dims / (model.weight * tuning.SMOOTHING)  # fitting takes the rest of the shift's variance
     for j in range(dims):
         if free > 0.5 and doubts[j] > 0 and work.diagonal[j] > 0:
@@ -38,6 +50,8 @@ def find_doubts(work: Work, model: Model) -> None:
             doubts[j] = min(max(max(colour, unexplained), least_doubt), 1.0)
         else:
             doubts[j] = 1.0
+        evenness += doubts[j] / dims
+    return evenness if gaussian else 1.0
 
 
 @compiled

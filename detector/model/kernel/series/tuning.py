@@ -24,6 +24,7 @@ SOONEST, LATEST = 5, 200  # but within these bounds, which grow with the width
 RIDGE = 0.06  # a relation that may drift is not trusted beyond a quarter of an sd
 WHITE, COLOURED = 1.3, 1.0  # it may once its shift is this many times white noise's, and fully at this much more
 HEAVY = 30.0  # data is heavy-tailed if the level's fitted tail is below this, and then every relation may drift
+NEAR_GAUSSIAN = 0.5  # but not if the sensors' kurtosis is on average this near a Gaussian's
 LEAST_DOUBT = 0.01  # the share of these loads that even a white relation gets
 SHRINK = 0.25  # times (d / (n + d))², for few records a sensor
 WANDER = 1.0  # the baseline may be wrong by as much as it has been lately
