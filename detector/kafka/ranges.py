@@ -47,7 +47,10 @@ class Scanner:
                     yield split(batch, stop)[0] if batch.next > stop else batch
                     moved_at = self.clock()
                 if self.clock() - moved_at > patience:
-                    raise Interrupted(f"cannot read {min(positions)}: no answer, or a transaction there stays open")
+                    raise Interrupted(
+                        f"cannot read {min(positions)}: no answer, or a transaction there stays open "
+                        "(kafka-transactions.sh find-hanging shows one that must be aborted)"
+                    )
 
 
 def split(batch: Batch, offset: int) -> tuple[Batch, Batch]:

@@ -52,7 +52,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     evidence: float = 1.0
     """Multiplies the evidence that an anomaly needs before it pages."""
     min_duration: float = 0.0
-    """How long an anomaly must last before it pages."""
+    """How long an anomaly or a drift must last before it pages."""
     no_data_after: float | None = None
     """The silence that raises `no_data`; by default learned from each key's rate. 0 turns it off."""
     evict_after: float | None = None

@@ -21,7 +21,7 @@ IMPATIENT = [
 
 
 def test_kills_scaling_a_freeze_and_a_broker_restart_change_no_output(broker, tmp_path):
-    for counts in storm(broker, [("kafka-python", False), ("confluent", True)], 1, tmp_path):
+    for counts in storm(broker, [("kafka-python", False), ("confluent", True)], 1, tmp_path, seed=1):
         assert counts["scores"] > 20_000
         assert counts["events"] > 200
         assert counts["rejects"] > 100

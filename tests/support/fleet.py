@@ -177,7 +177,7 @@ def storm(broker, kinds, kills, folder, seed=0):
         return at_once(fleets, shrink)
 
 
-def main(seed=0, kills=12):
+def main(seed=1, kills=12):
     """An odd seed swaps the clients' wide and narrow records, and kills the broker where an even one stops it."""
     compile_now()
     kinds = [("kafka-python", seed % 2 == 1), ("confluent", seed % 2 == 0)]

@@ -100,13 +100,19 @@ class PythonMember(ConsumerRebalanceListener):
         coordinator = self._consumer._coordinator
         if self._ownership and not self._polling and not coordinator._heartbeat_enabled:
             coordinator.request_rejoin()  # a fenced member only stops its heartbeats, but a join raises
-        polling = self._polling = self._polling or in_background(coordinator.poll)
+        polling = self._polling = self._polling or in_background(self._keep_membership)
         if not wait([polling], common.REBALANCE_SECONDS).done:
             return None
         self._polling = None
         with self._errors(f"join the group {self._group}"):
             polling.result()
         return self._ownership
+
+    def _keep_membership(self) -> None:
+        """A leader that joins before its topics' metadata has come would give their partitions to no one."""
+        for topic in self._consumer.subscription() or ():
+            self._consumer.partitions_for_topic(topic)
+        self._consumer._coordinator.poll()
 
     def committed(self, places: Collection[Place]) -> dict[Place, Commit]:
         with self._errors(f"get the offsets of the group {self._group}"):

@@ -43,7 +43,11 @@ def watch(work: Work, model: Model) -> None:
         model.reference_sd[j] += rate * (sqrt(model.variance[j]) - model.reference_sd[j])
         sd, change = _yardstick(model, j), model.smooth[j] - model.reference[j]
         free = warm and not sensor.owners and not sensor.stuck and work.value[j] == work.value[j]
-        sensor.beyond = sensor.beyond + 1 if free and abs(change) > limit * sd and matters(model, j, change) else 0
+        far = free and abs(change) > limit * sd and matters(model, j, change)
+        if far and not sensor.beyond:
+            sensor.since = work.now
+        lasts = abs(work.now - sensor.since) >= work.min_duration
+        sensor.beyond = min(sensor.beyond + 1, tuning.DRIFT_LOOKS - (not lasts)) if far else 0
     slot = upset(model) if model.loud else -1
     for j in range(model.dims):
         if slot < 0 and model.sensors[j].beyond >= tuning.DRIFT_LOOKS:
