@@ -71,7 +71,7 @@ def growth(report: Report, folder: Path, count: int) -> None:
 
 
 def main() -> None:
-    count, repeats = (20_000, 1) if harness.start(__doc__) else (1_000_000, 5)
+    count, repeats = (20_000, 1) if harness.start(__doc__) else (1_000_000, 3)
     title = f"detector run: {count:,} records of {files.SENSORS} sensors, all scores written"
     with tempfile.TemporaryDirectory() as folder, Report(title) as report:
         throughput(report, Path(folder), count, repeats)
