@@ -13,12 +13,12 @@ from detector.kafka.settings import KafkaSettings
 from tests.support.topics import fresh
 
 CLIENTS = ("kafka-python", "confluent")
-RATE = 1000
+RATE, FEW_KEYS = 1000, 200
 SNAPSHOT_SECONDS = 4
-"""Far more often than by default, so that a short run holds the pauses that snapshots cause."""
+"""With few keys: far more often than by default, so that a short run holds the pauses that snapshots cause."""
 
 
-def latencies(bench: Rig, warm: Feed, lines: list[tuple[bytes, bytes]], client: str) -> list[float]:
+def latencies(bench: Rig, warm: Feed, lines: list[tuple[bytes, bytes]], client: str, snapshots: float) -> list[float]:
     """Milliseconds from handing a record to a producer until a `read_committed` reader has its score."""
     feed, producer = warm._replace(topic=bench.broker.topic(PARTITIONS)), bench.broker.producer(linger_ms=1)
     sent: dict[bytes, list[float]] = {key: [] for key, _ in lines}
@@ -32,7 +32,7 @@ def latencies(bench: Rig, warm: Feed, lines: list[tuple[bytes, bytes]], client: 
         producer.flush()
 
     bench.broker.send(feed.topic, lines[:RATE])
-    with bench.ours(feed, client, f"--set=kafka.snapshot_interval={SNAPSHOT_SECONDS}") as stage:
+    with bench.ours(feed, client, f"--set=kafka.snapshot_interval={snapshots}") as stage:
         list(stage.marks(RATE))
         reader, earlier, found = bench.broker.consumer(stage.sink), RATE, []
         while earlier:
@@ -80,12 +80,13 @@ def main() -> None:
     quick = harness.start(__doc__, one_core=False)
     count, keys, seconds = (100_000, 1000, 2) if quick else (1_000_000, MANY_KEYS, 10)
     with rig() as bench, Report("Kafka, exactly once, in service") as report:
-        feed, lines = bench.feed(count, keys), list(bench.lines(seconds * RATE, keys))
-        for client in CLIENTS:
-            middle, tail = np.percentile(latencies(bench, feed, lines, client), [50, 99])
-            work = f"{client}, {keys:,} keys, {RATE:,} records/s"
-            report.note(f"{work}: median latency, ms", Figure([middle]))
-            report.note(f"{work}: p99 latency, ms", Figure([tail]), 3000 * KafkaSettings().commit_interval)
+        for each, snapshots in (FEW_KEYS, SNAPSHOT_SECONDS), (keys, KafkaSettings().snapshot_interval):
+            feed, lines = bench.feed(count if each == keys else RATE, each), list(bench.lines(seconds * RATE, each))
+            for client in CLIENTS:
+                middle, tail = np.percentile(latencies(bench, feed, lines, client, snapshots), [50, 99])
+                work = f"{client}, {each:,} keys, {RATE:,} records/s"
+                report.note(f"{work}: median latency, ms", Figure([middle]))
+                report.note(f"{work}: p99 latency, ms", Figure([tail]), 3000 * KafkaSettings().commit_interval)
         crash_and_restore(report, bench, feed, keys)
 
 

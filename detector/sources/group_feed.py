@@ -24,6 +24,8 @@ from detector.text import counted, listed
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.2
+BEHIND = 1000
+"""Unread records from which throughput matters more than latency."""
 
 
 class Stopped(Exception):
@@ -138,6 +140,7 @@ class GroupFeed:
 
     def _commit(self, final: bool) -> None:
         assert self._ownership is not None
+        started = self._clock()
         self._spread.look(self._intake.partitions.values(), final)
         for flush in self.before_commit:
             flush()
@@ -153,7 +156,9 @@ class GroupFeed:
             sink.release()
         if not self._intake.outage:
             self.committed_at = time.time()
-        self._settled, self._due = True, self._clock() + self._config.kafka.commit_interval
+        # Behind, a full interval of work between commits gives throughput. Caught up, a steady beat gives latency.
+        behind = sum(self.lag().values()) > BEHIND
+        self._settled, self._due = True, (self._clock() if behind else started) + self._config.kafka.commit_interval
 
     def _start_again(self, error: Interrupted) -> None:
         """Memory may be ahead of the log, and only the log knows whether the last commit took. Forget both doubts."""

@@ -46,4 +46,5 @@ def refresh(work: Work, model: Model) -> None:
         dof = mean + even * (rank - mean) * mean / max(rank, 1)  # the loads shrink dimensions, or remove them
         _fit_law(model, model.views[view], max(mean, tuning.LEAST_MEAN), max(dof, 1.0), records)
     soonest, latest = max(tuning.SOONEST, dims >> 3), max(tuning.LATEST, 4 * dims)
-    model.fresh = min(max(soonest, int(model.weight * tuning.REFRESH_SHARE)), latest)
+    sparing = min(max(1.0, (dims / tuning.WIDE) ** 2), tuning.MOST_SPARING)
+    model.fresh = min(max(soonest, int(sparing * model.weight * tuning.REFRESH_SHARE)), int(sparing * latest))

@@ -19,6 +19,7 @@ HOLD = 0.25  # the share of a page's evidence at which learning stops
 REBASED = 10.0  # the worth of a baseline taken from the running mean, so that learning soon improves on it
 REFRESH_SHARE = 0.05  # the factors are renewed when this share of the weight is new,
 SOONEST, LATEST = 5, 200  # but within these bounds, which grow with the width
+WIDE, MOST_SPARING = 64, 4  # beyond this width factors are dear, and are renewed up to this many times less often
 
 # What is added to each sensor's variance
 RIDGE = 0.06  # a relation that may drift is not trusted beyond a quarter of an sd
