@@ -30,11 +30,12 @@ def _is_gradual(model: Model, j: int) -> bool:
 
 
 @compiled
-def _has_crept(model: Model, j: int) -> bool:
+def _has_crept(work: Work, model: Model, j: int) -> bool:
     """Whether a departure is a ramp's. That is easier to tell of a steady sensor."""
     shift = model.shift[j]
     if model.sensors[j].steady:
-        return abs(shift) > model.sd[j] and model.slow[j] * shift > tuning.CREPT * shift * shift
+        mild = work.seen[LEVEL].score < tuning.SEVERE_FROM
+        return mild and abs(shift) > model.sd[j] and model.slow[j] * shift > tuning.CREPT * shift * shift
     return model.gain[j] == 0 and abs(shift) > model.sd[j] / 2 and _is_gradual(model, j)
 
 
@@ -188,7 +189,7 @@ def page(work: Work, model: Model) -> bool:
     if work.miss[lead] ** 2 * work.diagonal[lead] < 1:  # wait for a record that shows the fault, to cite it
         return True
     if not _is_no_news(work, model, lead, work.miss[lead], work.diagonal[lead] * model.sd[lead] ** 2 > tuning.TIED):
-        slot = fire(work, model, DRIFT if _has_crept(model, lead) else ANOMALY, lead)
+        slot = fire(work, model, DRIFT if _has_crept(work, model, lead) else ANOMALY, lead)
         cite_notable(work, model, lead)
         if abs(work.delta[lead]) < tuning.PLAIN * model.sd[lead]:
             _keep_relation(work, model, slot, lead)
