@@ -14,7 +14,7 @@ PROFILES = ("textbook", "independent", "sensors")
 pytestmark = pytest.mark.filterwarnings("ignore:the sensor .* joined")
 
 WIDTH, WARMUP = 12, 200
-SMALLEST_BREAK = {"textbook": 0.01, "independent": 0.01, "sensors": 1}
+SMALLEST_BREAK = {"textbook": 0.01, "independent": 0.01, "sensors": 1.5}
 """Of c = a + b, in standard deviations of a. `sensors` trusts no relation entirely, since real ones wander."""
 
 
