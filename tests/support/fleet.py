@@ -51,6 +51,7 @@ class Fleet:
         self.state = broker.topic(PARTITIONS, f"{self.job.group}.state", EAGER_COMPACTION)
         self.log = Path(folder, f"{self.job.group}.log")
         self.members, self.ticks, self._quiet = {}, 0, threading.Event()
+        self.paused = False
         self._producer = threading.Thread(target=self._produce, args=[random.Random(seed)])
 
     def __enter__(self):
@@ -70,7 +71,10 @@ class Fleet:
     def _produce(self, chance):
         producer, sent = self.broker.producer(), [0] * LEAD_TICKS
         while not self._quiet.wait(TICK_SECONDS):
-            if sum(self.broker.committed(self.job.group, self.job.topic).values()) >= sent[-LEAD_TICKS]:
+            if (
+                not self.paused
+                and sum(self.broker.committed(self.job.group, self.job.topic).values()) >= sent[-LEAD_TICKS]
+            ):
                 records = list(records_at(self.ticks, self.narrow, chance))
                 for key, value in records:
                     producer.produce(self.job.topic, value, key)
@@ -127,6 +131,13 @@ class Fleet:
         frozen.send_signal(signal.SIGCONT)
         self.working()
 
+    def come_to_rest(self):
+        """Leave no transaction open. A lone broker that restarts with one can leave it open for good."""
+        self.paused, ends = True, None
+        self.until(self.job.is_caught_up)
+        while ends != (ends := self.broker.ends(self.state)):
+            time.sleep(BRISK["kafka.snapshot_interval"] + 1)
+
     def verify(self):
         """Stop, and compare the outputs with those of one undisturbed run. Returns how many were compared."""
         self.until(lambda: self.ticks > 125)
@@ -172,8 +183,11 @@ def storm(broker, kinds, kills, folder, seed=0):
     with ExitStack() as stack:
         fleets = [stack.enter_context(Fleet(broker, *kind, folder, seed + rank)) for rank, kind in enumerate(kinds)]
         at_once(fleets, grow)
+        at_once(fleets, Fleet.come_to_rest)
         broker.kill() if seed % 2 else broker.stop()
         broker.start()
+        for fleet in fleets:
+            fleet.paused = False
         return at_once(fleets, shrink)
 
 
