@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import closing
 
 from detector.config import Config
+from detector.errors import DetectorError
 from detector.kafka import topics
 from detector.kafka.archive import Archive
 from detector.kafka.commit import Committer, plan_snapshots
@@ -117,9 +118,16 @@ class GroupFeed:
             place: held[place] for place in committed if place in held and held[place].committed == committed[place]
         }
         kept = {place: archive for place, archive in kept.items() if archive.partitions == counts[place.topic]}
-        resumed = Takeover(self._scanner, self._config, counts).resume(
-            ownership.places - kept.keys(), committed, fenced
-        )
+        try:
+            takeover = Takeover(self._scanner, self._config, counts)
+            resumed = takeover.resume(ownership.places - kept.keys(), committed, fenced)
+        except Interrupted:
+            raise
+        except DetectorError:
+            # If we froze and another member took over, compaction may have removed the state that we set out to read.
+            if self._group_offsets(ownership.places) != committed:
+                raise Interrupted("another member committed while the models were being restored") from None
+            raise
         self._archives = sorted([*kept.values(), *resumed], key=lambda archive: archive.partition.place)
         self._intake.assign([archive.partition for archive in self._archives])
         keys = sum(stream.engine.census().keys for stream in self.streams())
