@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import harness
 from benchmarks.harness import Figure, Report
 from benchmarks.kafka_rig import MANY_KEYS, PARTITIONS, Feed, Rig, rig
-from detector.kafka.settings import KafkaSettings
+from detector.config.kafka import KafkaSettings
 from tests.support.topics import fresh
 
 CLIENTS = ("kafka-python", "confluent")

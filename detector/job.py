@@ -9,15 +9,15 @@ from typing import Any
 
 from detector import pipeline
 from detector.config import STANDARD_STREAM, Config
+from detector.config.kafka import is_kafka
 from detector.errors import DetectorError, UsageError
-from detector.kafka.settings import is_kafka
+from detector.monitor.progress import progress_bar
 from detector.pipeline import Sink
 from detector.sinks.outputs import local_outputs, open_outputs, refuse_clashes, whole_lines
-from detector.sinks.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.sources.file_feed import FileFeed
 from detector.sources.files import expand
-from detector.sources.rehearsal import rehearse
+from detector.sources.jit_warmup import warm_jit
 from detector.text import listed
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class Job:
 
     def open_topics(self) -> None:
         """Under a group a file is added to, since the records behind its lines will not be read again."""
-        from detector.sources.kafka import open_kafka
+        from detector.kafka.source import open_kafka
 
         self.feed, topic_sinks = self.stack.enter_context(open_kafka(self.config, self.stop))
         self.feed.beat = self.beat
@@ -93,18 +93,18 @@ class Job:
     def _topic_sinks(self) -> list[Any]:
         if not any(map(is_kafka, self.config.outputs().values())):
             return []
-        from detector.sinks.kafka import open_topic_sinks
+        from detector.kafka.sinks import open_topic_sinks
 
         return [self.stack.enter_context(open_topic_sinks(self.config))]
 
     def _observers(self) -> list[Sink]:
         observers: list[Sink] = [self.summary]
         if self.monitor:
-            rehearse(self.config.model)  # or a first compile would count as a stall
+            warm_jit(self.config.model)  # or a first compile would count as a stall
             self.monitor.watch(self.feed)
             observers.append(self.monitor)
         if self.config.alertmanager:
-            from detector.sinks.alertmanager import open_alertmanager
+            from detector.delivery.alertmanager import open_alertmanager
 
             registry = self.monitor.registry if self.monitor else None
             pager = open_alertmanager(self.config.alertmanager, self.feed, self.config.group, registry)

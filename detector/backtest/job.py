@@ -16,7 +16,7 @@ from detector.backtest.replay import PastFeed, record
 from detector.backtest.result import Backtest, Result, fault_lines, incident_lines
 from detector.backtest.truth import Truth
 from detector.config import Config, dump
-from detector.sinks.progress import progress_bar
+from detector.monitor.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.text import counted
 

@@ -50,7 +50,7 @@ def backtest(
     from detector.backtest import job, outputs
     from detector.backtest.baselines import named
     from detector.backtest.budget import Budget
-    from detector.kafka.settings import is_kafka
+    from detector.config.kafka import is_kafka
     from detector.sources.files import expand
 
     request = job.Request(

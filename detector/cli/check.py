@@ -40,8 +40,8 @@ def check(**flags: Any) -> None:
     It takes the same arguments as `run`. It creates no topic, writes no message, and leaves a running group alone.
     """
     config = options.load(flags)
+    from detector.config.kafka import is_kafka
     from detector.job import input_files
-    from detector.kafka.settings import is_kafka
     from detector.sinks.outputs import local_outputs, refuse_clashes
 
     paths = input_files(config) if config.source else []
@@ -60,10 +60,10 @@ def check(**flags: Any) -> None:
 
 
 def _check_kafka(config: "Config", findings: Findings) -> None:
+    from detector.config.kafka import is_kafka
     from detector.kafka import check, topics
     from detector.kafka.clients import connect
-    from detector.kafka.settings import is_kafka
-    from detector.sources.kafka import require_attainable
+    from detector.kafka.source import require_attainable
 
     outputs = topics.outputs_of(config)
     sources = [topics.source_of(config)] if any(map(is_kafka, config.source)) else []

@@ -52,7 +52,7 @@ def reset(key: str, sensor: str | None, **flags: Any) -> None:
 
 
 def _send(config: "Config", **order: Any) -> None:
-    from detector.kafka.settings import is_kafka
+    from detector.config.kafka import is_kafka
     from detector.model.actions import Command
     from detector.model.rows import iso_time
     from detector.text import listed

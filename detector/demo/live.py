@@ -10,9 +10,9 @@ from itertools import chain, count, islice
 import msgspec
 
 from detector.config import STANDARD_STREAM, Config
+from detector.config.kafka import is_kafka
 from detector.demo import plant
 from detector.errors import UsageError
-from detector.kafka.settings import is_kafka
 
 Batch = list[tuple[bytes, bytes]]
 """Keys and values."""
@@ -38,7 +38,7 @@ def _open(sink: str, config: Config) -> Iterator[Callable[[Batch], None]]:
     if sink == STANDARD_STREAM:
         yield _print
     elif is_kafka(sink):
-        from detector.sinks.kafka import open_producer
+        from detector.kafka.sinks import open_producer
 
         with open_producer(config, sink) as produce:
             yield produce

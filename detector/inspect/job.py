@@ -9,13 +9,13 @@ from dataclasses import replace
 import msgspec
 
 from detector.config import Config
+from detector.config.kafka import is_kafka
 from detector.decode import notices
 from detector.decode.decoder import Decoder
 from detector.errors import DetectorError, UsageError
 from detector.inspect import advice, guess, report
 from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile
-from detector.kafka.settings import is_kafka
 from detector.records import Messages
 from detector.sources.files import FileReader, expand
 
@@ -53,7 +53,7 @@ def inspect_source(config: Config, count: int) -> str:
 
 def _sample(config: Config, count: int) -> Iterator[Messages]:
     if any(map(is_kafka, config.source)):
-        from detector.sources.kafka import sample
+        from detector.kafka.source import sample
 
         yield from sample(config, count)
         return

@@ -16,9 +16,9 @@ from detector.kafka.notices import said_once
 from detector.kafka.partition import as_messages
 from detector.kafka.port import Client, NoTransactions, Place, Topic
 from detector.kafka.ranges import Scanner
+from detector.kafka.source import guarantee
 from detector.kafka.spread import REMEDY, first_spread
 from detector.kafka.takeover import Takeover
-from detector.sources.kafka import guarantee
 from detector.text import counted
 
 SAMPLE = 200

@@ -3,10 +3,10 @@
 from contextlib import AbstractContextManager, closing
 from importlib.util import find_spec
 
+from detector.config.kafka import KafkaSettings
 from detector.errors import UsageError
 from detector.kafka.adapters.common import require_files
 from detector.kafka.port import Client
-from detector.kafka.settings import KafkaSettings
 
 
 def connect(brokers: str, settings: KafkaSettings) -> AbstractContextManager[Client]:

@@ -3,12 +3,12 @@
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 
+from detector.config.kafka import KafkaSettings
 from detector.kafka.archive import Archive
 from detector.kafka.manifest import manifest_key
 from detector.kafka.port import Client, Commit, Interrupted, Member, NoTransactions, Ownership, Place, Writer
-from detector.kafka.settings import KafkaSettings
+from detector.kafka.sinks import Outbox
 from detector.kafka.topics import state_topic
-from detector.sinks.kafka import Outbox
 from detector.state.format import seal
 
 STATE_BUDGET = 4 * 2**20

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Callable
 
 from detector.config import Config
+from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError
-from detector.kafka.settings import KafkaSettings
 
 log = logging.getLogger(__name__)
 

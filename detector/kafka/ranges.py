@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
+from detector.config.kafka import KafkaSettings
 from detector.kafka.port import Batch, Client, Interrupted, Place, Reader
-from detector.kafka.settings import KafkaSettings
 
 BATCH_RECORDS = 10_000
 """Enough that the cost of a batch is lost in the cost of its records."""

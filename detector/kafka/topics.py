@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from detector.config import Config
+from detector.config.kafka import NAME, Address, KafkaSettings, is_kafka, parse_url
 from detector.errors import DetectorError, UsageError
 from detector.kafka.port import Client, Interrupted, Place, Topic
-from detector.kafka.settings import NAME, Address, KafkaSettings, is_kafka, parse_url
 from detector.text import counted
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ import msgspec
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from detector.errors import UsageError
-from detector.metrics import Metrics
 from detector.monitor import page
 from detector.monitor.health import Health, Watched
+from detector.monitor.metrics import Metrics
 from detector.monitor.report import Report, add_progress, survey
 from detector.monitor.tally import Tally
 

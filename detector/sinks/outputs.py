@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 from typing import IO
 
 from detector.config import STANDARD_STREAM, Config
+from detector.config.kafka import is_kafka
 from detector.errors import UsageError
-from detector.kafka.settings import is_kafka
 from detector.sinks.encode import encoders
 from detector.sinks.lines import LineSink, writing
 from detector.sinks.terminal import TerminalSink

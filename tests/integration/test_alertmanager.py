@@ -5,10 +5,10 @@ import signal
 
 import pytest
 
+from detector.delivery import alertmanager as sink
+from detector.delivery import alerts
+from detector.delivery.alertmanager import open_alertmanager
 from detector.monitor.server import serve
-from detector.sinks import alertmanager as sink
-from detector.sinks import alerts
-from detector.sinks.alertmanager import open_alertmanager
 from tests.support.command import wait_for
 from tests.support.servers import Alertmanager, fetch, listening, tool, total
 from tests.support.watched import HOSTILE_KEY, HOSTILE_SENSOR, WARMUP, LiveFeed, Pumps, as_lines

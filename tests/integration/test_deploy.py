@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from detector import config
+from detector.delivery.alerts import SEVERITY
 from detector.model.results import KINDS
-from detector.sinks.alerts import SEVERITY
 from tests.support.servers import DEPLOY, ROOT, program, tool
 
 CHART, EXAMPLE, RULES = DEPLOY / "helm/detector", DEPLOY / "helm/example.yaml", DEPLOY / "prometheus/alerts.yml"
@@ -44,9 +44,18 @@ def test_the_manual_lists_every_metric():
     assert set(re.findall(r"^# TYPE (\w+)", golden, re.MULTILINE)) <= listed
 
 
+def compose():
+    """Docker Compose, as a program of its own or as docker's plugin. Many machines have docker without it."""
+    for command in ["docker-compose"], ["docker", "compose"]:
+        if shutil.which(command[0]):
+            found = subprocess.run([*command, "version", "--short"], capture_output=True, text=True)
+            if found.returncode == 0 and not found.stdout.startswith("1."):
+                return command
+    pytest.skip("Docker Compose 2 is not installed")
+
+
 def test_compose_accepts_the_stack_and_its_parts_fit():
-    compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    services = json.loads(tool(*compose, "-f", DEPLOY / "compose.yaml", "config", "--format", "json"))["services"]
+    services = json.loads(tool(*compose(), "-f", DEPLOY / "compose.yaml", "config", "--format", "json"))["services"]
     assert set(services) == {"kafka", "simulator", "detector", "prometheus", "alertmanager", "grafana"}
     for service in services.values():
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))

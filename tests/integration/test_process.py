@@ -101,9 +101,9 @@ def test_after_a_silent_rehearsal_a_run_needs_no_more_compiled_code(tmp_path):
         from detector.cli import logs, main
         from detector.model import jit
         from detector.model.settings import ModelSettings
-        from detector.sources.rehearsal import rehearse
+        from detector.sources.jit_warmup import warm_jit
         logs.configure()
-        rehearse(ModelSettings())
+        warm_jit(ModelSettings())
         print(sum(len(entry.signatures) for entry in jit._entries))
         main(["run", sys.argv[1], "--key", "pump", "--scores", "s", "--events", "none"], standalone_mode=False)
         print(sum(len(entry.signatures) for entry in jit._entries))"""

@@ -5,11 +5,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
 from detector.kafka.clients import connect
 from detector.kafka.port import Commit, Interrupted, OutOfRange, Place
 from detector.kafka.ranges import Scanner
-from detector.kafka.settings import KafkaSettings
 from tests.support.command import wait_for
 from tests.support.topics import fresh
 

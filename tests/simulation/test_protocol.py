@@ -9,10 +9,10 @@ from detector.errors import DetectorError
 from detector.kafka import restore
 from detector.kafka.archive import Archive
 from detector.kafka.commit import Committer
+from detector.kafka.group_feed import GroupFeed
 from detector.kafka.intake import Intake
 from detector.kafka.partition import Partition
 from detector.kafka.ranges import Scanner
-from detector.sources.group_feed import GroupFeed
 from tests.simulation.oracle import at_least_once, exactly_once, run_seeds, verified
 from tests.simulation.world import World
 

@@ -11,13 +11,13 @@ from contextlib import ExitStack, suppress
 
 from detector import pipeline
 from detector.config import Config
+from detector.config.kafka import KafkaSettings
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError
 from detector.kafka.port import Interrupted, Place
-from detector.kafka.settings import KafkaSettings
+from detector.kafka.source import open_feed
 from detector.model.actions import Command, Silence
 from detector.model.settings import ModelSettings
-from detector.sources.kafka import open_feed
 from detector.state.format import seal
 from tests.simulation.clients import Client
 from tests.simulation.cluster import Cluster

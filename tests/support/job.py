@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from detector import config
 from detector.kafka.manifest import Manifest
-from detector.sources.kafka import open_kafka
+from detector.kafka.source import open_kafka
 from detector.state.format import unseal
 from tests.support.command import COMMAND, wait_for
 from tests.support.topics import fresh

@@ -1,7 +1,7 @@
 """The ledger's rules, on a clock that the test sets."""
 
-from detector.sinks import alerts
-from detector.sinks.alerts import SHORTEST_SECONDS, Ledger
+from detector.delivery import alerts
+from detector.delivery.alerts import SHORTEST_SECONDS, Ledger
 from tests.support.watched import event
 
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
 from detector.kafka.port import Interrupted
-from detector.kafka.settings import KafkaSettings
 
 CLIENT_ID = "detector"
 FETCH_WAIT_MS = 50

@@ -8,12 +8,12 @@ from typing import Any
 from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType
 
+from detector.config.kafka import KafkaSettings
 from detector.kafka.adapters import common
 from detector.kafka.adapters.confluent.connection import Connection
 from detector.kafka.adapters.confluent.consumer import ConfluentMember, ConfluentReader
 from detector.kafka.adapters.confluent.producer import ConfluentWriter
 from detector.kafka.port import Bound, Place, Topic
-from detector.kafka.settings import KafkaSettings
 
 CONTACT_SECONDS = 0.5
 """Between looks for a refused login, while waiting for the first answer."""

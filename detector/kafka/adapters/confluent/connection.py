@@ -7,10 +7,10 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
+from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
 from detector.kafka.adapters import common
 from detector.kafka.port import Interrupted, OutOfRange
-from detector.kafka.settings import KafkaSettings
 
 LASTING = {
     KafkaError._BAD_COMPRESSION,

@@ -6,11 +6,11 @@ from contextlib import suppress
 from kafka import IsolationLevel, KafkaAdminClient, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
 
+from detector.config.kafka import KafkaSettings
 from detector.kafka.adapters.python.connection import Connection
 from detector.kafka.adapters.python.consumer import PythonMember, PythonReader
 from detector.kafka.adapters.python.producer import PythonWriter
 from detector.kafka.port import Bound, Place, Topic
-from detector.kafka.settings import KafkaSettings
 
 
 class PythonClient:

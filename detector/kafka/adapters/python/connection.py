@@ -8,10 +8,10 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
+from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
 from detector.kafka.adapters import common
 from detector.kafka.port import Interrupted, OutOfRange
-from detector.kafka.settings import KafkaSettings
 
 LASTING = (
     errors.CorruptRecordError,

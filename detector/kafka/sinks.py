@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from detector.config import Config
+from detector.config.kafka import Address, parse_url
 from detector.kafka import topics
 from detector.kafka.clients import connect
 from detector.kafka.outage import patience
 from detector.kafka.port import MESSAGE_BYTES, Client, Writer
-from detector.kafka.settings import Address, parse_url
 from detector.records import Messages, Output
 from detector.sinks.encode import encoders, score_rows
 

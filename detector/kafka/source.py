@@ -8,21 +8,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 
 from detector.config import Config
+from detector.config.kafka import Address
 from detector.errors import UsageError
 from detector.kafka import seeding, topics
 from detector.kafka.clients import connect
 from detector.kafka.commit import Committer
+from detector.kafka.group_feed import GroupFeed
 from detector.kafka.notices import said_once
 from detector.kafka.partition import as_messages
 from detector.kafka.port import Client
 from detector.kafka.ranges import Scanner
-from detector.kafka.settings import Address
+from detector.kafka.sinks import Outbox, open_topic_sinks
+from detector.kafka.topic_feed import TopicFeed
 from detector.pipeline import Sink
 from detector.records import Messages
-from detector.sinks.kafka import Outbox, open_topic_sinks
-from detector.sources.group_feed import GroupFeed
-from detector.sources.rehearsal import rehearse
-from detector.sources.topic_feed import TopicFeed
+from detector.sources.jit_warmup import warm_jit
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def open_feed(
     client: Client, config: Config, stop: threading.Event, clock: Callable[[], float] = time.monotonic
 ) -> Iterator[Opened]:
     counts = topics.partition_counts(client, topics.source_of(config).topics)
-    rehearse(config.model)  # after a wrong address has been reported, and before the group waits for this member
+    warm_jit(config.model)  # after a wrong address has been reported, and before the group waits for this member
     inside = joint_outputs(config)
     outside = {name: address for name, address in topics.outputs_of(config).items() if name not in inside}
     with ExitStack() as stack:

@@ -11,13 +11,13 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from detector.delivery import alerts
 from detector.errors import DetectorError
 from detector.model.results import Event
 from detector.monitor.health import Watched
 from detector.monitor.report import BusyError, looking_at, placed
 from detector.monitor.web import Endpoint
 from detector.records import Output
-from detector.sinks import alerts
 from detector.text import counted
 
 log = logging.getLogger(__name__)

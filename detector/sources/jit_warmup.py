@@ -17,13 +17,13 @@ RECORDS = 200
 """Enough for the decoder to read them by the column."""
 
 
-def rehearse(settings: ModelSettings) -> None:
+def warm_jit(settings: ModelSettings) -> None:
     """Decode, score and encode made-up records in a stream that is thrown away."""
-    _rehearse(settings.profile, settings.project is not None)
+    _warm_jit(settings.profile, settings.project is not None)
 
 
 @cache
-def _rehearse(profile: Profile, projected: bool) -> None:
+def _warm_jit(profile: Profile, projected: bool) -> None:
     stream = Stream(InputSettings(), ModelSettings(profile=profile, project=1 if projected else None))
     about_fields = logging.getLogger(notices.__name__)
     about_fields.disabled = True

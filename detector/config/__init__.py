@@ -9,9 +9,9 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import fields
 
+from detector.config.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
 from detector.decode.settings import SECRETS, InputSettings
 from detector.errors import UsageError
-from detector.kafka.settings import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
 from detector.model.settings import ModelSettings
 from detector.spelling import build, convert, nearest, read_yaml, unknown_key
 

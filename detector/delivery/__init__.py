@@ -1,0 +1,1 @@
+"""Getting incidents to people and to other programs."""
