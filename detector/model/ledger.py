@@ -110,6 +110,7 @@ class Ledger:
             offset=at.offset,
             index=at.part,
             time=iso_time(at.time),
+            since=iso_time(at.time),
             summary=summary,
             sensors=sensors,
         )

@@ -48,6 +48,10 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
     index: int | None = None
     partition: int | None = None
     source: str | None = None
+    since: str | None = None
+    """The `time` of the incident's firing event."""
+    note: str | None = None
+    """An operator's text."""
 
 
 class Refusal(msgspec.Struct, frozen=True):
