@@ -1,6 +1,5 @@
 """A client for the two calls of the Schema Registry API that a reader needs."""
 
-import base64
 import json
 import logging
 import time
@@ -15,6 +14,7 @@ from detector.decode.formats.avro_schema import bounded
 from detector.decode.record import BadRecord
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError, UsageError
+from detector.http_client import Client, NoAnswer, UntrustedCertificate
 
 log = logging.getLogger(__name__)
 
@@ -56,14 +56,16 @@ class Registry:
     """Schemas by id. An id's schema never changes, so each is fetched once."""
 
     def __init__(self, inputs: InputSettings) -> None:
-        import ssl
-
         if inputs.registry is None:
             raise UsageError("Avro messages need the Schema Registry's URL: set --registry")
         self._url = inputs.registry.rstrip("/")
-        self._login = _authorization(inputs)
+        headers, login = {"Accept": "application/vnd.schemaregistry.v1+json"}, None
+        if inputs.registry_token:
+            headers["Authorization"] = f"Bearer {inputs.registry_token.strip()}"
+        elif inputs.registry_user:
+            login = inputs.registry_user, inputs.registry_password or ""
         try:
-            self._trust = ssl.create_default_context(cafile=inputs.registry_ca)
+            self._client = Client(self._url, TIMEOUT, headers, login, inputs.registry_ca)
         except OSError as error:
             raise UsageError(f"registry_ca: cannot read {inputs.registry_ca}: {error.strerror}") from None
         self._schemas: dict[int, Schema] = {}
@@ -129,26 +131,15 @@ class Registry:
         return bounded(json.loads(answer.schema), named)
 
     def _get(self, path: str) -> _Answer:
-        import http.client
-        import ssl
-        import urllib.error
-        import urllib.request
-
-        request = urllib.request.Request(self._url + path, headers={"Accept": "application/vnd.schemaregistry.v1+json"})
-        if self._login:
-            request.add_unredirected_header("Authorization", self._login)
         try:
-            with urllib.request.urlopen(request, timeout=TIMEOUT, context=self._trust) as response:
-                return msgspec.json.decode(response.read(LARGEST_ANSWER), type=_Answer)
-        except urllib.error.HTTPError as error:
-            with error:
-                raise self._failure(error.code, error.read(LARGEST_ANSWER)) from None
-        except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
-            cause = getattr(error, "reason", error)
-            if isinstance(cause, ssl.SSLCertVerificationError):
-                problem = f"the certificate of {self._url} is not trusted ({cause.verify_message}): set registry_ca"
-                raise DetectorError(problem) from None
-            raise Outage(str(cause)) from None
+            answer = self._client.request("GET", path, limit=LARGEST_ANSWER, follow_redirects=True)
+            if not answer.ok:
+                raise self._failure(answer.status, answer.body)
+            return msgspec.json.decode(answer.body, type=_Answer)
+        except UntrustedCertificate as error:
+            raise DetectorError(f"cannot use the Schema Registry at {self._url}: {error}: set registry_ca") from None
+        except (NoAnswer, msgspec.DecodeError) as error:
+            raise Outage(str(error)) from None
 
     def _failure(self, status: int, body: bytes) -> Exception:
         if status >= 500 or status in (408, 429):
@@ -159,11 +150,3 @@ class Registry:
         if status == 404 and any(b"%d" % code in body for code in NOT_FOUND):
             return BadRecord("schema", "is not in the registry, or refers to one that is not")
         return DetectorError(f"{self._url} answered with HTTP status {status}: is it a Schema Registry's URL?")
-
-
-def _authorization(inputs: InputSettings) -> str | None:
-    if inputs.registry_token:
-        return f"Bearer {inputs.registry_token.strip()}"
-    if inputs.registry_user:
-        return "Basic " + base64.b64encode(f"{inputs.registry_user}:{inputs.registry_password or ''}".encode()).decode()
-    return None
