@@ -15,8 +15,9 @@ from detector.decode.record import Framing, some
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
 from detector.records import Messages
-from detector.sources.binary_file import ParquetFile, read_avro
+from detector.sources.avro_file import read_avro
 from detector.sources.chunks import CHUNK, as_utf8, is_pipe, opened, read_chunks, unpacked
+from detector.sources.parquet_file import ParquetFile
 from detector.sources.text_file import Batch, read_text
 
 log = logging.getLogger(__name__)
@@ -80,14 +81,14 @@ class FileReader:
     def _parquet(self, file: IO[bytes]) -> Iterator[tuple[Sequence[bytes], Framing]]:
         if is_pipe(file):
             raise UsageError("Parquet cannot be read from a pipe, since its index is at the end: name the file")
-        parquet = ParquetFile(unpacked(file, self._path), self._path, self._skip)
+        parquet = ParquetFile(unpacked(file, self._path), self._path, self._skip, self._inputs.max_record_bytes)
         for batch in parquet:
             self._done = round(parquet.share_read * (self._total or 0))
             yield batch
 
     def _records(self, file: IO[bytes]) -> Iterator[tuple[Sequence[bytes], Framing]]:
         if self._format == "avro":
-            batches = read_avro(unpacked(file, self._path), self._path)
+            batches = read_avro(unpacked(file, self._path), self._path, self._inputs.max_record_bytes)
         else:
             chunks = as_utf8(read_chunks(file, self._path), self._inputs.encoding, self._path)
             batches = read_text(chunks, self._format, self._inputs, self._path)
