@@ -1,6 +1,6 @@
 """What flows through the loop: messages from a source, decoded rows, and the output for the sinks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -65,3 +65,5 @@ class Output:
     partition: int | None = None
     labels: list[str] | None = None
     """As in Decoded."""
+    history: Collection[str] = ()
+    """The incidents among the events that ended too long ago to page anyone. The first sink fills it in."""

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from detector.decode.decoder import Decoder
 from detector.decode.reading_batch import KEPT_OF_OVERSIZE
@@ -17,6 +18,7 @@ from detector.model.rows import Rows
 from detector.model.settings import ModelSettings
 from detector.records import Decoded, Messages, Output, Reject
 from detector.state import models
+from detector.state.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,13 @@ class Stream:
         self.engine = Engine(model, group, "" if partition is None else f"{source or ''}/{partition}")
         self.lock = threading.Lock()
         """Held while the engine changes. Another thread holds it to look."""
+        self.outbox = Outbox()
+        """Its events that wait for receivers. A feed saves it with the snapshot, of which it is no part."""
+
+    def incidents(self) -> list[Event]:
+        """The latest event of each open incident. Only the loop, or a holder of the lock, may ask."""
+        opened = self.engine.incidents()
+        return [replace(event, source=self.source or event.source, partition=self.partition) for event in opened]
 
     def step(self, step: Step) -> Output:
         """Score and learn a batch, or apply an action."""

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from detector.kafka.manifest import Content, Manifest, Segment, chunk_keys, cut
+from detector.kafka.manifest import Content, Manifest, Segment, chunk_keys, cut, outbox_key
 from detector.kafka.partition import Partition, Span
 from detector.kafka.port import Commit
 
@@ -87,7 +87,12 @@ class Archive:
         self.garbage += self._keys(segment for segment in self._segments if segment not in draft.segments)
         self._segments, self._saved = draft.segments, draft.offset
 
-    def next_manifest(self) -> Manifest | None:
+    def outbox_messages(self) -> list[tuple[bytes, bytes | None]]:
+        """What has changed in the outbox. Deletions come last, so that a letter that moves is never in no page."""
+        entries = sorted(self.partition.outbox.snapshot(changed_only=True).items(), key=lambda pair: pair[1] is None)
+        return [(outbox_key(self.partition.place, name), value) for name, value in entries]
+
+    def next_manifest(self, always: bool = False) -> Manifest | None:
         """The manifest to write, or None if the topic has it already and there is nothing to clear away."""
         spans = [*(draft.before for draft in self.drafts), self.partition.span]
         records, journal = sum(span.records for span in spans), [note for span in spans for note in span.journal]
@@ -100,7 +105,7 @@ class Archive:
             journal=journal,
             commands=self.partition.commands,
         )
-        if manifest == self._written and not self.garbage:
+        if manifest == self._written and not (self.garbage or always):
             return None
         self._written = manifest
         return manifest

@@ -68,17 +68,20 @@ class Committer:
     def commit(self, archives: Sequence[Archive], ownership: Ownership, chunks: list[Chunk]) -> bool:
         """Make all work so far permanent. False if there was none."""
         chunks = chunks or _take_chunks(archives)
-        manifests = {archive: manifest for archive in archives if (manifest := archive.next_manifest())}
+        # A change to an outbox brings a manifest, and so an offset, with it: only an offset fences the transaction.
+        letters = {archive: archive.outbox_messages() for archive in archives}
+        manifests = {each: manifest for each in archives if (manifest := each.next_manifest(bool(letters[each])))}
         if not (chunks or manifests):
             return False
         mark = MARK + uuid.uuid4().hex[:12]
         offsets = {archive.partition.place: Commit(manifest.next, mark) for archive, manifest in manifests.items()}
         places = {archive: archive.partition.place for archive in manifests}
 
-        # 1. Scores, events and rejects, and the next part of any snapshot.
+        # 1. Scores, events and rejects, the outboxes, and the next part of any snapshot.
         writer = self._begin()
         self._outbox.send(writer)
         self._send_state(writer, chunks)
+        self._send_state(writer, [(at, *message) for archive, at in places.items() for message in letters[archive]])
         self._barrier(writer, archives)
         # 2. The manifests. From here on, a restore takes the work as done.
         self._send_state(writer, [(at, manifest_key(at), seal(manifests[archive])) for archive, at in places.items()])
@@ -90,6 +93,7 @@ class Committer:
         writer.commit(offsets, ownership) if self.transactional else self._commit_offsets(offsets)
         for archive, place in places.items():
             archive.committed, archive.garbage = offsets[place], []
+            archive.partition.outbox.release()
         return True
 
     def _begin(self) -> Writer:

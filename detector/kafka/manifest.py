@@ -2,6 +2,7 @@
 
     TOPIC/PARTITION              the manifest: which segments make the snapshot, and what has happened since
     TOPIC/PARTITION/SEGMENT/N    the Nth chunk of a segment
+    TOPIC/PARTITION/outbox/...   the entries of the stream's outbox
 
 A segment is never rewritten, so compaction cannot remove a part of a snapshot that a manifest names.
 """
@@ -78,6 +79,10 @@ def manifest_key(place: Place) -> bytes:
 
 def chunk_keys(place: Place, segment: Segment) -> list[bytes]:
     return [manifest_key(place) + f"/{segment.id}/{number}".encode() for number in range(segment.chunks)]
+
+
+def outbox_key(place: Place, entry: str) -> bytes:
+    return manifest_key(place) + f"/{entry}".encode()
 
 
 def place_of(key: bytes | None) -> Place | None:

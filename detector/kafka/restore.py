@@ -3,16 +3,17 @@
 import logging
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from detector.config import Config
 from detector.errors import StateError
-from detector.kafka.manifest import Manifest, Note, chunk_keys, join, manifest_key, place_of
+from detector.kafka.manifest import Manifest, Note, chunk_keys, join, manifest_key, outbox_key, place_of
 from detector.kafka.partition import Partition, as_messages
 from detector.kafka.port import Batch, Place
 from detector.kafka.ranges import Scanner, split
 from detector.kafka.topics import state_topic
 from detector.model.engine import METHOD
+from detector.state import outbox
 from detector.state.format import unseal
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Saved:
 
     manifest: Manifest | None
     chunks: dict[bytes, bytes]
+    outbox: dict[str, bytes] = field(default_factory=dict)
 
 
 def read_state(scanner: Scanner, group: str, numbers: Collection[int]) -> dict[Place, Saved]:
@@ -41,7 +43,12 @@ def read_state(scanner: Scanner, group: str, numbers: Collection[int]) -> dict[P
                 live[place].pop(key, None)
             else:
                 live[place][key] = value
-    return {place: Saved(_manifest(place, messages, topic), messages) for place, messages in live.items()}
+    return {at: Saved(_manifest(at, found, topic), found, _outbox(at, found)) for at, found in live.items()}
+
+
+def _outbox(place: Place, messages: dict[bytes, bytes]) -> dict[str, bytes]:
+    keys = [key for key in messages if key.startswith(outbox_key(place, outbox.PREFIX))]
+    return {key.removeprefix(outbox_key(place, "")).decode(): messages.pop(key) for key in keys}
 
 
 def _manifest(place: Place, messages: dict[bytes, bytes], topic: str) -> Manifest | None:

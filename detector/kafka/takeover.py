@@ -52,6 +52,7 @@ class Takeover:
         first_command = self._scanner.client.offsets([commands], "stable")[commands]
         for place, partition in partitions.items():
             manifest = saved[place].manifest
+            partition.outbox.restore(saved[place].outbox)
             partition.next = _position(partition, manifest, committed.get(place))
             partition.commands = min(manifest.commands, first_command) if manifest else first_command
         self.keep_in_range(partitions.values())

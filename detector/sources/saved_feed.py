@@ -32,6 +32,7 @@ class SavedFeed(FileFeed):
         entries, self.ledger = directory.load()
         if entries:
             self.stream.restore(entries)
+        self.stream.outbox.restore(entries)
         self._note_how_keyed()
         self.before_commit: list[Callable[[], None]] = []
         self.usable = usable
@@ -86,9 +87,9 @@ class SavedFeed(FileFeed):
         self._has_acted |= bool(output.events)
 
     def checkpoint(self, final: bool) -> None:
-        if not (self._has_acted or self._has_read):
+        if not (self._has_acted or self._has_read or self.stream.outbox.changed):
             self.committed_at = time.time()
-        elif (final or time.monotonic() >= self._due) and (self._has_acted or self.usable()):
+        elif (final or time.monotonic() >= self._due) and (self._has_acted or not self._has_read or self.usable()):
             self._save()
 
     def _save(self) -> None:
@@ -97,7 +98,8 @@ class SavedFeed(FileFeed):
         for flush in self.before_commit:
             flush()
         self._mark_outputs()
-        self.directory.save(self.stream.snapshot(), self.ledger)
+        self.directory.save(self.stream.snapshot() | self.stream.outbox.snapshot(), self.ledger)
+        self.stream.outbox.release()
         self.committed_at, self._has_read, self._has_acted = time.time(), False, False
         ended = time.monotonic()
         self._due = ended + max(self.config.checkpoint_interval, WORK_PER_SAVE * (ended - began))
