@@ -10,12 +10,13 @@ from typing import Any
 from detector import pipeline
 from detector.config import STANDARD_STREAM, Config
 from detector.config.kafka import is_kafka
+from detector.delivery.dispatcher import Dispatcher
 from detector.errors import DetectorError, UsageError
 from detector.monitor.progress import progress_bar
 from detector.pipeline import Sink
 from detector.sinks.outputs import local_outputs, open_outputs, refuse_clashes, whole_lines
 from detector.sinks.summary import Summary
-from detector.sources.file_feed import FileFeed
+from detector.sources.file_feed import FileFeed, is_file
 from detector.sources.files import expand
 from detector.sources.jit_warmup import warm_jit
 from detector.text import listed
@@ -45,18 +46,20 @@ class Job:
         self.summary = Summary(keeps_rejects="rejects" in config.outputs())
         self.sinks: list[Sink] = []
         self.beat: Callable[[], None] = lambda: None
+        self.dispatcher = Dispatcher(config, stop)
         self.monitor = None
         if config.metrics:  # first, so that a port in use costs nothing and probes are answered during a restore
             from detector.monitor.server import serve
 
             self.monitor = stack.enter_context(serve(config.metrics))
             self.beat = self.monitor.beat
+            self.dispatcher.show_in(self.monitor)
 
     def open_files(self, paths: Sequence[str]) -> None:
         if not self.config.state:
             self.feed = FileFeed(paths, self.config)
             self.sinks = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config))]
-            self.sinks += self._observers()
+            self.sinks = [self._dispatch(paths), *self.sinks, *self._observers()]
             return
         from detector.sources.saved_feed import SavedFeed
         from detector.state.directory import StateDirectory
@@ -66,7 +69,7 @@ class Job:
         self.feed = feed = SavedFeed(paths, self.config, directory, usable=self._had_usable_record)
         outputs = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config, feed.kept))]
         feed.before_commit += [sink.flush for sink in outputs]
-        self.sinks = [*outputs, *self._observers(), feed]
+        self.sinks = [self._dispatch(paths), *outputs, *self._observers(), feed]
         feed.start(self.sinks)
 
     def open_topics(self) -> None:
@@ -79,16 +82,21 @@ class Job:
         outputs = self.stack.enter_context(local)
         if self.config.group:
             self.feed.before_commit += [sink.flush for sink in outputs]
-        self.sinks = [*topic_sinks, *outputs, *map(self.feed.after_commit, self._observers())]
+        self.sinks = [self._dispatch(), *topic_sinks, *outputs, *map(self.feed.after_commit, self._observers())]
 
     def work(self) -> None:
         with ExitStack() as display:
             bar = display.enter_context(progress_bar(self.feed)) if self._wants_bar() else []
-            pipeline.run(self.feed, [*self.sinks, *bar], self.stop, self.beat)
+            pipeline.run(self.dispatcher, [*self.sinks, *bar], self.stop, self.beat)
         if self.stop.is_set():
             log.info("stopped on request")
         self.summary.report(self.feed.streams())
+        self.dispatcher.report()
         self._fail_if_nothing_was_usable()
+
+    def _dispatch(self, paths: Sequence[str] = ()) -> Sink:
+        finite = all(map(is_file, paths)) if paths else self.config.stop_at_end
+        return self.stack.enter_context(self.dispatcher.serving(self.feed, finite))
 
     def _topic_sinks(self) -> list[Any]:
         if not any(map(is_kafka, self.config.outputs().values())):
@@ -103,12 +111,6 @@ class Job:
             warm_jit(self.config.model)  # or a first compile would count as a stall
             self.monitor.watch(self.feed)
             observers.append(self.monitor)
-        if self.config.alertmanager:
-            from detector.delivery.alertmanager import open_alertmanager
-
-            registry = self.monitor.registry if self.monitor else None
-            pager = open_alertmanager(self.config.alertmanager, self.feed, self.config.group, registry)
-            observers.append(self.stack.enter_context(pager))
         return observers
 
     def _wants_bar(self) -> bool:

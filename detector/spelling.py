@@ -15,7 +15,7 @@ from detector.errors import UsageError
 
 DURATIONS = {
     *("checkpoint_interval", "min_duration", "no_data_after", "evict_after", "grid", "lateness", "max_age", "--for"),
-    *("kafka.commit_interval", "kafka.snapshot_interval"),
+    *("max_page_age", "kafka.commit_interval", "kafka.snapshot_interval"),
     *("kafka.timeout", "kafka.session_timeout", "kafka.drain_timeout"),
 }
 """The keys that hold seconds, and so may be spelt with a unit."""
@@ -24,6 +24,9 @@ PATHS = {
     *("kafka.ca_file", "kafka.cert_file", "kafka.key_file", "kafka.key_password_file", "kafka.password_file"),
 }
 """The keys that may hold a path, and so may start with `~`, which no shell expands in a file or after `=`."""
+ADDRESSES = ("source", "notify", "webhook")
+"""The keys that may hold a list of URLs."""
+SCHEME = r"\s*[A-Za-z0-9+]+://"
 UNIT_SECONDS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0}
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
@@ -155,7 +158,7 @@ def _first_fit(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> Any:
 
 def _items(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> list[Any]:
     """A list is a YAML list, or one text with commas."""
-    items = _split(value) if isinstance(value, str) else value
+    items = _split(value, key) if isinstance(value, str) else value
     if not isinstance(items, list | tuple):
         items = [items]
     if kinds[-1] is ...:
@@ -165,14 +168,15 @@ def _items(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> list[Any
     return [convert(item, kind, key, place) for item, kind in zip(items, kinds, strict=True)]
 
 
-def _split(text: str) -> list[str]:
-    """A Kafka address has commas of its own.
+def _split(text: str, key: str) -> list[str]:
+    """An address may have commas of its own, so there a new item starts only at a scheme.
 
-    >>> _split("a, b,"), _split("kafka://a:1,b:1/c,d")
+    >>> _split("a, b,", "source"), _split("kafka://a:1,b:1/c,d", "source")
     (['a', 'b'], ['kafka://a:1,b:1/c,d'])
     """
-    items = re.split(r",(?=\s*kafka://)" if text.startswith("kafka://") else ",", text)
-    return [item.strip() for item in items if item.strip()]
+    has_addresses = key in ADDRESSES and re.match(SCHEME, text)
+    items = re.split(rf"[,\s]\s*(?={SCHEME})" if has_addresses else ",", text)
+    return [item.strip().removesuffix(",") for item in items if item.strip()]
 
 
 def _mapping(value: Any, key: str, place: str) -> Mapping[str, Any]:

@@ -29,7 +29,7 @@ tests:
       - {alertname: DetectorIncident, eval_time: 11m}
       - {alertname: DetectorIncident, eval_time: 20m}
 
-  - name: an incident that no scrape saw open still pages, once
+  - name: an incident that no scrape saw open still pages, for longer than the default group_interval
     interval: 1m
     input_series:
       - series: 'detector_incident_firing{job="detector", instance="a", id="2", key="fan", kind="stuck", sensor="rpm"}'
@@ -37,10 +37,38 @@ tests:
     alert_rule_test:
       - alertname: DetectorIncident
         eval_time: 3m
-        exp_alerts:
+        exp_alerts: &fan
           - exp_labels: {job: detector, id: "2", key: fan, kind: stuck, sensor: rpm, severity: warning}
             exp_annotations: {summary: "fan: stuck in rpm", runbook: "docs/runbook.md#detectorincident"}
-      - {alertname: DetectorIncident, eval_time: 4m}
+      - {alertname: DetectorIncident, eval_time: 8m, exp_alerts: *fan}
+      - {alertname: DetectorIncident, eval_time: 9m}
+
+  - name: an escalation is one more alert, which outlasts its metric and ends with the incident or after 6 minutes
+    interval: 1m
+    input_series:
+      - series: 'detector_incident_firing{job="detector", instance="a", id="4", key="fan", kind="limit"}'
+        values: "1x39 0x4 stale"
+      - {series: 'detector_incident_escalated{job="detector", instance="a", id="4", escalation="70"}', values: _x10 1x4 stale}
+      - {series: 'detector_incident_escalated{job="detector", instance="a", id="4", escalation="95"}', values: _x39 1x4 stale}
+    alert_rule_test:
+      - alertname: DetectorIncident
+        eval_time: 9m
+        exp_alerts:
+          - &fired
+            exp_labels: {job: detector, id: "4", key: fan, kind: limit, severity: critical}
+            exp_annotations: {summary: "fan: limit", runbook: "docs/runbook.md#detectorincident"}
+      - alertname: DetectorIncident
+        eval_time: 38m
+        exp_alerts:
+          - *fired
+          - exp_labels: {job: detector, id: "4", key: fan, kind: limit, severity: critical, escalation: "70"}
+            exp_annotations: &worse {summary: "fan: limit has become worse", runbook: "docs/runbook.md#detectorincident"}
+      - alertname: DetectorIncident
+        eval_time: 44m
+        exp_alerts:
+          - exp_labels: {job: detector, id: "4", key: fan, kind: limit, severity: critical, escalation: "95"}
+            exp_annotations: *worse
+      - {alertname: DetectorIncident, eval_time: 45m}
 
   - name: a silent partition has no key and no sensor
     interval: 1m
@@ -58,6 +86,8 @@ tests:
     input_series:
       - {series: 'detector_incidents_unlisted{job="detector", instance="a"}', values: 0 40}
       - {series: 'detector_incidents_unlisted{job="detector", instance="b"}', values: 0 2}
+      - {series: 'detector_incidents_unseen_total{job="brief", instance="c"}', values: 0 7}
+      - {series: 'detector_incidents_unseen_total{job="calm", instance="d"}', values: 7 7}
     alert_rule_test:
       - {alertname: DetectorIncidentStorm, eval_time: 0m}
       - alertname: DetectorIncidentStorm
@@ -65,29 +95,44 @@ tests:
         exp_alerts:
           - exp_labels: {job: detector, severity: critical}
             exp_annotations:
-              summary: 42 more incidents are open than can have alerts of their own
+              summary: 42 more incidents have fired than can have alerts of their own
+              runbook: docs/runbook.md#detectorincidentstorm
+          - exp_labels: {job: brief, severity: critical}
+            exp_annotations:
+              summary: 7 more incidents have fired than can have alerts of their own
               runbook: docs/runbook.md#detectorincidentstorm
 
   - name: down, but not for a quick restart or another job
     interval: 1m
     input_series:
-      - {series: 'up{job="plant-detector", instance="a"}', values: 1 0x9}
-      - {series: 'up{job="plant-detector", instance="b"}', values: 1 1 1 0 1x6}
-      - {series: 'up{job="node", instance="c"}', values: 0x10}
+      - {series: 'up{job="pods", instance="a"}', values: 1 0x200}
+      - {series: 'detector_build_info{job="pods", instance="a"}', values: 1 stale}
+      - {series: 'up{job="pods", instance="another program"}', values: 0x200}
+      - {series: 'up{job="plant-detector", instance="b"}', values: 1 1 1 0 1x200}
+      - {series: 'detector_build_info{job="plant-detector", instance="b"}', values: 1 1 1 stale 1x200}
+      - {series: 'up{job="plant-detector", instance="never up"}', values: 0x200}
+      - {series: 'up{job="node-problem-detector", instance="c"}', values: 0x200}
     alert_rule_test:
       - {alertname: DetectorAbsent, eval_time: 10m}
       - alertname: DetectorDown
         eval_time: 3m
-        exp_alerts:
-          - exp_labels: {job: plant-detector, instance: a, severity: critical}
+        exp_alerts: &down
+          - exp_labels: {job: pods, instance: a, severity: critical}
             exp_annotations:
               summary: a does not answer, so its keys may be unwatched
               runbook: docs/runbook.md#detectordown
+          - exp_labels: {job: plant-detector, instance: never up, severity: critical}
+            exp_annotations:
+              summary: never up does not answer, so its keys may be unwatched
+              runbook: docs/runbook.md#detectordown
+      - {alertname: DetectorDown, eval_time: 3h, exp_alerts: *down}
 
-  - name: absent
+  - name: absent, though other programs have "detector" in their names
     interval: 1m
     input_series:
-      - {series: 'up{job="node"}', values: 1x10}
+      - {series: 'up{job="node-problem-detector", instance="a"}', values: 1x10}
+      - {series: 'up{job="node-problem-detector", instance="b"}', values: 0x10}
+      - {series: 'up{job="smoke-detector", instance="c"}', values: 1x10}
     alert_rule_test:
       - alertname: DetectorAbsent
         eval_time: 5m
@@ -218,3 +263,27 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations: {summary: a can reach no Alertmanager, runbook: "docs/runbook.md#detectorcannotpage"}
+
+  - name: a backlog that is old or full, but not a brief one or that of one member of a cluster
+    interval: 1m
+    input_series:
+      - {series: 'detector_outbox_oldest_seconds{instance="a", receiver="notify slack"}', values: 0+60x6}
+      - {series: 'detector_outbox_oldest_seconds{instance="a", receiver="notify mailto"}', values: 30x6}
+      - {series: 'detector_outbox_oldest_seconds{instance="a", receiver="alertmanager http://b"}', values: 0+60x6}
+      - {series: 'detector_outbox_dropped_total{instance="a", receiver="notify slack"}', values: 0x5 9}
+      - {series: 'detector_outbox_dropped_total{instance="a", receiver="notify mailto"}', values: 0x6}
+    alert_rule_test:
+      - alertname: DetectorCannotDeliver
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: &slack {instance: a, receiver: notify slack, severity: critical}
+            exp_annotations:
+              summary: an event has waited 6m 0s for notify slack
+              runbook: docs/runbook.md#detectorcannotdeliver
+      - alertname: DetectorBacklogFull
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: *slack
+            exp_annotations:
+              summary: a is dropping events that wait for notify slack
+              runbook: docs/runbook.md#detectorbacklogfull

@@ -1,26 +1,50 @@
-# DetectorDown and DetectorAbsent find the detector by a job name that contains "detector".
 groups:
   - name: detector-incidents
     rules:
       # First half: the last word on an incident stands for 15 minutes, so a restart or a rebalance neither resolves it
       # nor pages again, and a 0 from its new owner outweighs a stale 1 from the old.
-      # Second half: any incident pages for its first minute, even one that was over before the first scrape.
+      # Second half: any incident pages for its first 6 minutes, even one that was over before the first scrape. An alert
+      # that joins a group is notified only if it still fires at the next group_interval, by default 5 minutes.
       - record: id:detector_incident_firing:paging
         expr: |
-          min by (job, namespace, id, key, kind, sensor) (last_over_time(detector_incident_firing[15m])) == 1
-          or
           group by (job, namespace, id, key, kind, sensor) (
-            detector_incident_firing
-            unless on (job, namespace, id) last_over_time(detector_incident_firing[1h] offset 1m)
+            (
+              last_over_time(detector_incident_firing[15m])
+              unless on (job, namespace, id) last_over_time(detector_incident_firing[15m]) == 0
+            ) or (
+              last_over_time(detector_incident_firing[15m])
+              unless on (job, namespace, id) last_over_time(detector_incident_firing[1h] offset 6m)
+            )
+          )
+
+      # Only a new alert makes Alertmanager notify, so each escalation is one. It lasts for as long as its incident
+      # pages, and for at least its own first 6 minutes.
+      - record: escalation:detector_incident_firing:paging
+        expr: |
+          group by (job, namespace, id, key, kind, sensor, escalation) (
+            group by (job, namespace, id, escalation) (
+              (
+                last_over_time(detector_incident_escalated[6m])
+                unless on (job, namespace, id, escalation) last_over_time(detector_incident_escalated[1h] offset 6m)
+              ) or (
+                last_over_time(escalation:detector_incident_firing:paging[15m])
+                and on (job, namespace, id) id:detector_incident_firing:paging
+              )
+            )
+            * on (job, namespace, id) group_left (key, kind, sensor)
+            topk by (job, namespace, id) (1, last_over_time(detector_incident_firing[15m]) * 0 + 1)
           )
 
       - alert: DetectorIncident
-        expr: id:detector_incident_firing:paging{kind=~"anomaly|no_data"}
+        expr: |
+          id:detector_incident_firing:paging{kind=~"anomaly|no_data|limit|outage"}
+          or escalation:detector_incident_firing:paging{kind=~"anomaly|no_data|limit|outage"}
         labels:
           severity: critical
         annotations: &incident
           summary: >-
             {{ or $labels.key $labels.job }}: {{ $labels.kind }}{{ with $labels.sensor }} in {{ . }}{{ end }}
+            {{- if $labels.escalation }} has become worse{{ end }}
             {{- range printf "max(last_over_time(detector_incident_observed{id=%q}[15m]))" $labels.id | query }},
             which read {{ .Value | printf "%.5g" }}{{ end }}
             {{- range printf "max(last_over_time(detector_incident_expected{id=%q}[15m]))" $labels.id | query }},
@@ -28,23 +52,38 @@ groups:
           runbook: docs/runbook.md#detectorincident
 
       - alert: DetectorIncident
-        expr: id:detector_incident_firing:paging{kind!~"anomaly|no_data"}
+        expr: |
+          id:detector_incident_firing:paging{kind!~"anomaly|no_data|limit|outage"}
+          or escalation:detector_incident_firing:paging{kind!~"anomaly|no_data|limit|outage"}
         labels:
           severity: warning
         annotations: *incident
 
       - alert: DetectorIncidentStorm
-        expr: sum by (job, namespace) (detector_incidents_unlisted) > 0
+        expr: |
+          sum by (job, namespace) (max_over_time(detector_incidents_unlisted[6m])) > 0
+          or sum by (job, namespace) (increase(detector_incidents_unseen_total[6m])) > 0
         labels:
           severity: critical
         annotations:
-          summary: '{{ $value | printf "%.0f" }} more incidents are open than can have alerts of their own'
+          summary: '{{ $value | printf "%.0f" }} more incidents have fired than can have alerts of their own'
           runbook: docs/runbook.md#detectorincidentstorm
 
   - name: detector-blind
     rules:
+      # The targets that are detectors. A name is no proof: Kubernetes' node-problem-detector has such a name too.
+      # A target counts if it serves the detector's metrics, or did before it went down. One that has never answered
+      # counts if its job is named "detector", or has that word in its name and another target that is one.
+      - record: instance:detector_up:known
+        expr: |
+          up and on (job, instance) detector_build_info
+          or up == 0 and on (job, instance) last_over_time(detector_build_info[1h])
+          or up == 0 and on (job, instance) last_over_time(instance:detector_up:known[1h])
+          or up{job=~".*detector.*"} == 0 and on (job, namespace) last_over_time(detector_build_info[1h])
+          or up{job="detector"} == 0
+
       - alert: DetectorDown
-        expr: up{job=~".*detector.*"} == 0
+        expr: instance:detector_up:known == 0
         for: 2m
         labels:
           severity: critical
@@ -53,7 +92,7 @@ groups:
           runbook: docs/runbook.md#detectordown
 
       - alert: DetectorAbsent
-        expr: absent(up{job=~".*detector.*"})
+        expr: absent(instance:detector_up:known)
         for: 5m
         labels:
           severity: critical
@@ -156,3 +195,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} can reach no Alertmanager"
           runbook: docs/runbook.md#detectorcannotpage
+
+      # One member of an Alertmanager cluster may be down while the others page.
+      - alert: DetectorCannotDeliver
+        expr: detector_outbox_oldest_seconds{receiver!~"alertmanager .*"} > 300
+        labels:
+          severity: critical
+        annotations:
+          summary: "an event has waited {{ $value | humanizeDuration }} for {{ $labels.receiver }}"
+          runbook: docs/runbook.md#detectorcannotdeliver
+
+      - alert: DetectorBacklogFull
+        expr: increase(detector_outbox_dropped_total[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} is dropping events that wait for {{ $labels.receiver }}"
+          runbook: docs/runbook.md#detectorbacklogfull

@@ -1,5 +1,6 @@
 """`detector check`: find what would stop a run, before starting one."""
 
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -9,11 +10,12 @@ import click
 
 from detector.cli import options
 from detector.cli.run import OPERATION
-from detector.errors import DetectorError
+from detector.errors import DetectorError, UsageError
 from detector.text import counted, printable
 
 if TYPE_CHECKING:
     from detector.config import Config
+    from detector.delivery.receiver import Receiver
 
 
 class Findings:
@@ -33,19 +35,25 @@ class Findings:
 
 @click.command(cls=options.Sectioned)
 @click.argument("source", nargs=-1)
+@click.option("--send-test", is_flag=True, help="Send a test incident to each receiver.")
 @options.settings(*options.INPUT, *options.MODEL, *options.OUTPUT, *OPERATION, *options.LOG)
-def check(**flags: Any) -> None:
-    """Validate the config, and try the brokers, topics and permissions.
+def check(send_test: bool, **flags: Any) -> None:
+    """Validate the config, and try the brokers, topics, permissions and receivers.
 
-    It takes the same arguments as `run`. It creates no topic, writes no message, and leaves a running group alone.
+    It takes the same arguments as `run`. It creates no topic, and leaves a running detector alone. It sends no
+    message unless you say --send-test.
     """
     config = options.load(flags)
     from detector.config.kafka import is_kafka
+    from detector.delivery.receivers import receivers_of
     from detector.job import input_files
     from detector.sinks.outputs import local_outputs, refuse_clashes
 
     paths = input_files(config) if config.source else []
     refuse_clashes(local_outputs(config), paths, config.state)
+    receivers = receivers_of(config)
+    if send_test and not receivers:
+        raise UsageError("--send-test needs a receiver: give --notify, --webhook or --alertmanager")
     findings = Findings()
     if any(map(is_kafka, (*config.source, *config.outputs().values()))):
         _check_kafka(config, findings)
@@ -55,6 +63,8 @@ def check(**flags: Any) -> None:
         findings.attempt("input", lambda: counted(len(paths), "file"))
     if config.state:
         findings.attempt(f"state {config.state}", partial(_check_folder, config, bool(paths)))
+    for receiver in receivers:
+        findings.attempt(receiver.name, partial(_check_receiver, receiver, send_test))
     if findings.failures:
         raise DetectorError(f"{counted(findings.failures, 'check')} failed")
 
@@ -81,6 +91,15 @@ def _check_kafka(config: "Config", findings: Findings) -> None:
             need = topics.Need(address.topics[0], partitions)
             trial = partial(check.check_need, clients[address.brokers], config, need, "WRITE")
             findings.attempt(f"{name} {need.name}", trial)
+
+
+def _check_receiver(receiver: "Receiver", send_test: bool) -> str:
+    from detector.delivery.receiver import trial_event
+
+    if not send_test:
+        return "the address is valid; --send-test tries it"
+    receiver.test(trial_event(time.time()))
+    return "took a test incident"
 
 
 def _check_folder(config: "Config", may_be_empty: bool) -> str:

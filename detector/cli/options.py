@@ -67,6 +67,8 @@ OPERATION: Flags = {
     "stop_at_end": (None, "Exit when caught up with the topic."),
     "metrics": ("HOST:PORT", "Serve /metrics, /-/healthy, /-/ready and a status page."),
     "alertmanager": ("URL", "Send incidents to Alertmanager."),
+    "notify": ("URL", "Tell people of incidents by chat, mail or push. Any URL that Apprise takes."),
+    "webhook": ("URL", "Post each event as JSON, signed with DETECTOR_WEBHOOK_SECRET."),
 }
 LOG: Flags = {
     "log_format": ("text|json", "Of standard error."),
@@ -83,7 +85,9 @@ SECTIONS = {
 }
 FLAGS: Flags = {key: flag for section in SECTIONS.values() for key, flag in section.items()}
 LISTS = ("sensors", "ignore", "counters", "alertmanager")
-"""Flags that may be repeated."""
+"""Flags that may be repeated, and that take several items with commas between them."""
+URLS = ("notify", "webhook")
+"""Flags that may be repeated, and that take one item each."""
 NEVER_EMPTY = ("scores", "events", "rejects", "state", "group", "config")
 """An empty one is a shell variable that was not set, and the run would lose what it was meant to keep."""
 
@@ -136,7 +140,7 @@ def _flag(key: str) -> Callable[[Function], Function]:
     name = "--" + key.replace("_", "-")
     if value is None:
         return click.option(name, key, is_flag=True, help=text)
-    return click.option(name, key, metavar=value, multiple=key in LISTS, help=text)
+    return click.option(name, key, metavar=value, multiple=key in (*LISTS, *URLS), help=text)
 
 
 def _assignment(text: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ import click
 
 from detector.cli import logs, options, signals
 
-OPERATION = ("state", "group", "from", "stop_at_end", "metrics", "alertmanager")
+OPERATION = ("state", "group", "from", "stop_at_end", "metrics", "alertmanager", "notify", "webhook")
 
 
 @click.command(cls=options.Sectioned)

@@ -41,11 +41,22 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     stop_at_end: bool = False
     metrics: str | None = None
     alertmanager: tuple[str, ...] = ()
+    notify: tuple[str, ...] = ()
+    webhook: tuple[str, ...] = ()
+    webhook_secret: tuple[str, ...] = ()
+    max_backlog: int = 100_000
+    """Events that may wait for one receiver, in each stream."""
+    max_page_age: float = 3600.0
+    """An incident that had ended this many seconds before it was found pages nobody. 0 sets no limit."""
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     model: ModelSettings = msgspec.field(default_factory=ModelSettings)
     inputs: InputSettings = msgspec.field(default_factory=InputSettings)
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)
+
+    def __post_init__(self) -> None:
+        if self.max_backlog < 1:
+            raise UsageError(f"max_backlog must be 1 or more, not {self.max_backlog}")
 
     def outputs(self) -> dict[str, str]:
         """The sink of each output that is on. Events go to standard output unless another output was sent there."""

@@ -1,161 +1,167 @@
-"""Incidents sent straight to Alertmanager. The loop only queues events; a thread for each address delivers them."""
+"""Keeps one Alertmanager up to date. The letters of an incident stay in the outbox for as long as its alerts fire."""
 
-import logging
-import threading
+import math
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from datetime import datetime
 
-from prometheus_client import CollectorRegistry
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
+import msgspec
+import yaml
 
-from detector.delivery import alerts
+from detector.delivery.alerts import RINGING, Alert, alerts_of, hold_for
+from detector.delivery.receiver import Receiver
 from detector.errors import DetectorError
 from detector.model.results import Event
-from detector.monitor.health import Watched
-from detector.monitor.report import BusyError, looking_at, placed
 from detector.monitor.web import Endpoint
-from detector.records import Output
-from detector.text import counted
-
-log = logging.getLogger(__name__)
+from detector.state.outbox import Letter, Outbox, Queue
 
 ROUTE = "/api/v2/alerts"
+STATUS_ROUTE = "/api/v2/status"
 RENEW_SECONDS = 15.0
 """Alertmanager forgets its alerts when it restarts, so open incidents are sent again this often."""
-TURN_SECONDS = 1.0
-"""The wait before a retry, and between looks for restored streams."""
-DRAIN_SECONDS = 5.0
-"""How long a stop waits for the last delivery."""
-ALERTS_PER_REQUEST = 500
+LEASE_SECONDS = 900.0
+"""Alertmanager resolves an alert that is not renewed within this time. It outlasts a restart or a rebalance."""
+INCIDENTS_PER_REQUEST = 500
 
 
-class Courier(threading.Thread):
-    """Keeps one Alertmanager up to date."""
+class Status(msgspec.Struct):
+    uptime: datetime
+    """When it started."""
+    config: dict[str, str]
 
-    def __init__(self, endpoint: Endpoint, feed: Watched, group: str | None) -> None:
-        super().__init__(name="alertmanager", daemon=True)
-        self.endpoint, self._feed, self._ledger = endpoint, feed, alerts.Ledger(group)
-        self.inbox: deque[Event] = deque()
-        self.wake, self.stopping = threading.Event(), threading.Event()
-        self.up, self.failures, self.unsent = True, 0, 0
-        self._renew_at = 0.0
-        self._streams: list[int] = []
 
-    def run(self) -> None:
-        while not self.stopping.is_set():
-            self.wake.clear()
-            self._turn()
-            (self.wake if self.up else self.stopping).wait(TURN_SECONDS)
-        self._turn(last=True)
+class Alertmanager(Receiver):
+    """Every member of a cluster gets every alert, as it would from Prometheus."""
 
-    def _turn(self, last: bool = False) -> None:
-        self._ledger.note([self.inbox.popleft() for _ in range(len(self.inbox))], time.time())
-        renewed = self._renew()
+    clustered = True
+
+    def __init__(self, url: str, group: str | None, paging: Callable[[], set[str]]) -> None:
+        self.endpoint, self._group, self._paging = Endpoint(url, "Alertmanager", ROUTE), group, paging
+        self.name = f"alertmanager {self.endpoint}"
+        self._hold, self._config = hold_for({}), ""
+        self._whole_since = 0.0
+        """It still has the alerts that it took after this time."""
+        self._renew_at, self._failed = 0.0, False
+        self._end_at = math.inf
+        """When the next resolved incident will have fired for long enough."""
+        self._renewed: set[str] = set()
+
+    def serve(self, queues: Sequence[Queue], hurry: bool) -> int | None:
+        renew = self._failed or time.monotonic() >= self._renew_at
+        paging = self._paging()
+        restored = paging - self._renewed
+        if not (renew or restored or time.time() >= self._end_at or any(queue.waiting(1) for queue in queues)):
+            return None
         try:
-            if not self._deliver() and (renewed or not self.up):
+            self._read_status()
+            taken = sum(self._update(queue, paging if renew else restored, renew) for queue in queues)
+            if renew:
                 self.endpoint.post(ROUTE, [])  # finds an outage before an incident does
-            if last:
-                self._shorten_leases()
-        except DetectorError as error:
-            if self.up:
-                log.warning("%s; scoring goes on, and incidents are kept until Alertmanager takes them", error)
-            self.up, self.failures = False, self.failures + 1
-        else:
-            if not self.up:
-                log.info("Alertmanager at %s is answering again", self.endpoint)
-            if self._ledger.dropped:
-                log.warning("Alertmanager missed %s", counted(self._ledger.dropped, "resolved incident"))
-                self._ledger.dropped = 0
-            self.up = True
+        except DetectorError:
+            self._failed = True
+            raise
+        self._renewed, self._failed = paging, False
+        self._end_at = min((end for queue in queues for end in self._ends(queue)), default=math.inf)
+        if renew:
+            self._renew_at = time.monotonic() + RENEW_SECONDS
+        return taken
 
-    def _renew(self) -> bool:
-        """Read the models' open incidents when it is time, and at once after a restore or a rebalance."""
-        streams = self._feed.streams()
-        if time.monotonic() < self._renew_at and list(map(id, streams)) == self._streams:
-            return False
-        opened: dict[str, Event] = {}
-        with suppress(BusyError):
-            for stream in streams:
-                with looking_at(stream) as engine:
-                    events = engine.incidents()
-                opened |= {event.id: placed(event, stream) for event in events}
-            self._ledger.renew(opened, time.time())
-            self._renew_at, self._streams = time.monotonic() + RENEW_SECONDS, list(map(id, streams))
-        return True
+    def close(self, queues: Sequence[Queue]) -> None:
+        """Leave it to end the resolved incidents that have not yet fired for long enough. Open ones keep their lease.
 
-    def _deliver(self) -> bool:
-        """Send what is due, and say whether anything was."""
-        due = self._ledger.due(time.time())
-        self.unsent = len(due)
-        for start in range(0, len(due), ALERTS_PER_REQUEST):
-            entries, now = due[start : start + ALERTS_PER_REQUEST], time.time()
-            lease = now + alerts.LEASE_SECONDS
-            self.endpoint.post(ROUTE, [alerts.alert(entry, now if entry.over(now) else lease) for entry in entries])
-            self._ledger.told(entries, now)
-            self.unsent -= len(entries)
-        return bool(due)
-
-    def _shorten_leases(self) -> None:
-        """Leave Alertmanager to end the resolved incidents that have not yet fired for long enough.
-
-        It keeps the later of two future ends, so each is first ended and then given its true end.
+        It keeps the later of two future ends, so each alert is first ended and then given its true end.
         """
-        if waiting := [entry for entry in self._ledger.entries.values() if entry.resolved]:
-            now = time.time()
-            self.endpoint.post(ROUTE, [alerts.alert(entry, now) for entry in waiting])
-            self.endpoint.post(ROUTE, [alerts.alert(entry, now + alerts.SHORTEST_SECONDS) for entry in waiting])
+        for queue in () if self._failed else queues:
+            for batch in _batches(_resolved(queue)):
+                for seconds in (0.0, self._hold):
+                    self._post([(letters, time.time() + seconds) for letters in batch])
+                queue.discard(letter for letters in batch for letter in letters)
+
+    def test(self, event: Event) -> None:
+        self._read_status()
+        queue, now = Outbox().queue(self.name), time.time()
+        queue.put(event, now)
+        self._post([(queue.waiting(), now + self._hold)])
+
+    def _read_status(self) -> None:
+        """Learn its timers and when it started. A gateway may pass on alerts alone: then the defaults are assumed."""
+        try:
+            status = msgspec.json.decode(self.endpoint.get(STATUS_ROUTE), type=Status)
+            if status.config["original"] != self._config:
+                self._hold = hold_for(yaml.safe_load(status.config["original"])["route"])
+            self._config, self._whole_since = status.config["original"], status.uptime.timestamp()
+        except (DetectorError, msgspec.DecodeError, yaml.YAMLError, LookupError, TypeError):
+            if self._failed:  # it may have restarted
+                self._whole_since = time.time()
+
+    def _ends(self, queue: Queue) -> list[float]:
+        return [max(map(self._heard_at, _ringing(letters)), default=0.0) for letters in _resolved(queue)]
+
+    def _heard_at(self, letter: Letter) -> float:
+        return 0.0 if letter.heard else (letter.taken_at or math.inf) + self._hold
+
+    def _update(self, queue: Queue, renewable: set[str], renew: bool) -> int:
+        """Send the queue's new letters, end what may end, and renew what was asked. Returns how many were new."""
+        new = queue.waiting()
+        incidents: dict[str, list[Letter]] = {}
+        for letter in new:
+            incidents.setdefault(letter.incident, queue.taken(letter.incident)).append(letter)
+        ended = set(queue.incidents(ended_only=True))
+        for name in (ended | renewable.intersection(queue.incidents() if renewable else ())) - incidents.keys():
+            if letters := queue.taken(name):
+                incidents[name] = letters
+        now = time.time()
+        for letters in incidents.values():
+            for letter in _ringing(letters):
+                if not (letter.heard or self._is_unknown(letter)) and now >= self._heard_at(letter):
+                    queue.keep([letter], now, heard=True)
+        due = [
+            letters
+            for name, letters in incidents.items()
+            if renew or name in renewable or _is_over(letters) or any(map(self._is_unknown, letters))
+        ]
+        for batch in _batches(due):
+            self._send(queue, batch)
+        return len(new)
+
+    def _is_unknown(self, letter: Letter) -> bool:
+        """It has yet to take the letter, or may have forgotten the alert before notifying of it."""
+        forgotten = letter.status in RINGING and not letter.heard and (letter.taken_at or 0) < self._whole_since
+        return letter.taken_at is None or forgotten
+
+    def _send(self, queue: Queue, batch: Sequence[list[Letter]]) -> None:
+        now = time.time()
+        self._post([(letters, now if _is_over(letters) else now + LEASE_SECONDS) for letters in batch])
+        for letters in batch:
+            if _is_over(letters):
+                queue.discard(letters)
+            else:
+                queue.keep(filter(self._is_unknown, letters), time.time())
+
+    def _post(self, incidents: Sequence[tuple[list[Letter], float]]) -> None:
+        alerts: list[Alert] = [alert for letters, end in incidents for alert in alerts_of(letters, self._group, end)]
+        self.endpoint.post(ROUTE, alerts)
 
 
-class Alertmanagers(Collector):
-    """A sink. Every member of an Alertmanager cluster gets every alert, as it would from Prometheus."""
-
-    def __init__(self, couriers: Sequence[Courier]) -> None:
-        self._couriers = couriers
-
-    def write(self, output: Output) -> None:
-        if output.events:
-            for courier in self._couriers:
-                courier.inbox.extend(output.events)
-                courier.wake.set()
-
-    def collect(self) -> Iterator[Metric]:
-        name, by = "detector_alertmanager_", ["alertmanager"]
-        up = GaugeMetricFamily(name + "up", "1 if the last request succeeded.", labels=by)
-        unsent = GaugeMetricFamily(name + "unsent_alerts", "Alerts that wait to be sent or renewed.", labels=by)
-        failures = CounterMetricFamily(name + "failures", "Requests that failed.", labels=by)
-        for courier in self._couriers:
-            for family, value in ((up, courier.up), (unsent, courier.unsent), (failures, courier.failures)):
-                family.add_metric([str(courier.endpoint)], value)
-        yield from (up, unsent, failures)
+def _ringing(letters: Sequence[Letter]) -> list[Letter]:
+    return [letter for letter in letters if letter.status in RINGING]
 
 
-@contextmanager
-def open_alertmanager(
-    urls: Sequence[str], feed: Watched, group: str | None, registry: CollectorRegistry | None = None
-) -> Iterator[Alertmanagers]:
-    """A stop resolves no open incident: the next run renews it."""
-    endpoints = {str(endpoint): endpoint for endpoint in (Endpoint(url, "Alertmanager", ROUTE) for url in urls)}
-    couriers = [Courier(endpoint, feed, group) for endpoint in endpoints.values()]
-    sink = Alertmanagers(couriers)
-    if registry is not None:
-        registry.register(sink)
-    for courier in couriers:
-        courier.start()
-    try:
-        yield sink
-    finally:
-        _drain(couriers)
+def _has_ended(letters: Sequence[Letter]) -> bool:
+    return bool(letters) and letters[-1].status == "resolved"
 
 
-def _drain(couriers: Sequence[Courier]) -> None:
-    for courier in couriers:
-        courier.stopping.set()
-        courier.wake.set()
-    deadline = time.monotonic() + DRAIN_SECONDS
-    for courier in couriers:
-        courier.join(max(0.0, deadline - time.monotonic()))
-        if unsent := courier.unsent + len(courier.inbox):
-            log.warning("Alertmanager at %s did not get %s", courier.endpoint, counted(unsent, "alert"))
+def _resolved(queue: Queue) -> list[list[Letter]]:
+    """The incidents that fire although Alertmanager has been told that they are resolved."""
+    return list(filter(_has_ended, map(queue.taken, queue.incidents(ended_only=True))))
+
+
+def _is_over(letters: Sequence[Letter]) -> bool:
+    """Whether Alertmanager may be told that the incident has ended."""
+    return _has_ended(letters) and all(letter.heard for letter in _ringing(letters))
+
+
+def _batches(incidents: list[list[Letter]]) -> list[list[list[Letter]]]:
+    return [
+        incidents[start : start + INCIDENTS_PER_REQUEST] for start in range(0, len(incidents), INCIDENTS_PER_REQUEST)
+    ]

@@ -35,5 +35,11 @@ def incident_labels(event: Event) -> dict[str, str]:
     return {"id": event.id, "key": label(event.key or ""), "kind": event.kind, "sensor": label(sensor)}
 
 
+def escalation_label(event: Event) -> str:
+    """What tells an escalation from the incident's other alerts, the same on a replay. Empty for other events."""
+    place = str(event.offset) + (f".{event.index}" if event.index is not None else "")
+    return place if event.status == "escalated" else ""
+
+
 def _written_size(raw: bytes) -> int:
     return 2 * len(raw) - len(raw.translate(None, ESCAPED))

@@ -1,7 +1,7 @@
 """The Prometheus metrics. All are built at scrape time, and the series that name a key are capped."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -11,7 +11,7 @@ from prometheus_client.utils import floatToGoString
 
 from detector.model.results import Event
 from detector.monitor.health import Health, Watched
-from detector.monitor.labels import incident_labels, label
+from detector.monitor.labels import escalation_label, incident_labels, label
 from detector.monitor.report import BusyError, Report, survey
 from detector.monitor.tally import Histogram, Tally
 
@@ -26,6 +26,9 @@ class Metrics(Collector):
         self._tally, self._health = tally, health
         self._version = version("detector")
         self._seen = survey([], "*", MAX_KEYS)
+        self._labels: dict[str, dict[str, str]] = {}
+        self.paging: Callable[[], set[str]] | None = None
+        """Gives the open incidents that may page. By default all may."""
 
     def collect(self) -> Iterator[Metric]:
         feed = self._health.feed
@@ -39,7 +42,27 @@ class Metrics(Collector):
         yield from totals
         yield from _keys(report)
         yield _gauges("incidents_open", "Open incidents.", "kind", report.counts.incidents)
-        yield from _incidents(opened, self._tally.recently_resolved())
+        if self.paging:
+            paging = self.paging()
+            opened = [event for event in opened if event.id in paging]
+        yield from self._incidents(opened, *self._tally.take_recent())
+
+    def _incidents(self, opened: list[Event], resolved: list[Event], escalated: list[Event]) -> Iterator[Metric]:
+        listed = opened[:MAX_INCIDENTS]
+        yield _gauge("incidents_unlisted", "Open incidents beyond the cap on series.", len(opened) - len(listed))
+        events = {event.id: event for event in (*resolved, *listed)}
+        # A later event may blame another sensor first, and a series with other labels would be another alert.
+        labels = self._labels = {name: self._labels.get(name) or incident_labels(events[name]) for name in events}
+        firing = GaugeMetricFamily(PREFIX + "incident_firing", "1 while an incident is open, then 0 for five minutes.")
+        for name, event in events.items():
+            firing.add_sample(firing.name, labels[name], float(event.status != "resolved"))
+        yield firing
+        meaning = "1 for five minutes after an incident has become much worse."
+        worse = GaugeMetricFamily(PREFIX + "incident_escalated", meaning, labels=["id", "escalation"])
+        for values in sorted({(event.id, escalation_label(event)) for event in escalated if event.id in events}):
+            worse.add_metric(values, 1)
+        yield worse
+        yield from _readings(listed)
 
 
 def _progress(health: Health, feed: Watched | None) -> Iterator[Metric]:
@@ -63,6 +86,7 @@ def _totals(tally: Tally) -> Iterator[Metric]:
     yield _counter("tombstones", "Kafka messages with no value, which are passed over.", tally.tombstones)
     yield _counter("alarms", "Records that raised an alarm.", tally.alarms)
     yield _counters("incidents", "Incidents that fired.", "kind", tally.incidents)
+    yield _counter("incidents_unseen", "Short incidents that no scrape had room to show.", tally.unseen)
     yield _histogram("score", "Scores of records. Those below 0 count as 0.", tally.scores)
     yield _histogram("latency_seconds", "From a Kafka message's timestamp to its committed verdict.", tally.latency)
 
@@ -85,14 +109,7 @@ def _keys(report: Report) -> Iterator[Metric]:
     yield _gauges("key_warmup_ratio", "A warming key's progress, from 0 to 1.", "key", warming)
 
 
-def _incidents(opened: Sequence[Event], resolved: Sequence[Event]) -> Iterator[Metric]:
-    listed = opened[:MAX_INCIDENTS]
-    yield _gauge("incidents_unlisted", "Open incidents beyond the cap on series.", len(opened) - len(listed))
-    events = {event.id: event for event in (*resolved, *listed)}
-    firing = GaugeMetricFamily(PREFIX + "incident_firing", "1 while an incident is open, then 0 for five minutes.")
-    for event in events.values():
-        firing.add_sample(firing.name, incident_labels(event), float(event.status != "resolved"))
-    yield firing
+def _readings(listed: Sequence[Event]) -> Iterator[Metric]:
     blamed = {event.id: event.sensors[0] for event in listed if event.sensors}
     observed = {name: blame.observed for name, blame in blamed.items() if blame.observed is not None}
     expected = {name: blame.expected for name, blame in blamed.items() if blame.expected is not None}

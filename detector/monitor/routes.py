@@ -32,7 +32,8 @@ class Monitor:
         self._health, tally = Health(), Tally()
         self.write, self.beat = tally.write, self._health.beat
         self.registry = CollectorRegistry()
-        self.registry.register(Metrics(tally, self._health))
+        self.metrics = Metrics(tally, self._health)
+        self.registry.register(self.metrics)
         ProcessCollector(namespace="detector", registry=self.registry)
         self.url = ""
 

@@ -18,6 +18,7 @@ LATENCY_BOUNDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0, 
 RESOLVED_SECONDS = 300.0
 """How long a resolved incident is remembered, so that one shorter than the scrape interval is still seen."""
 MAX_RESOLVED = 400
+"""The same time and number hold for escalations."""
 
 
 class Histogram:
@@ -49,7 +50,12 @@ class Tally:
         self.incidents = Counter(dict.fromkeys(KINDS, 0))
         self.scores = Histogram(SCORE_BOUNDS)
         self.latency = Histogram(LATENCY_BOUNDS)
-        self._resolved: deque[tuple[float, Event]] = deque(maxlen=MAX_RESOLVED)
+        self.unseen = 0
+        """Incidents that came and went between two scrapes, and that there was no room to remember."""
+        self._unscraped: set[str] = set()
+        self._recent: dict[str, deque[tuple[float, Event]]] = {
+            status: deque(maxlen=MAX_RESOLVED) for status in ("resolved", "escalated")
+        }
 
     def write(self, output: Output) -> None:
         with self.lock:
@@ -61,16 +67,19 @@ class Tally:
                 self.rejects.update(reject.cause for reject in output.rejects)
             self.tombstones += output.tombstones
             for event in output.events:
-                self._count_event(event)
+                self._count_event(event, event.id in output.history)
 
     def verdicts(self) -> dict[str, int]:
         """Score lines by state."""
         return {state.name.lower(): int(self.states[state]) for state in RowState if state != RowState.REJECTED}
 
-    def recently_resolved(self) -> list[Event]:
+    def take_recent(self) -> tuple[list[Event], list[Event]]:
+        """For a scrape: the events that lately resolved an incident, and those that escalated one."""
         since = time.monotonic() - RESOLVED_SECONDS
         with self.lock:
-            return [event for moment, event in self._resolved if moment > since]
+            self._unscraped.clear()
+            resolved, escalated = ([event for at, event in kept if at > since] for kept in self._recent.values())
+        return resolved, escalated
 
     def _count_verdicts(self, verdicts: Verdicts) -> None:
         if verdicts.state.any():
@@ -84,8 +93,14 @@ class Tally:
         """A message without a timestamp has a negative one."""
         self.latency.observe(time.time() - times[times >= 0] / 1e9)
 
-    def _count_event(self, event: Event) -> None:
+    def _count_event(self, event: Event, is_history: bool) -> None:
         if event.status == "firing":
             self.incidents[event.kind] += 1
-        elif event.status == "resolved":
-            self._resolved.append((time.monotonic(), event))
+            self._unscraped.add(event.id)
+        if is_history:
+            self._unscraped.discard(event.id)
+        elif (recent := self._recent.get(event.status)) is not None:
+            if event.status == "resolved" and len(recent) == recent.maxlen and recent[0][1].id in self._unscraped:
+                self._unscraped.remove(recent[0][1].id)
+                self.unseen += 1
+            recent.append((time.monotonic(), event))

@@ -9,7 +9,8 @@ import pytest
 import yaml
 
 from detector import config
-from detector.delivery.alerts import SEVERITY
+from detector.delivery.metrics import ALERTMANAGERS, RECEIVERS
+from detector.delivery.receiver import SEVERITY
 from detector.model.results import KINDS
 from tests.support.servers import DEPLOY, ROOT, program, tool
 
@@ -35,13 +36,14 @@ def test_every_alert_has_a_test_that_fires_it_and_a_runbook_entry():
 def test_both_ways_of_paging_agree_on_what_is_critical():
     critical = re.search(r'kind=~"(.*)"', ALERTS[0]["expr"])[1].split("|")
     assert dict.fromkeys(critical, ALERTS[0]["labels"]["severity"]) == SEVERITY
-    assert set(critical) <= set(KINDS)
+    assert set(critical) <= {*KINDS, "limit", "outage"}
 
 
 def test_the_manual_lists_every_metric():
     golden = (ROOT / "tests/unit/golden_scrape.prom").read_text()
     listed = set(re.findall(r"`(detector_\w+)", (ROOT / "docs/metrics.md").read_text()))
     assert set(re.findall(r"^# TYPE (\w+)", golden, re.MULTILINE)) <= listed
+    assert {f"detector_{name}" for name in RECEIVERS | ALERTMANAGERS} <= listed
 
 
 def compose():

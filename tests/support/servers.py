@@ -86,9 +86,9 @@ class Server:
 class Alertmanager(Server):
     """The shipped config, quickened, with a webhook as its receiver."""
 
-    def __init__(self, folder, webhook, group_wait="100ms"):
+    def __init__(self, folder, webhook, group_wait="100ms", group_interval="200ms"):
         config = yaml.safe_load((DEPLOY / "alertmanager/alertmanager.yml").read_text())
-        config["route"] |= {"group_wait": group_wait, "group_interval": "200ms"}
+        config["route"] |= {"group_wait": group_wait, "group_interval": group_interval}
         config["receivers"][0]["webhook_configs"] = [{"url": webhook.url}]
         (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
         files = [f"--config.file={folder}/alertmanager.yml", f"--storage.path={folder}/alertmanager"]
@@ -110,7 +110,7 @@ class Prometheus(Server):
         config["alerting"]["alertmanagers"][0]["static_configs"][0]["targets"] = [alertmanager.address]
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         rules = (DEPLOY / "prometheus/alerts.yml").read_text()
-        (folder / "alerts.yml").write_text(rules.replace("offset 1m", "offset 2s"))
+        (folder / "alerts.yml").write_text(rules.replace("offset 6m", "offset 2s"))
         files = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/prometheus"]
         super().__init__([program("prometheus"), *files, "--rules.alert.resend-delay=500ms"], folder / "prometheus.log")
 

@@ -70,7 +70,7 @@ class LiveFeed:
 def event(id, key="pump-1", status="firing", sensor="flow", kind="anomaly", **more):
     sensors = [Blame(sensor, 21.4, 32.1, 0.83)] if sensor else []
     facts = {"offset": 915, "time": "2020-03-09T10:30:02Z", "summary": f"{sensor} is 21.4, expected 32.1"}
-    return Event(id=id, status=status, kind=kind, key=key, sensors=sensors, **facts, **more)
+    return Event(id=id, status=status, kind=kind, key=key, sensors=sensors, **facts | more)
 
 
 def key_status(key, state="normal", incidents=(), **more):

@@ -41,6 +41,7 @@ def busy_plant(monitor):
     ten_seconds_ago = time.time_ns() - 10**10
     messages = Messages([b""] * 3, np.arange(3), times=np.array([ten_seconds_ago, ten_seconds_ago, -1]))
     events = [event("a1"), event("c3", kind="stuck"), event("c3", status="resolved", kind="stuck")]
+    events.append(event("a1", status="escalated"))
     rejects = [Reject(7, "no_values", "", b""), Reject(8, "malformed", "", b"")]
     monitor.write(Output(events, None, verdicts, rejects, 1, messages))
 
@@ -91,6 +92,16 @@ def test_a_resolved_incident_is_forgotten_in_time(monitor, monkeypatch):
     assert samples(monitor.url, "detector_incident_firing") == []
 
 
+def test_brief_incidents_that_no_scrape_has_room_for_are_counted(monitor):
+    def brief(names):
+        return Output([event(str(name), status=status) for name in names for status in ("firing", "resolved")])
+
+    monitor.write(brief(range(tally.MAX_RESOLVED)))
+    scrape(monitor)
+    monitor.write(brief(range(-tally.MAX_RESOLVED - 7, 0)))
+    assert total(monitor.url, "detector_incidents_unseen_total") == 7
+
+
 def test_a_revoked_partition_takes_its_series_along(monitor):
     feed = LiveFeed()
     monitor.watch(feed)
@@ -118,6 +129,7 @@ def test_a_scrape_stays_under_a_megabyte_with_every_long_key_in_an_incident(moni
     keys = [key_status(each.key, "incident", [each], score=-1 / 3) for each in map(incident, range(count))]
     monitor.watch(still_feed(*(still_stream(keys[part::100], partition=part) for part in range(100))))
     monitor.write(Output([incident(-number, "resolved") for number in range(1, 5_000)]))
+    monitor.write(Output([incident(-number, "escalated") for number in range(1, 5_000)]))
     text = scrape(monitor)
 
     assert len(text.encode()) < MEGABYTE

@@ -1,4 +1,4 @@
-{{/* It always contains "detector", which the alert rules look for in the job name. A StatefulSet's name may have 52 characters. */}}
+{{/* It always contains "detector", by which the alert rules know a pod that has never answered. A StatefulSet's name may have 52 characters. */}}
 {{- define "detector.name" -}}
 {{- $release := .Release.Name | trunc 43 | trimSuffix "-" -}}
 {{- if contains "detector" $release }}{{ $release }}{{ else }}{{ $release }}-detector{{ end -}}

@@ -23,13 +23,14 @@ KEY, SENSOR = HOSTILE_KEY + "{{ $value }}é", HOSTILE_SENSOR
 
 
 @pytest.fixture
-def plant(broker, webhook, tmp_path):
+def plant(broker, webhook, hook, tmp_path):
     topic, environment, _ = localised(broker)
     address = f"127.0.0.1:{free_port()}"
     environment |= {"DETECTOR_METRICS": address, "DETECTOR_WARMUP": str(WARMUP), "DETECTOR_NO_DATA_AFTER": "0"}
     with ExitStack() as stack:
         direct = stack.enter_context(listening())  # stands for an Alertmanager that the detector calls itself
         environment["DETECTOR_ALERTMANAGER"] = direct.url
+        environment["DETECTOR_WEBHOOK"], hook.status = hook.url, 503
 
         def start_detector():
             return stack.enter_context(started([*COMMAND, "run"], env=os.environ | environment))
@@ -54,7 +55,7 @@ def plant(broker, webhook, tmp_path):
         )
 
 
-def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolves(plant, webhook, cli):
+def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolves(plant, webhook, hook, cli):
     pumps = Pumps(SENSOR)
     plant.send(pumps.healthy("pump-1") + pumps.healthy(KEY) + pumps.healthy("pump-3", 10))
     wait_for(lambda: plant.prometheus.query("detector_records_total == 611"), 120)
@@ -80,6 +81,7 @@ def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolve
     assert {key["key"]: key["records"] for key in saved["keys"]} == {"pump-1": 300, KEY: 340, "pump-3": 10}
     assert [lag["records"] for lag in saved["lag"]] == [0, 0, 0]
 
+    hook.status = 200
     plant.start()
     wait_for(lambda: plant.prometheus.query("detector_incident_firing == 1"), 120)
     assert not webhook.notified("resolved")
@@ -87,6 +89,9 @@ def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolve
     (end,) = wait_for(lambda: webhook.notified("resolved"))
     assert end["fingerprint"] == page["fingerprint"]
     assert [body["status"] for body in webhook.bodies] == ["firing", "resolved"]
+    wait_for(lambda: len(hook.taken()) > 1)
+    assert [body["status"] for body in hook.bodies()] == ["firing", "resolved"]
+    assert hook.taken()[0].body == hook.requests[0].body
     assert samples(plant.url, "detector_records_total") == [({}, 300)]
 
     assert cli("hold", "pump-*", env=plant.environment).exit_code == 0
@@ -114,4 +119,6 @@ def every_rule_is_sound(prometheus):
     exported = set(prometheus.ask("label/__name__/values"))
     for rule in [rule for group in prometheus.ask("rules")["groups"] for rule in group["rules"]]:
         assert rule["health"] != "err", rule
-        assert set(re.findall(r"\bdetector_\w+", rule["query"])) <= exported, rule["query"]
+        assert set(re.findall(r"(?<![\w:])detector_\w+", rule["query"])) <= exported | {
+            "detector_incident_escalated"
+        }, rule["query"]

@@ -1,0 +1,35 @@
+"""Fitting a saved outbox to the receivers of this run, which may not be those of the last."""
+
+import logging
+from collections.abc import Sequence
+
+from detector.delivery.receiver import kind_of
+from detector.state.outbox import Outbox
+from detector.text import counted
+
+log = logging.getLogger(__name__)
+
+ABSENCE_SECONDS = 7 * 86_400
+"""How long letters are kept for a receiver that runs no longer have, in case it was only forgotten."""
+
+
+def enrol(outbox: Outbox, receivers: Sequence[str], now: float) -> None:
+    """A new receiver takes over the letters of one of its kind that is gone, as when a wrong address is mended."""
+    new = [name for name in receivers if name not in outbox.queues]
+    for gone in [name for name in outbox.queues if name not in receivers]:
+        queue = outbox.queues[gone]
+        heir = next((name for name in new if kind_of(name) == kind_of(gone)), None)
+        waiting, letters = counted(len(queue), "event") if len(queue) else None, queue.letters()
+        if heir:
+            new.remove(heir)
+            outbox.remove(gone, heir)
+            if waiting:
+                log.info("%s takes over %s that waited for %s", heir, waiting, gone)
+        elif not letters or letters[-1].queued_at < now - ABSENCE_SECONDS:
+            outbox.remove(gone)
+            if waiting:
+                log.warning("dropped %s that waited over a week for %s, which this run does not have", waiting, gone)
+        elif waiting:
+            log.warning("the state holds %s for %s, which this run does not have", waiting, gone)
+    for name in receivers:
+        outbox.queue(name)
