@@ -14,7 +14,8 @@ from detector.delivery.dispatcher import Dispatcher
 from detector.errors import DetectorError, UsageError
 from detector.monitor.progress import progress_bar
 from detector.pipeline import Sink
-from detector.sinks.outputs import local_outputs, open_outputs, refuse_clashes, whole_lines
+from detector.sinks.outputs import local_outputs, open_outputs
+from detector.sinks.overwrite import refuse_clashes
 from detector.sinks.summary import Summary
 from detector.sources.file_feed import FileFeed, is_file
 from detector.sources.files import expand
@@ -67,9 +68,9 @@ class Job:
         directory = StateDirectory(self.config.state)
         self.stack.enter_context(directory.lock())
         self.feed = feed = SavedFeed(paths, self.config, directory, usable=self._had_usable_record)
-        outputs = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config, feed.kept))]
+        outputs = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config, feed.outputs.adopt))]
         feed.before_commit += [sink.flush for sink in outputs]
-        self.sinks = [self._dispatch(paths), *outputs, *self._observers(), feed]
+        self.sinks = [feed, self._dispatch(paths), *outputs, *self._observers()]
         feed.start(self.sinks)
 
     def open_topics(self) -> None:
@@ -78,8 +79,7 @@ class Job:
 
         self.feed, topic_sinks = self.stack.enter_context(open_kafka(self.config, self.stop))
         self.feed.beat = self.beat
-        local = open_outputs(self.config, whole_lines) if self.config.group else open_outputs(self.config)
-        outputs = self.stack.enter_context(local)
+        outputs = self.stack.enter_context(open_outputs(self.config))
         if self.config.group:
             self.feed.before_commit += [sink.flush for sink in outputs]
         self.sinks = [self._dispatch(), *topic_sinks, *outputs, *map(self.feed.after_commit, self._observers())]

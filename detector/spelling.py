@@ -66,9 +66,15 @@ def read_yaml(text: str | bytes, place: str) -> Any:
         return yaml.load(text, Loader)
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{place}{line}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise UsageError(f"{place} is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
+        raise UsageError(f"{place}{line}: {_unquoted(error.problem or '')}") from None
+    except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
+        raise UsageError(f"{place} is not YAML in UTF-8: {_unquoted(str(error).splitlines()[0])}") from None
+
+
+def _unquoted(problem: str) -> str:
+    """YAML's complaint without the words that it quotes, which may be a password that began with `*` or `!`."""
+    shown = re.sub(r"""(['"])(?!<[a-z ]+>'|\W')(?:(?!\1).)*\w.*\1""", "(not shown)", problem)
+    return shown if shown == problem else f"{shown}; a value that starts with a sign needs quotes"
 
 
 def convert(value: Any, kind: Any, key: str, place: str = "") -> Any:
@@ -122,6 +128,7 @@ def unknown_key(key: str, known: list[str], place: str, parent: str = "") -> Usa
     """A key in the wrong section is pointed to the right one."""
     misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
     near = misplaced[0] if misplaced else nearest(key, known, likeness=0)
+    key = re.sub(r"([:=\s]).+", r"\1…", key, flags=re.DOTALL)  # a value that ran into its key may be a password
     return UsageError(f"{place}unknown key {parent}{key}; did you mean {near}?")
 
 

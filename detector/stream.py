@@ -8,15 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from detector.blindness import Blindness
 from detector.decode.decoder import Decoder
 from detector.decode.reading_batch import KEPT_OF_OVERSIZE
 from detector.decode.settings import InputSettings
-from detector.model.actions import Action
+from detector.model.actions import Action, Silence
 from detector.model.engine import Engine
 from detector.model.results import Event, Refusal
 from detector.model.rows import Rows
 from detector.model.settings import ModelSettings
 from detector.records import Decoded, Messages, Output, Reject
+from detector.shelf import Shelf
 from detector.state import models
 from detector.state.outbox import Outbox
 
@@ -47,6 +49,8 @@ class Stream:
         self.source, self.partition = source, partition
         self.decoder = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after)
         self.engine = Engine(model, group, "" if partition is None else f"{source or ''}/{partition}")
+        self.blindness = Blindness(f"{group}/{source}/{partition}")
+        self._shelf = Shelf(self.engine, lambda name: self.decoder.wants(name))
         self.lock = threading.Lock()
         """Held while the engine changes. Another thread holds it to look."""
         self.outbox = Outbox()
@@ -54,7 +58,7 @@ class Stream:
 
     def incidents(self) -> list[Event]:
         """The latest event of each open incident. Only the loop, or a holder of the lock, may ask."""
-        opened = self.engine.incidents()
+        opened = self.engine.incidents() + self.blindness.incidents
         return [replace(event, source=self.source or event.source, partition=self.partition) for event in opened]
 
     def step(self, step: Step) -> Output:
@@ -64,7 +68,7 @@ class Stream:
         if isinstance(step, End):
             return self._score(self.decoder.finish(), None, step.source)
         with self.lock:
-            events = self.engine.apply(step)
+            events = self._apply(step)
         return Output(self._place(events, self.source), source=self.source, partition=self.partition)
 
     def snapshot(self, changed_only: bool = False) -> dict[str, bytes | None]:
@@ -73,13 +77,25 @@ class Stream:
         None deletes an entry.
         """
         with self.lock:
-            return models.snapshot(self.engine, changed_only) | self.decoder.snapshot(changed_only)
+            entries = models.snapshot(self.engine, changed_only) | self.decoder.snapshot(changed_only)
+            return entries | self.blindness.snapshot(changed_only) | self._shelf.snapshot(changed_only)
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """Load a snapshot into a new stream. Entries that belong to others are passed over."""
         with self.lock:
-            models.restore(self.engine, entries, self.decoder.wants)
-            self.decoder.restore(entries)
+            models.restore(self.engine, entries)
+            for part in (self.decoder, self.blindness, self._shelf):
+                part.restore(entries)
+
+    def _apply(self, action: Action) -> list[Event]:
+        events = self.engine.apply(action)
+        if isinstance(action, Silence):
+            return self.blindness.explain(events, self.engine, action.seconds)
+        if action.verb == "resume":
+            self._shelf.hold(action.key)
+        if action.verb in ("accept", "reset") and (action.key, action.sensor) == ("*", None):
+            events += self.blindness.resolve({"accept": "accepted", "reset": "reset"}[action.verb])
+        return events
 
     def _score(self, decoded: Decoded, messages: Messages | None, source: str | None) -> Output:
         with self.lock:
@@ -88,9 +104,8 @@ class Stream:
             log.warning(notice)
         rejects = decoded.rejects + [_reject(refusal, decoded.rows, messages) for refusal in verdicts.refusals]
         rejects.sort(key=lambda reject: (reject.offset, reject.index or 0))
-        events = self._place(verdicts.events, source)
-        return Output(
-            events,
+        output = Output(
+            verdicts.events,
             decoded.rows,
             verdicts,
             rejects,
@@ -100,6 +115,9 @@ class Stream:
             self.partition,
             decoded.labels,
         )
+        self.blindness.see(output)
+        self._place(output.events, source)
+        return output
 
     def _place(self, events: list[Event], source: str | None) -> list[Event]:
         for event in events:

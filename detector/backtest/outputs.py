@@ -16,7 +16,7 @@ from detector.backtest.result import Backtest
 from detector.config import STANDARD_STREAM
 from detector.errors import DetectorError, UsageError
 from detector.sinks.lines import writing
-from detector.sinks.outputs import refuse_clashes
+from detector.sinks.overwrite import TEXT, content_of, keep_a_copy, refuse_clashes
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,10 @@ def deliver(backtest: Backtest, as_json: bool, report_path: str | None, config_p
 
 
 def save(path: str, text: str) -> None:
+    """A file that a person may have written, as a config, is not replaced without a copy."""
     with writing(path):
+        if content_of(path) in ("config", TEXT) and Path(path).read_bytes() != text.encode():
+            keep_a_copy(path)
         Path(path).write_text(text, "utf-8")
 
 

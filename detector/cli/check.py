@@ -47,7 +47,8 @@ def check(send_test: bool, **flags: Any) -> None:
     from detector.config.kafka import is_kafka
     from detector.delivery.receivers import receivers_of
     from detector.job import input_files
-    from detector.sinks.outputs import local_outputs, refuse_clashes
+    from detector.sinks.outputs import local_outputs
+    from detector.sinks.overwrite import refuse_clashes
 
     paths = input_files(config) if config.source else []
     refuse_clashes(local_outputs(config), paths, config.state)

@@ -1,6 +1,7 @@
 """Everything that is not data goes to standard error through `logging`, as plain lines or as JSON."""
 
 import logging
+import re
 import sys
 import time
 from functools import cache
@@ -8,6 +9,20 @@ from functools import cache
 from detector.text import printable
 
 log = logging.getLogger(__name__)
+
+LOGIN = re.compile(r"""(?:(?<=:/)/*|(?<=//)|[^\s/:@'"]*:(?!/))[^\s/]\S*@""")
+"""`user:password@` or `//token@`, however the rest of the address is mistyped."""
+NAMED_SECRET = re.compile(r"(?i)((?:password|passwd|pwd|secret|token)['\"]?[:=])(?!\s)\S+")
+
+
+def without_secrets(text: str) -> str:
+    """The last guard: any message may quote what a user typed.
+
+    >>> without_secrets("cannot write kafak://me:p@ss@broker/events"), without_secrets("unknown key password:pass")
+    ('cannot write kafak://***@broker/events', 'unknown key password:***')
+    """
+    text = LOGIN.sub(lambda login: "/" * login[0].startswith("/") + "***@", text) if "@" in text else text
+    return NAMED_SECRET.sub(r"\1***", text)
 
 
 class TextFormatter(logging.Formatter):
@@ -17,6 +32,9 @@ class TextFormatter(logging.Formatter):
         mark = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
         return mark + printable(record.message)
 
+    def format(self, record: logging.LogRecord) -> str:
+        return without_secrets(super().format(record))
+
 
 class JsonFormatter(logging.Formatter):
     """One object a line. Pass `extra={"fields": {...}}` to add fields that a program can read."""
@@ -25,9 +43,9 @@ class JsonFormatter(logging.Formatter):
         import json
 
         stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created)) + f".{int(record.msecs):03}Z"
-        line = {"time": stamp, "level": record.levelname.lower(), "message": record.getMessage()}
+        line = {"time": stamp, "level": record.levelname.lower(), "message": without_secrets(record.getMessage())}
         if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
+            line["traceback"] = without_secrets(self.formatException(record.exc_info))
         return json.dumps(line | getattr(record, "fields", {}))
 
 

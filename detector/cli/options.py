@@ -146,5 +146,5 @@ def _flag(key: str) -> Callable[[Function], Function]:
 def _assignment(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
-        raise UsageError(f"--set takes KEY=VALUE, not {text!r}")
+        raise UsageError("--set takes KEY=VALUE, and one of them has no =")  # not shown: it may be a password
     return key, value

@@ -77,7 +77,7 @@ class Pivot:
             try:
                 self.add(sample, rows)
             except BadRecord as error:
-                failed.append((index, error.with_traceback(None)))
+                failed.append((index, error.bare()))
         return failed
 
     def finish(self) -> list[Row]:

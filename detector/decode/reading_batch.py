@@ -81,7 +81,7 @@ class Batch:
         try:
             records = [] if payload is None else self._parser.records(payload, self.framing)
         except BadRecord as error:
-            records = [error.with_traceback(None)]
+            records = [error.bare()]
         self.tombstones += not records
         keys = messages.keys if self._roles.inputs.key is None else None
         key = self._parser.message_keys([keys[place]])[0] if keys else ""
@@ -96,7 +96,7 @@ class Batch:
                 elif sample := self._sample(record, key, time, offset, index):
                     samples.append(sample)
             except BadRecord as error:
-                failed.append((index, error.with_traceback(None)))
+                failed.append((index, error.bare()))
         if self._pivot is not None:
             failed += self._pivot.add_message(samples, self.rows)
         if failed:

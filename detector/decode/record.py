@@ -23,6 +23,11 @@ class BadRecord(Exception):
         super().__init__(reason)
         self.cause, self.reason = cause, reason
 
+    def bare(self) -> "BadRecord":
+        """To be kept: its traceback and its context would hold the whole batch in a cycle."""
+        self.__context__ = self.__cause__ = None
+        return self.with_traceback(None)
+
 
 class Tag(str):
     """Text that a format declares to be a name, so that it is no sensor even if it is all digits."""
@@ -109,7 +114,7 @@ def each(items: Sequence[Any], parse: Callable[[Any], Record]) -> list[Record | 
         try:
             found.append(parse(item))
         except BadRecord as error:
-            found.append(error.with_traceback(None))
+            found.append(error.bare())
     return found
 
 

@@ -25,7 +25,8 @@ def send(config: Config, command: Command) -> list[str]:
     """Queue the command for the group. Returns the keys that it matches now, and raises if there are none."""
     place = commands_place(config.group or "")
     with connect(source_of(config, need_topic=False).brokers, config.kafka) as client:
-        keys = targets([stream.engine for stream in read_streams(client, config)], command)
+        snapshots = [stream.snapshot() for stream in read_streams(client, config)]
+        keys = targets([{name: entry for name, entry in each.items() if entry} for each in snapshots], command)
         with closing(client.writer(None, config.kafka.timeout)) as writer:
             writer.send(place.topic, [command.verb.encode()], [seal(command)], place.partition)
             writer.flush()

@@ -74,8 +74,11 @@ class Intake:
         return self._steps(silences)
 
     def _silences(self) -> list[tuple[Stream, Step]]:
-        """Only the brokers' word that there is nothing to read makes a silence. An outage is not one."""
-        asked_at = self._clock()
+        """Only the brokers' word that there is nothing to read makes a silence. An outage is not one.
+
+        A partition that gets rejects all the time is never at its end, so it need only be where its end last was.
+        """
+        asked_at, last_ends = self._clock(), self._ends
         try:
             self._ends = self._client.offsets(self.partitions, "end")
         except Interrupted as error:
@@ -87,7 +90,8 @@ class Intake:
             self._heard_at = dict.fromkeys(self.partitions, asked_at)
             self.outage.end()
         idle = {place: asked_at - at for place, at in self._heard_at.items() if asked_at - at >= LOOK_SECONDS}
-        caught_up = [place for place in idle if self.partitions[place].next >= self._ends[place]]
+        ends = {place: (last_ends if self.partitions[place].blindness.why else self._ends)[place] for place in idle}
+        caught_up = [place for place in idle if self.partitions[place].next >= ends[place]]
         return [(self.partitions[place], Silence(idle[place])) for place in caught_up if not self._stop_at_end]
 
     def _steps(self, silences: list[tuple[Stream, Step]]) -> Iterator[tuple[Stream, Step]]:
@@ -102,8 +106,10 @@ class Intake:
                     messages = as_messages(batch, partition.source)
                     if not partition.can_take(messages):
                         return
+                    heard = partition.blindness.heard
                     yield partition, messages
-                    self._heard_at[batch.place] = self._clock()
+                    if partition.blindness.heard != heard:  # a reject is no sign of life
+                        self._heard_at[batch.place] = self._clock()
                 partition.next = batch.next
             self._waiting.popleft()
 

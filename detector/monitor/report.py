@@ -50,6 +50,8 @@ class Report(msgspec.Struct, kw_only=True):
     healthy: bool | None = None
     """With `ready`, None in a report of saved state."""
     ready: bool | None = None
+    blind: str | None = None
+    """Why, while a stream gets nothing but rejects."""
     checkpoint: str | None = None
     lag: list[Lag] = []
     counts: Counts
@@ -69,7 +71,7 @@ def survey(streams: Sequence["Stream"], pattern: str, limit: int) -> tuple[Repor
     keyless: list[Event] = []
     for stream in streams:
         with looking_at(stream) as engine:
-            census, opened = engine.census(), engine.incidents()
+            census, opened = engine.census(), engine.incidents() + stream.blindness.incidents
             # Once the list is full, only a key with an incident can still get in.
             wanted = limit + 1 if len(keys) <= limit else min(limit, len(opened))
             statuses = engine.status(pattern, wanted) if wanted else []
@@ -82,7 +84,16 @@ def survey(streams: Sequence["Stream"], pattern: str, limit: int) -> tuple[Repor
     counts.incidents = dict.fromkeys(KINDS, 0) | Counter(event.kind for event in incidents)
     listed = sorted(keys, key=lambda key: (not key.incidents, key.key))[:limit]
     shown = keyless + [event for key in listed for event in key.incidents]
-    return Report(counts=counts, incidents=shown, keys=listed, truncated=len(keys) > limit), incidents
+    report = Report(blind=why_blind(streams), counts=counts, incidents=shown, keys=listed, truncated=len(keys) > limit)
+    return report, incidents
+
+
+def why_blind(streams: Sequence["Stream"]) -> str | None:
+    """Of the first stream that gets nothing but rejects. It takes no lock."""
+    for stream in streams:
+        if why := stream.blindness.why:
+            return why if stream.partition is None else f"partition {stream.partition}: {why}"
+    return None
 
 
 def add_progress(report: Report, lag: Mapping[tuple[str, int], int], saved_at: float | None) -> None:

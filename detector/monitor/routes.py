@@ -10,7 +10,7 @@ from detector.errors import UsageError
 from detector.monitor import page
 from detector.monitor.health import Health, Watched
 from detector.monitor.metrics import Metrics
-from detector.monitor.report import Report, add_progress, survey
+from detector.monitor.report import Report, add_progress, survey, why_blind
 from detector.monitor.tally import Tally
 
 DEFAULT_LIMIT = 200
@@ -48,7 +48,8 @@ class Monitor:
                 return Reply(generate_latest(self.registry), EXPOSITION)
             case "/-/healthy":
                 stalled = f"stalled: the loop last turned {self._health.quiet_for():.0f} seconds ago"
-                return _probe(self._health.healthy, "healthy", stalled)
+                why = why_blind(self._health.feed.streams() if self._health.feed else [])  # no restart would mend it
+                return _probe(self._health.healthy, f"running, but blind: {why}" if why else "healthy", stalled)
             case "/-/ready":
                 return _probe(self._health.ready, "ready", "not ready: joining the group or restoring models")
             case "/status":

@@ -26,7 +26,9 @@ def condition(report: Report) -> str:
         return "Saved state"
     if not report.healthy:
         return "Stalled"
-    return "Running" if report.ready else "Starting"
+    if not report.ready:
+        return "Starting"
+    return "Blind" if report.blind else "Running"
 
 
 def facts(report: Report) -> list[str]:
@@ -37,6 +39,8 @@ def facts(report: Report) -> list[str]:
         said.append(f"lag {counted(sum(lag.records for lag in report.lag), 'record')}")
     if report.checkpoint:
         said.append(f"saved {report.checkpoint}")
+    if report.blind:
+        said.append(_cell(report.blind))
     return said
 
 

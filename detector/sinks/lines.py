@@ -18,7 +18,10 @@ class LineSink:
         self.file, self.name, self.encode = file, name, encode
 
     def write(self, output: Output) -> None:
-        left = memoryview(self.encode(output))
+        self.send(self.encode(output))
+
+    def send(self, lines: bytes) -> None:
+        left = memoryview(lines)
         with writing(self.name):
             while left:  # a signal, a reader that leaves or a disk that fills cuts a write short
                 left = left[self.file.write(left) :]

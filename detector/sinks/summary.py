@@ -54,7 +54,7 @@ class Summary:
         """The closing lines."""
         censuses = [stream.engine.census() for stream in streams]
         keys, warming = sum(census.keys for census in censuses), sum(census.warming for census in censuses)
-        still_open = sum(len(stream.engine.incidents()) for stream in streams)
+        still_open = sum(len(stream.incidents()) for stream in streams)
         missing = sum((Counter(stream.decoder.missing) for stream in streams), Counter[str]())
         parts = [
             f"{counted(self.records, 'record')}: {self.scored:,} scored, {counted(self.alarms, 'alarm')}",

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import os
 import select
 import stat
@@ -19,14 +20,28 @@ IDLE = 0.5
 """Seconds after which a silent pipe gives an empty chunk, so that the loop keeps turning."""
 
 
+class _Start(io.FileIO):
+    """A file that seems to end after `size` bytes, whatever its writer adds meanwhile."""
+
+    def __init__(self, path: str, size: int) -> None:
+        super().__init__(path)
+        self._size = size
+
+    def readinto(self, buffer: Any) -> int | None:
+        return super().readinto(memoryview(buffer)[: max(0, self._size - self.tell())])
+
+    def readall(self) -> bytes:
+        return self.read(max(0, self._size - self.tell()))
+
+
 @contextmanager
-def opened(path: str) -> Iterator[IO[bytes]]:
-    """The file's raw bytes; `-` is standard input."""
+def opened(path: str, size: int | None = None) -> Iterator[IO[bytes]]:
+    """The file's raw bytes, or only the first `size` of them; `-` is standard input."""
     if path == "-":
         yield sys.stdin.buffer
         return
     try:
-        file = open(path, "rb")  # noqa: SIM115
+        file = open(path, "rb") if size is None else io.BufferedReader(_Start(path, size))  # noqa: SIM115
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     with file:

@@ -58,16 +58,18 @@ class FileFeed:
             if self.config.inputs.key_by_file or number == len(self.paths):
                 yield End(self._source(path))
 
-    def _read(self, path: str, skip: int = 0) -> Iterator[Step]:
-        self._reader = FileReader(path, self.config.inputs, self._source(path), skip)
+    def _read(self, path: str, skip: int = 0, size: int | None = None) -> Iterator[Step]:
+        """Each step has been taken by the time the next is asked for."""
+        self._reader = FileReader(path, self.config.inputs, self._source(path), skip, size)
         self._start = self._starts.get(path, 0)
-        heard = time.monotonic()
+        is_live, heard, heard_at = not is_file(path), self.stream.blindness.heard, time.monotonic()
         for messages in self._reader:
             if len(messages.offsets):
                 yield messages
-                heard = time.monotonic()
-            elif not is_file(path):
-                yield Silence(time.monotonic() - heard)
+            if heard != self.stream.blindness.heard:
+                heard, heard_at = self.stream.blindness.heard, time.monotonic()
+            elif is_live:
+                yield Silence(time.monotonic() - heard_at)
 
     def _source(self, path: str) -> str | None:
         """A file's name need not be UTF-8, and the outputs must be."""

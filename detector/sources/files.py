@@ -33,6 +33,8 @@ EXTENSIONS = {
     ".lp": "influx",
 }
 WORKBOOKS = (".xlsx", ".xls", ".ods")
+ROTATED = re.compile(r"(?<=[a-z])[._-](\d[\d_.-]*)$")
+"""What logrotate adds after a file's extension: `pump.csv.1` or `pump.csv-20240301`."""
 
 
 def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -49,16 +51,28 @@ def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
 
 def format_of_name(path: str) -> str | None:
     """The format that the file's extension names."""
-    return EXTENSIONS.get(Path(path.lower().removesuffix(".gz")).suffix)
+    return EXTENSIONS.get(Path(ROTATED.sub("", path.lower().removesuffix(".gz"))).suffix)
+
+
+def is_plain_text(path: str, inputs: InputSettings) -> bool:
+    """Whether the file's bytes are its lines, so that a writer can add to it one at a time."""
+    is_packed = path.lower().endswith((".gz", *WORKBOOKS))
+    return not is_packed and (inputs.format or format_of_name(path)) not in ("parquet", "avro")
 
 
 class FileReader:
     """Iterate it for the file's messages. While a pipe is idle, an empty batch comes every half second."""
 
     def __init__(
-        self, path: str | os.PathLike[str], inputs: InputSettings, source: str | None = None, skip: int = 0
+        self,
+        path: str | os.PathLike[str],
+        inputs: InputSettings,
+        source: str | None = None,
+        skip: int = 0,
+        size: int | None = None,
     ) -> None:
-        """`source` goes on each batch. The first `skip` records are passed over."""
+        """`source` goes on each batch. The first `skip` records are passed over, and all after `size` bytes."""
+        self._size = size
         self._path, self._inputs, self._source, self._skip = os.fspath(path), inputs, source, skip
         self._format = inputs.format or format_of_name(self._path)
         self._done = 0
@@ -71,7 +85,7 @@ class FileReader:
     def __iter__(self) -> Iterator[Messages]:
         if self._path.lower().endswith(WORKBOOKS):
             raise UsageError(f"{self._path} is a workbook: save the sheet as CSV")
-        with opened(self._path) as file:
+        with opened(self._path, self._size) as file:
             offset = self._skip
             for payloads, framing in self._parquet(file) if self._format == "parquet" else self._records(file):
                 yield Messages(payloads, np.arange(offset, offset + len(payloads)), self._source, framing=framing)
@@ -111,10 +125,20 @@ def _files_under(folder: str) -> list[str]:
     """Those with a known extension, or all if none has one, in the order of their names and numbers."""
     paths = [path for path in Path(folder).rglob("*") if path.is_file()]
     visible = [str(path) for path in paths if not any(part[0] in "._~" for part in path.relative_to(folder).parts)]
-    visible.sort(key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(30), path) + "\0" + path)
+    visible.sort(key=_order)
     if not visible:
         raise UsageError(f"the folder {folder} holds no files")
     chosen = [path for path in visible if format_of_name(path)] or visible
     if passed := [path for path in visible if not format_of_name(path)] if len(chosen) < len(visible) else []:
         log.info("Not read, having no data file's extension: %s.", some(passed))
     return chosen
+
+
+def _order(path: str) -> tuple[str, int, str, str]:
+    """A file comes after those that were rotated out of it: `.2` before `.1`, and dates as they rise."""
+    name = path.removesuffix(".gz")
+    age, added = 0, ""
+    if (rotated := ROTATED.search(name)) and format_of_name(name):
+        name, added = name[: rotated.start()], rotated[1]
+        age = 1 + (int(added) if added.isdecimal() and len(added) < 6 else 0)
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), name), -age, added, path

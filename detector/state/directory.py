@@ -3,14 +3,15 @@
 state       one file, replaced in one step: the stream's entries, and a ledger of what they reflect
 lock        held by the one process that may replace `state`
 commands/   operators' commands that wait for the holder of the lock, a file each
+writing/    the names of the output files that may be ahead of `state`, a small file each
 """
 
 import fcntl
 import os
 import time
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -19,7 +20,7 @@ from detector.decode.settings import InputSettings
 from detector.errors import DetectorError, UsageError
 from detector.model.actions import Command
 from detector.model.results import Event
-from detector.state import format, models
+from detector.state import entry_file, format, models
 from detector.state.marks import InputMark, OutputMark
 from detector.stream import Stream
 
@@ -42,6 +43,16 @@ class Ledger(msgspec.Struct):
     """What commands gave while nothing was running. The next run writes them first."""
     keyed_by: str | None = None
     """The flag that gave the last run its keys."""
+    mode: str | None = None
+    pivot: tuple[str, ...] = ()
+    counters: tuple[str, ...] = ()
+    """With `mode` and `pivot`, the last run's settings that decide what a model is shown."""
+    waiting: dict[bytes, int] = {}
+    """The size of each input whose last line waits for its end, by real path."""
+    ahead: dict[str, bytes] = {}
+    """By kind of output, the lines that it has and the models do not reflect: see `sinks.ahead`."""
+    ahead_until: float = 0.0
+    """When they are forgotten, in seconds since 1970."""
 
 
 class Locked(DetectorError):
@@ -56,6 +67,7 @@ class StateDirectory:
         self.file = self.folder / "state"
         self.spool = self.folder / "commands"
         self.lock_file = self.folder / "lock"
+        self.writing = self.folder / "writing"
         if self.folder.exists() and not self.folder.is_dir():
             raise UsageError(f"--state takes a folder, and {folder} is a file")
 
@@ -71,21 +83,45 @@ class StateDirectory:
                 time.sleep(POLL_SECONDS)
             yield
 
-    def load(self) -> tuple[dict[str, bytes], Ledger]:
-        """The stream's entries and their ledger. Both are empty before the first save."""
-        entries = format.read_file(self.file) if self.file.exists() else {}
-        ledger = entries.pop(LEDGER, None)
+    def open(self) -> tuple[Mapping[str, bytes], Ledger]:
+        """The stream's entries, each read when it is asked for, and their ledger. Both are empty before a save."""
+        entries, ledger = entry_file.read(self.file, LEDGER) if self.file.exists() else ({}, None)
         return entries, format.unseal(ledger, Ledger, f"the ledger in {self.file}") if ledger else Ledger()
 
-    def save(self, entries: Mapping[str, bytes | None], ledger: Ledger) -> None:
-        """Replace the state, then clear away the commands that it now reflects."""
-        kept = {name: entry for name, entry in entries.items() if entry is not None}
+    def load(self) -> tuple[dict[str, bytes], Ledger]:
+        """The same, all in memory."""
+        entries, ledger = self.open()
+        return dict(entries), ledger
+
+    def save(
+        self, entries: Mapping[str, bytes | None], ledger: Ledger, over: Mapping[str, bytes] | None = None
+    ) -> None:
+        """Replace the state with the entries, laid `over` earlier ones, and clear away the commands in it."""
         try:
-            format.write_file(self.file, kept | {LEDGER: format.seal(ledger)})
+            entry_file.write(self.file, over or {}, {**entries, LEDGER: format.seal(ledger)})
         except OSError as error:
             raise DetectorError(f"cannot save {self.file}: {error.strerror}; the earlier state is intact") from None
         for name in ledger.applied:
             (self.spool / name).unlink(missing_ok=True)
+
+    def saved_at(self) -> float:
+        """When the state was last saved, or 0."""
+        return self.file.stat().st_mtime if self.file.exists() else 0.0
+
+    def note_output(self, name: str, note: bytes = b"") -> None:
+        """Say that this run is writing to a file of this name, so that it is known even before the first save."""
+        self.writing.mkdir(exist_ok=True)
+        (self.writing / name).write_bytes(note)
+
+    def unfinished_outputs(self) -> dict[str, bytes]:
+        """Each name, with its note."""
+        return {path.name: path.read_bytes() for path in self.writing.glob("*")}
+
+    def finish_outputs(self, names: Iterable[str]) -> None:
+        for name in names:
+            (self.writing / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            self.writing.rmdir()
 
     def submit(self, command: Command) -> Path:
         """Queue a command. The file that is returned goes away once the saved state reflects it."""
@@ -102,18 +138,27 @@ class StateDirectory:
         return [format.unseal(format.read_file(path)[COMMAND], Command, str(path)) for path in paths]
 
 
-def read(folder: str | Path) -> tuple[Stream, float]:
-    """The saved models, to look at, and when they were saved. It takes no lock and changes nothing."""
+def saved_entries(folder: str | Path) -> Mapping[str, bytes]:
+    """To look at. It takes no lock and changes nothing."""
     directory = StateDirectory(folder)
     if not directory.file.exists():
         raise UsageError(f"{folder} holds no saved state; `detector run --state {folder}` makes it")
-    return models_of(directory.load()[0]), directory.file.stat().st_mtime
+    return directory.open()[0]
 
 
-def models_of(entries: Mapping[str, bytes]) -> Stream:
-    """A stream with these models under their own settings, and a blank decoder."""
+def read(folder: str | Path) -> tuple[Stream, float]:
+    """The saved models, to look at, and when they were saved."""
+    return models_of(saved_entries(folder)), StateDirectory(folder).saved_at()
+
+
+def models_of(entries: Mapping[str, bytes], keys: Iterable[str] | None = None) -> Stream:
+    """A stream with these models, or only those of some keys, under their own settings and with a blank decoder."""
+    if keys is not None:
+        wanted = {models.KEY + key for key in keys}
+        entries = {name: entries[name] for name in entries if name in wanted or not name.startswith(models.KEY)}
     stream = Stream(InputSettings(), models.saved_settings(entries))
     models.restore(stream.engine, entries)
+    stream.blindness.restore(entries)
     return stream
 
 

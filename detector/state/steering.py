@@ -2,17 +2,17 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from fnmatch import fnmatchcase
 
 from detector.errors import UsageError
 from detector.model.actions import Command
-from detector.model.engine import Engine
 from detector.model.results import KeyStatus
 from detector.spelling import nearest
 from detector.state import models
-from detector.state.directory import POLL_SECONDS, Locked, StateDirectory, models_of, read
+from detector.state.directory import POLL_SECONDS, Locked, StateDirectory, models_of, saved_entries
 from detector.text import listed
 
 log = logging.getLogger(__name__)
@@ -21,28 +21,46 @@ PATIENCE = 10.0
 """Seconds to wait for a run to take a command. After that it stays queued."""
 FAR_BEHIND = 86_400
 """Seconds by which a key's records must trail the clock to count as history rather than live."""
+KEYS_AT_ONCE = 5000
+"""Loaded together to look for a sensor."""
 
 
 def check(folder: str, command: Command) -> list[str]:
     """The saved keys that the command is for. Raises if there are none."""
-    engine = read(folder)[0].engine
-    keys = targets([engine], command)
+    entries = saved_entries(folder)
+    keys = targets([entries], command)
     if command.until is not None:
-        _warn_of_an_end_out_of_reach(engine.status(command.key, limit=1)[0], command.until)
+        _warn_of_an_end_out_of_reach(models_of(entries, keys[:1]).engine.status(keys[0])[0], command.until)
     return keys
 
 
-def targets(engines: Sequence[Engine], command: Command) -> list[str]:
-    """The keys that match and have the sensor, if one is named. The error for none suggests what was meant."""
-    matches = [(engine, key) for engine in engines for key in engine.keys(command.key)]
-    if not matches:
-        known = [key for engine in engines for key in engine.keys("*")]
+def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str]:
+    """The saved keys that match and have the sensor, if one is named. The error for none suggests what was meant."""
+    matches = [matching(entries, command.key) for entries in states]
+    if not any(matches):
+        known = [key for entries in states for key in matching(entries, "*")]
         raise UsageError(f"no key matches {command.key!r}; {_hint(command.key, known, 'keys')}")
-    keys = {key for engine, key in matches if command.sensor is None or command.sensor in engine.sensors(key)}
-    if not keys:
-        known = sorted({sensor for engine, key in matches for sensor in engine.sensors(key)})
-        raise UsageError(f"{command.key!r} has no sensor {command.sensor!r}; {_hint(command.sensor, known, 'sensors')}")
-    return sorted(keys)
+    if command.sensor is None:
+        return sorted({key for keys in matches for key in keys})
+    found, sensors = set(), set()
+    for entries, keys in zip(states, matches, strict=True):
+        for first in range(0, len(keys), KEYS_AT_ONCE):
+            engine = models_of(entries, keys[first : first + KEYS_AT_ONCE]).engine
+            for key in engine.keys("*"):
+                sensors.update(own := engine.sensors(key))
+                found.update([key] if command.sensor in own else [])
+    if not found:
+        hint = _hint(command.sensor, sorted(sensors), "sensors")
+        raise UsageError(f"{command.key!r} has no sensor {command.sensor!r}; {hint}")
+    return sorted(found)
+
+
+def matching(entries: Mapping[str, bytes], pattern: str) -> list[str]:
+    """The saved key with exactly this name, or else those that match it as a glob. No model is loaded."""
+    if pattern != "*" and models.KEY + pattern in entries:
+        return [pattern]
+    keys = (name.removeprefix(models.KEY) for name in entries if name.startswith(models.KEY))
+    return sorted(key for key in keys if fnmatchcase(key, pattern))
 
 
 def send(folder: str, command: Command) -> bool:
@@ -59,11 +77,12 @@ def send(folder: str, command: Command) -> bool:
 
 
 def _apply_queued(directory: StateDirectory) -> None:
-    entries, ledger = directory.load()
-    stream = models_of(entries)
-    for command in directory.take_commands(ledger):
+    entries, ledger = directory.open()
+    commands = directory.take_commands(ledger)
+    stream = models_of(entries, {key for command in commands for key in matching(entries, command.key)})
+    for command in commands:
         ledger.unsent += stream.step(command).events
-    directory.save({**entries, **models.snapshot(stream.engine, changed_only=True)}, ledger)
+    directory.save(stream.snapshot(changed_only=True), ledger, over=entries)
 
 
 def _hint(word: str | None, known: Sequence[str], plural: str) -> str:

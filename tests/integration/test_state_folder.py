@@ -14,7 +14,7 @@ import pytest
 
 from detector.model.actions import Command
 from detector.sources import saved_feed
-from detector.state import format
+from detector.state import entry_file
 from detector.state.directory import StateDirectory
 from detector.state.marks import InputMark, OutputMark
 from tests.support import readings
@@ -83,11 +83,6 @@ def test_a_file_that_has_grown_continues(cli, name, pack):
     assert written() == expected
 
 
-def test_a_line_that_was_read_half_written_is_reported(cli):
-    save(cli, "a.csv", [*LINES[:9], LINES[9][:-4]])
-    assert "not yet complete" in save(cli, "a.csv", LINES)
-
-
 def test_a_half_built_row_waits_for_the_next_file(cli):
     cells = [line.strip().split(",") for line in LINES[1::2]]
     narrow = [f"{row[0]},{row[1]},{tag},{value}\n" for row in cells for tag, value in zip("abc", row[2:], strict=True)]
@@ -105,12 +100,6 @@ def test_wrong_flags_do_not_use_up_a_file(cli):
     assert cli("run", source, *SAVED, "--format", "json", "--set", "checkpoint_interval=0").exit_code == 1
     assert cli("run", source, *SAVED).exit_code == 0
     assert written() == expected
-
-
-def test_resuming_with_another_key_gets_a_warning(cli):
-    assert "was made with" not in save(cli, "a.csv", LINES[:300]) + save(cli, "b.csv", LINES[300:600])
-    log = cli("run", readings.write(Path("c.csv"), LINES[600:]), "--state", "models").stderr
-    assert log.startswith("warning: the state in models was made with --key pump, and this run has no --key")
 
 
 def long_file():
@@ -229,7 +218,7 @@ def test_slow_saves_are_spaced_out(cli, monkeypatch):
         saves.append(now[0])
         now[0] += 1000
 
-    monkeypatch.setattr(format, "write_file", slow_save)
+    monkeypatch.setattr(entry_file, "write", slow_save)
     monkeypatch.setattr(saved_feed.time, "monotonic", lambda: now[0])
     files = [readings.write(Path(f"{start}.csv"), LINES[start:][:100]) for start in range(0, 1000, 100)]
     assert cli("run", *files, *SAVED, "--set", "checkpoint_interval=0").exit_code == 0

@@ -41,7 +41,7 @@ GUARDS = {
     "silences are journalled": (exactly_once, Partition, "step", "and output.events", "and False"),
     "a command is not applied twice": (exactly_once, Intake, "_orders", "stream.commands <= offset", "True"),
     "lag is not silence": (exactly_once, Intake, "_silences",
-        "self.partitions[place].next >= self._ends[place]", "True"),
+        "self.partitions[place].next >= ends[place]", "True"),
     "a replay uses the saved settings": (exactly_once, restore, "_load", "setup.with_registry_of(config.inputs)",
         "type(setup)(config.inputs, config.model, setup.source, setup.method)"),
     "outputs are safe before the manifest": (at_least_once, Committer, "_barrier", "writer.flush()", "pass"),

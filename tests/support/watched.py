@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from detector.blindness import Blindness
 from detector.decode.settings import InputSettings
 from detector.model.results import Blame, Census, Event, KeyStatus
 from detector.model.settings import ModelSettings
@@ -87,7 +88,9 @@ def still_stream(statuses, keyless=(), partition=0):
         incidents=lambda: incidents,
         status=lambda pattern, limit: statuses[:limit],
     )
-    return SimpleNamespace(engine=engine, lock=threading.Lock(), source="pumps", partition=partition)
+    return SimpleNamespace(
+        engine=engine, lock=threading.Lock(), blindness=Blindness(""), source="pumps", partition=partition
+    )
 
 
 def still_feed(*streams):

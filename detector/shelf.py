@@ -1,0 +1,43 @@
+"""Sensors that a run's settings leave out. Their models keep what they learned, for a later run that wants them."""
+
+from collections.abc import Callable, Mapping
+
+from detector.model.actions import Command
+from detector.model.engine import Engine
+from detector.state.format import seal, unseal
+
+ENTRY = "shelf"
+
+
+class Shelf:
+    """A sensor on the shelf is held, as by an operator, so it is neither judged nor missed."""
+
+    def __init__(self, engine: Engine, wanted: Callable[[str], bool]) -> None:
+        self._engine, self._wanted = engine, wanted
+        self._names: list[str] = []
+        self._saved: list[str] = []
+
+    def restore(self, entries: Mapping[str, bytes]) -> None:
+        """Call once the engine is restored."""
+        engine = self._engine
+        self._saved = unseal(entries[ENTRY], list[str], ENTRY) if ENTRY in entries else []
+        for name in filter(self._wanted, self._saved):
+            engine.apply(Command(verb="resume", key="*", sensor=name))
+        names = {name for key in engine.keys("*") for name in engine.sensors(key)}
+        self._names = sorted(name for name in names if not self._wanted(name))
+        for event in engine.incidents() if self._names else ():
+            # No reading will end such an incident, and only a reset ends one without taking its fault for normal.
+            if event.key is not None and event.sensors and (name := event.sensors[0].name) in self._names:
+                engine.pending += engine.apply(Command(verb="reset", key=event.key, sensor=name))
+        self.hold("*")
+
+    def hold(self, pattern: str) -> None:
+        """Hold the shelved sensors of these keys, as is needed again after an operator has resumed them."""
+        shelved = set(self._names)
+        for status in self._engine.status(pattern) if shelved else ():
+            for name in sorted(shelved.intersection(self._engine.sensors(status.key)).difference(status.held_sensors)):
+                self._engine.apply(Command(verb="hold", key=status.key, sensor=name))
+
+    def snapshot(self, changed_only: bool) -> dict[str, bytes | None]:
+        is_news, self._saved = self._names != (self._saved if changed_only else []), self._names
+        return {ENTRY: seal(self._names) if self._names else None} if is_news else {}

@@ -1,0 +1,150 @@
+"""JSON Lines to a regular file, which one run holds at a time and which keeps its lines until that run has its own."""
+
+import fcntl
+import mmap
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import BinaryIO
+
+import msgspec
+
+from detector.errors import DetectorError, UsageError
+from detector.records import Output
+from detector.sinks.encode import score_rows
+from detector.sinks.lines import LineSink, writing
+from detector.sinks.overwrite import EMPTY, TEXT, content_of, keep_a_copy
+
+HISTORY = "user.detector.history"
+"""The extended attribute of a file whose lines cannot be made again. It outlasts a forgotten `--state`."""
+MOST_UNDONE = 2**26
+"""Bytes of a replaced file that are held, to be put back if a flag turns out to be wrong."""
+
+
+class OutputFile(LineSink):
+    """`kind` is scores, events or rejects. The file is replaced at the first verdict, unless `add_to` was called."""
+
+    def __init__(self, path: str, kind: str, encode: Callable[[Output], bytes], is_history: bool) -> None:
+        """`is_history`: the records behind this run's lines will not be read again."""
+        self.kind, self._is_history, self._lock = kind, is_history, fcntl.LOCK_EX
+        self.has_begun = False
+        self.on_begin: Callable[[], None] = lambda: None
+        self.sift: Callable[[bytes], bytes] = lambda lines: lines
+        """Leaves out the lines that the file already has."""
+        self._replaced: bytes | None = None
+        with writing(path):
+            super().__init__(open(path, "a+b", buffering=0), path, encode)  # noqa: SIM115
+
+    def hold(self) -> None:
+        """Keep other runs out."""
+        if not _try_lock(self.file, self._lock):
+            raise DetectorError(f"cannot write the {self.kind} to {self.name}: another run is writing to that file")
+
+    def share(self) -> None:
+        """Add to the file beside other members of a Kafka group. Each batch is one write, so lines do not mix."""
+        alone = _try_lock(self.file, fcntl.LOCK_EX)
+        self.add_to(mend=alone)
+        self._lock = fcntl.LOCK_SH
+        self.hold()
+
+    def add_to(self, mend: bool = True) -> None:
+        """Keep the file's lines. With `mend`, a last one that a crash cut short is removed."""
+        if (content := content_of(self.name)) == TEXT:
+            return
+        if content not in (self.kind, EMPTY):
+            raise UsageError(f"cannot add the {self.kind} to {self.name}: that file holds {content}")
+        if mend:
+            with writing(self.name):
+                self._end_with_a_whole_line()
+        self._begin()
+
+    def write(self, output: Output) -> None:
+        lines = self.encode(output)
+        if not self.has_begun and (lines or len(score_rows(output))):
+            self.replace()
+        if lines:
+            self._follow_rotation()
+            self.send(self.sift(lines))
+
+    def flush(self) -> None:
+        self._follow_rotation()
+        super().flush()
+
+    def replace(self) -> None:
+        """Empty the file, if this run has not begun on it. What no run could make again is kept in a copy."""
+        if self.has_begun:
+            return
+        content = content_of(self.name)
+        with writing(self.name):
+            if content != EMPTY and (content != self.kind or self._is_history or self._held_history()):
+                keep_a_copy(self.name)
+            elif not self._is_history and self.size <= MOST_UNDONE:
+                self._replaced = os.pread(self.file.fileno(), self.size, 0)
+            self.file.truncate(0)
+        self._begin()
+
+    def undo(self) -> None:
+        """Put back what was replaced."""
+        if self._replaced:
+            with writing(self.name):
+                self.file.truncate(0)
+            self.send(self._replaced)
+
+    def close(self) -> None:
+        self.file.close()
+
+    @property
+    def size(self) -> int:
+        return os.fstat(self.file.fileno()).st_size
+
+    def _begin(self) -> None:
+        self.has_begun = True
+        with suppress(AttributeError, OSError):  # not every system has extended attributes
+            if self._is_history:
+                os.setxattr(self.file.fileno(), HISTORY, b"1")
+            else:
+                os.removexattr(self.file.fileno(), HISTORY)
+        self.on_begin()
+
+    def _held_history(self) -> bool:
+        with suppress(AttributeError, OSError):
+            return HISTORY in os.listxattr(self.file.fileno())
+        return False
+
+    def _end_with_a_whole_line(self) -> None:
+        if not self.size:
+            return
+        with mmap.mmap(self.file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            end = content.rfind(b"\n") + 1
+            last = content[end:]
+        if last:
+            try:
+                msgspec.json.decode(last, type=dict[str, msgspec.Raw])
+            except (msgspec.DecodeError, UnicodeError):
+                self.file.truncate(end)
+            else:
+                self.send(b"\n")
+
+    def _follow_rotation(self) -> None:
+        """Go on in a new file if this one was renamed or deleted. If its folder has moved, stay with it."""
+        with suppress(OSError):
+            if os.path.samestat(os.stat(self.name), os.fstat(self.file.fileno())):
+                return
+        try:
+            new = open(self.name, "a+b", buffering=0)  # noqa: SIM115
+        except OSError:
+            return
+        super().flush()
+        self.close()
+        self.file = new
+        self.hold()
+        if self.has_begun:
+            self._begin()
+
+
+def _try_lock(file: BinaryIO, kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except OSError as error:  # any other failure means a file system without locks
+        return not isinstance(error, BlockingIOError)
+    return True
