@@ -51,6 +51,11 @@ chaos: $(VENV)/.dev
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation.oracle $(or $(ARGS),0 999)
 
+# The long form of MQTT's crash test. ARGS is the number of kills and a seed.
+.PHONY: mqtt-chaos
+mqtt-chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.support.mqtt_chaos $(or $(ARGS),200 0)
+
 # The Dockerfile's steps and command, outside a container. Needs root, to become the image's user.
 .PHONY: image-rehearsal
 image-rehearsal: $(VENV)/.dev

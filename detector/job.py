@@ -10,6 +10,7 @@ from typing import Any
 from detector import pipeline
 from detector.config import STANDARD_STREAM, Config
 from detector.config.kafka import is_kafka
+from detector.config.mqtt import is_mqtt, parse_urls
 from detector.delivery.dispatcher import Dispatcher
 from detector.errors import DetectorError, UsageError
 from detector.monitor.progress import progress_bar
@@ -33,7 +34,10 @@ def run(config: Config, stop: threading.Event, protected: Sequence[str] = ()) ->
         log.info("reading records from the keyboard; Ctrl-D ends them")
     with ExitStack() as stack:
         job = Job(config, stop, stack)
-        job.open_files(paths) if paths else job.open_topics()
+        if any(map(is_mqtt, config.source)):
+            job.open_mqtt()
+        else:
+            job.open_files(paths) if paths else job.open_topics()
         job.work()
 
 
@@ -56,9 +60,10 @@ class Job:
             self.beat = self.monitor.beat
             self.dispatcher.show_in(self.monitor)
 
-    def open_files(self, paths: Sequence[str]) -> None:
+    def open_files(self, paths: Sequence[str], plain: type[FileFeed] = FileFeed, saved: Any = None) -> None:
+        """`plain` and `saved` are the feed's class without a state folder and with one."""
         if not self.config.state:
-            self.feed = FileFeed(paths, self.config)
+            self.feed = plain(paths, self.config)
             self.sinks = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config))]
             self.sinks = [self._dispatch(paths), *self.sinks, *self._observers()]
             return
@@ -67,11 +72,17 @@ class Job:
 
         directory = StateDirectory(self.config.state)
         self.stack.enter_context(directory.lock())
-        self.feed = feed = SavedFeed(paths, self.config, directory, usable=self._had_usable_record)
+        self.feed = feed = (saved or SavedFeed)(paths, self.config, directory, usable=self._had_usable_record)
         outputs = [*self._topic_sinks(), *self.stack.enter_context(open_outputs(self.config, feed.outputs.adopt))]
         feed.before_commit += [sink.flush for sink in outputs]
         self.sinks = [feed, self._dispatch(paths), *outputs, *self._observers()]
         feed.start(self.sinks)
+
+    def open_mqtt(self) -> None:
+        from detector.mqtt.feed import MqttFeed, SavedMqttFeed
+
+        self.open_files(self.config.source, MqttFeed, SavedMqttFeed)
+        self.stack.enter_context(self.feed.subscribed(self.stop))
 
     def open_topics(self) -> None:
         """Under a group a file is added to, since the records behind its lines will not be read again."""
@@ -95,7 +106,9 @@ class Job:
         self._fail_if_nothing_was_usable()
 
     def _dispatch(self, paths: Sequence[str] = ()) -> Sink:
-        finite = all(map(is_file, paths)) if paths else self.config.stop_at_end
+        finite = (bool(paths) and all(map(is_file, paths))) or (
+            self.config.stop_at_end and STANDARD_STREAM not in paths
+        )
         return self.stack.enter_context(self.dispatcher.serving(self.feed, finite))
 
     def _topic_sinks(self) -> list[Any]:
@@ -141,13 +154,16 @@ class Job:
 
 
 def input_files(config: Config) -> list[str]:
-    """Empty if the source is Kafka."""
+    """Empty if the source is Kafka or MQTT."""
     if not config.source:
-        raise UsageError("name a SOURCE: a file, a folder, - or kafka://HOST:PORT/TOPIC")
+        raise UsageError("name a SOURCE: a file, a folder, -, kafka://HOST:PORT/TOPIC or mqtt://HOST:PORT/FILTER")
     if all(map(is_kafka, config.source)):
         return []
     if any(map(is_kafka, config.source)):
         raise UsageError("the sources must be all files or all topics")
     if config.group:
-        raise UsageError("--group is for a Kafka source; with files, --state DIR keeps the models")
+        raise UsageError("--group is for a Kafka source; with any other, --state DIR keeps the models")
+    if any(map(is_mqtt, config.source)):
+        parse_urls(config.source)
+        return []
     return expand(list(config.source))

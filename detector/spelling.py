@@ -17,11 +17,13 @@ DURATIONS = {
     *("checkpoint_interval", "min_duration", "no_data_after", "evict_after", "grid", "lateness", "max_age", "--for"),
     *("max_page_age", "kafka.commit_interval", "kafka.snapshot_interval"),
     *("kafka.timeout", "kafka.session_timeout", "kafka.drain_timeout"),
+    *("mqtt.timeout", "mqtt.session_expiry", "mqtt.outage_after"),
 }
 """The keys that hold seconds, and so may be spelt with a unit."""
 PATHS = {
     *("source", "scores", "events", "rejects", "state", "registry_ca"),
     *("kafka.ca_file", "kafka.cert_file", "kafka.key_file", "kafka.key_password_file", "kafka.password_file"),
+    *("mqtt.ca_file", "mqtt.cert_file", "mqtt.key_file", "mqtt.password_file"),
 }
 """The keys that may hold a path, and so may start with `~`, which no shell expands in a file or after `=`."""
 ADDRESSES = ("source", "notify", "webhook")

@@ -181,7 +181,7 @@ tests:
         exp_alerts:
           - exp_labels: {instance: a, severity: critical}
             exp_annotations:
-              summary: a is still joining its group or restoring its models
+              summary: a is still reaching its brokers or restoring its models
               runbook: docs/runbook.md#detectornotready
 
   - name: lagging, but not with the same lag at a high rate, or with a few records on an idle topic

@@ -123,7 +123,7 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.instance }} is still joining its group or restoring its models"
+          summary: "{{ $labels.instance }} is still reaching its brokers or restoring its models"
           runbook: docs/runbook.md#detectornotready
 
       - alert: DetectorNotSaving

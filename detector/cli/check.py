@@ -11,7 +11,7 @@ import click
 from detector.cli import options
 from detector.cli.run import OPERATION
 from detector.errors import DetectorError, UsageError
-from detector.text import counted, printable
+from detector.text import counted, listed, printable
 
 if TYPE_CHECKING:
     from detector.config import Config
@@ -45,6 +45,7 @@ def check(send_test: bool, **flags: Any) -> None:
     """
     config = options.load(flags)
     from detector.config.kafka import is_kafka
+    from detector.config.mqtt import is_mqtt
     from detector.delivery.receivers import receivers_of
     from detector.job import input_files
     from detector.sinks.outputs import local_outputs
@@ -62,8 +63,10 @@ def check(send_test: bool, **flags: Any) -> None:
         findings.attempt("config", lambda: "valid")
     if paths:
         findings.attempt("input", lambda: counted(len(paths), "file"))
+    if from_mqtt := any(map(is_mqtt, config.source)):
+        _check_mqtt(config, findings)
     if config.state:
-        findings.attempt(f"state {config.state}", partial(_check_folder, config, bool(paths)))
+        findings.attempt(f"state {config.state}", partial(_check_folder, config, bool(paths) or from_mqtt))
     for receiver in receivers:
         findings.attempt(receiver.name, partial(_check_receiver, receiver, send_test))
     if findings.failures:
@@ -92,6 +95,23 @@ def _check_kafka(config: "Config", findings: Findings) -> None:
             need = topics.Need(address.topics[0], partitions)
             trial = partial(check.check_need, clients[address.brokers], config, need, "WRITE")
             findings.attempt(f"{name} {need.name}", trial)
+
+
+def _check_mqtt(config: "Config", findings: Findings) -> None:
+    from detector.config.mqtt import parse_urls
+    from detector.mqtt import visits
+    from detector.mqtt.subscription import guarantee
+
+    (broker, filters), connections = parse_urls(config.source), []
+    with ExitStack() as stack:
+
+        def subscribe() -> str:
+            connections.append(stack.enter_context(visits.subscribed(config)))
+            return f"subscribed to {listed(filters)} with {connections[0]}"
+
+        if findings.attempt(f"broker {broker}", subscribe):
+            findings.attempt("records", partial(visits.try_records, connections[0], config))
+            findings.attempt("guarantee", partial(guarantee, config, connections[0]))
 
 
 def _check_receiver(receiver: "Receiver", send_test: bool) -> str:

@@ -13,7 +13,7 @@ REPORT = "detector-demo.html"
 @click.command()
 @click.option("--report", metavar="FILE.html", help=f"Where the report goes. By default, {REPORT}.")
 @click.option("--save", metavar="DIR", help="Keep the plant's records and faults, to try the other commands on.")
-@click.option("--to", metavar="SINK", help="Detect nothing: send live records to - or kafka://HOST:PORT/TOPIC.")
+@click.option("--to", metavar="SINK", help="Detect nothing: send live records to -, or a kafka:// or mqtt:// topic.")
 @click.option(
     "--interval",
     metavar="SECONDS",

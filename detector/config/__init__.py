@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import fields
 
 from detector.config.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
+from detector.config.mqtt import MqttSettings, is_mqtt, settle_source
 from detector.decode.settings import SECRETS, InputSettings
 from detector.errors import UsageError
 from detector.model.settings import ModelSettings
@@ -25,7 +26,7 @@ NOWHERE = "none"
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
-    """The fields of `model` and `inputs` are top-level keys of the file; `kafka` is its one section."""
+    """The fields of `model` and `inputs` are top-level keys of the file; `kafka` and `mqtt` are its sections."""
 
     source: tuple[str, ...] = ()
     scores: str | None = None
@@ -53,8 +54,11 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
     model: ModelSettings = msgspec.field(default_factory=ModelSettings)
     inputs: InputSettings = msgspec.field(default_factory=InputSettings)
     kafka: KafkaSettings = msgspec.field(default_factory=KafkaSettings)
+    mqtt: MqttSettings = msgspec.field(default_factory=MqttSettings)
 
     def __post_init__(self) -> None:
+        if any(map(is_mqtt, self.outputs().values())):
+            raise UsageError("MQTT is only a source: an output is a path, - or kafka://HOST:PORT/TOPIC")
         if self.max_backlog < 1:
             raise UsageError(f"max_backlog must be 1 or more, not {self.max_backlog}")
 
@@ -66,15 +70,15 @@ class Config(msgspec.Struct, frozen=True, kw_only=True):
 
 
 FLATTENED: dict[str, type[msgspec.Struct]] = {"model": ModelSettings, "inputs": InputSettings}
-SECTION = "kafka"
+SECTIONS: dict[str, type[msgspec.Struct]] = {"kafka": KafkaSettings, "mqtt": MqttSettings}
 
 
 def keys() -> dict[str, Any]:
-    """The type of every key. A key of the section is spelt `kafka.NAME`."""
+    """The type of every key. A key of a section is spelt like `kafka.NAME`."""
     owners: list[type[msgspec.Struct]] = [Config, *FLATTENED.values()]
     top = [field for owner in owners for field in fields(owner)]
-    found = {field.encode_name: field.type for field in top if field.name not in (*FLATTENED, SECTION)}
-    return found | {f"{SECTION}.{field.encode_name}": field.type for field in fields(KafkaSettings)}
+    found = {field.encode_name: field.type for field in top if field.name not in (*FLATTENED, *SECTIONS)}
+    return found | {f"{name}.{each.encode_name}": each.type for name, part in SECTIONS.items() for each in fields(part)}
 
 
 def variable(key: str) -> str:
@@ -87,8 +91,9 @@ def load(path: str | None = None, flags: Mapping[str, Any] | None = None) -> Con
     values = (_from_file(path) if path else {}) | _from_environment() | _typed(flags or {}, "")
     if values.get("key_by_file"):
         values.setdefault("no_data_after", 0.0)  # the end of a file is no outage
+    settle_source(values)
     parts = {name: build(owner, _take(values, owner)) for name, owner in FLATTENED.items()}
-    parts[SECTION] = build(KafkaSettings, _take(values, KafkaSettings, f"{SECTION}."))
+    parts |= {name: build(owner, _take(values, owner, f"{name}.")) for name, owner in SECTIONS.items()}
     return build(Config, values | parts)
 
 
@@ -112,10 +117,12 @@ def _from_file(path: str) -> dict[str, Any]:
     given = read_yaml(text, path) or {}
     if not isinstance(given, dict):
         raise UsageError(f"{path}: a config is a set of `key: value` lines")
-    section = given.pop(SECTION, None) or {}
-    if not isinstance(section, dict):
-        raise UsageError(f"{path}: {SECTION} is a section of indented `key: value` lines")
-    return _typed(given | {f"{SECTION}.{key}": value for key, value in section.items()}, f"{path}: ")
+    for name in SECTIONS:
+        section = given.pop(name, None) or {}
+        if not isinstance(section, dict):
+            raise UsageError(f"{path}: {name} is a section of indented `key: value` lines")
+        given |= {f"{name}.{key}": value for key, value in section.items()}
+    return _typed(given, f"{path}: ")
 
 
 def _from_environment() -> dict[str, Any]:
@@ -144,10 +151,11 @@ def _typed(given: Mapping[str, Any], place: str) -> dict[str, Any]:
         key = str(spelt).replace("-", "_")
         if variable(key) in PASSWORD_VARIABLES:
             raise UsageError(f"{place}{key} is not a setting: use {variable(key)} or {key}_file")
-        if key == SECTION:
-            raise UsageError(f"{place}{SECTION} is a section: name one of its keys, such as {SECTION}.client")
+        if key in SECTIONS:
+            example = fields(SECTIONS[key])[0].encode_name
+            raise UsageError(f"{place}{key} is a section: name one of its keys, such as {key}.{example}")
         if key not in types:
-            raise unknown_key(str(spelt), [*types, SECTION], place)
+            raise unknown_key(str(spelt), [*types, *SECTIONS], place)
         if value is not None:
             values[key] = convert(value, types[key], key, place)
     return values

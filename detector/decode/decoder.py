@@ -60,6 +60,10 @@ class Decoder:
         """Whether a numeric field of this name would be a sensor."""
         return self._roles.is_sensor(name)
 
+    def tolerate_absent_fields(self) -> None:
+        """A field that the settings name is from now on only reported if absent, since other records may have it."""
+        self._expected.resumed = True
+
     def ready(self, messages: Messages) -> bool:
         """False while the Schema Registry is down and the batch needs it. `decode` would wait."""
         return self._parser.ready(messages)

@@ -11,6 +11,7 @@ import msgspec
 
 from detector.config import STANDARD_STREAM, Config
 from detector.config.kafka import is_kafka
+from detector.config.mqtt import is_mqtt
 from detector.demo import plant
 from detector.errors import UsageError
 
@@ -42,8 +43,13 @@ def _open(sink: str, config: Config) -> Iterator[Callable[[Batch], None]]:
 
         with open_producer(config, sink) as produce:
             yield produce
+    elif is_mqtt(sink):
+        from detector.mqtt.visits import open_publisher
+
+        with open_publisher(config, sink) as publish:
+            yield publish
     else:
-        raise UsageError(f"--to takes - or kafka://HOST:PORT/TOPIC, not {sink!r}; --save DIR writes files")
+        raise UsageError("--to takes -, kafka://HOST:PORT/TOPIC or mqtt://HOST:PORT/TOPIC; --save DIR writes files")
 
 
 def _print(batch: Batch) -> None:

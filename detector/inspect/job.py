@@ -10,6 +10,7 @@ import msgspec
 
 from detector.config import Config
 from detector.config.kafka import is_kafka
+from detector.config.mqtt import is_mqtt
 from detector.decode import notices
 from detector.decode.decoder import Decoder
 from detector.errors import DetectorError, UsageError
@@ -30,8 +31,13 @@ PIPE_SECONDS = 10
 def inspect_source(config: Config, count: int) -> str:
     """A config for the source, with the findings as comments."""
     if not config.source:
-        raise UsageError("name a source: a file, a folder, - or kafka://HOST:PORT/TOPIC")
-    sample = list(_limited(_sample(config, count)))
+        raise UsageError("name a source: a file, a folder, -, kafka://HOST:PORT/TOPIC or mqtt://HOST:PORT/FILTER")
+    if any(map(is_mqtt, config.source)):
+        from detector.mqtt import visits
+
+        config, sample = visits.sample(config, count)
+    else:
+        sample = list(_limited(_sample(config, count)))
     if not sample:
         raise DetectorError(f"{', '.join(config.source)} holds no records")
     proposal = Proposal(config.inputs)

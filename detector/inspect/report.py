@@ -8,7 +8,7 @@ import yaml
 from rich.console import Console
 from rich.table import Column, Table
 
-from detector.config import Config, dump
+from detector.config import SECTIONS, Config, dump, mqtt, variable
 from detector.decode.record import some
 from detector.decode.roles import Roles, fields_in, time_rank
 from detector.decode.settings import InputSettings
@@ -76,9 +76,12 @@ def _table(profile: Profile) -> Iterator[str]:
 def _settings(config: Config, proposal: Proposal) -> Iterator[str]:
     yield _line("source", config.source[0] if len(config.source) == 1 else list(config.source))
     chosen = yaml.safe_load(dump(msgspec.structs.replace(config, inputs=proposal.inputs))) or {}
-    defaults = msgspec.to_builtins(type(config.kafka)())
-    if kafka := {key: value for key, value in msgspec.to_builtins(config.kafka).items() if value != defaults[key]}:
-        chosen["kafka"] = kafka
+    for name, owner in SECTIONS.items():
+        given, defaults = msgspec.to_builtins(getattr(config, name)), msgspec.to_builtins(owner())
+        changed = {key: value for key, value in given.items() if value != defaults[key]}
+        for secret in [key for key in mqtt.SECRETS if changed.pop(key, None)]:
+            yield _comment(f"{name}.{secret} is left out: set {variable(f'{name}.{secret}')}.")
+        chosen |= {name: changed} if changed else {}
     for key, value in chosen.items():
         if key in proposal.reasons:
             yield from ("", _comment(proposal.reasons[key]))

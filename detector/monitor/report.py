@@ -71,7 +71,7 @@ def survey(streams: Sequence["Stream"], pattern: str, limit: int) -> tuple[Repor
     keyless: list[Event] = []
     for stream in streams:
         with looking_at(stream) as engine:
-            census, opened = engine.census(), engine.incidents() + stream.blindness.incidents
+            census, opened = engine.census(), stream.incidents()
             # Once the list is full, only a key with an incident can still get in.
             wanted = limit + 1 if len(keys) <= limit else min(limit, len(opened))
             statuses = engine.status(pattern, wanted) if wanted else []

@@ -51,7 +51,7 @@ class Monitor:
                 why = why_blind(self._health.feed.streams() if self._health.feed else [])  # no restart would mend it
                 return _probe(self._health.healthy, f"running, but blind: {why}" if why else "healthy", stalled)
             case "/-/ready":
-                return _probe(self._health.ready, "ready", "not ready: joining the group or restoring models")
+                return _probe(self._health.ready, "ready", "not ready: reaching the brokers, or restoring models")
             case "/status":
                 report = self._report(query.get("key", "*"), _limit(query))
                 return Reply(msgspec.json.encode(report), "application/json")

@@ -27,7 +27,7 @@ def condition(report: Report) -> str:
     if not report.healthy:
         return "Stalled"
     if not report.ready:
-        return "Starting"
+        return "Disconnected" if report.counts.incidents.get("outage") else "Starting"
     return "Blind" if report.blind else "Running"
 
 

@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from detector.config.mqtt import is_mqtt
 from detector.decode.lines import Lines
 from detector.decode.record import Framing, some
 from detector.decode.settings import InputSettings
@@ -41,6 +42,8 @@ def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     """The files to read, in order, with each folder replaced by the data files anywhere under it."""
     found: list[str] = []
     for path in map(str, paths):
+        if is_mqtt(path):
+            raise UsageError("an MQTT broker keeps no history, so this needs files; `detector run` reads from one")
         if path != "-" and not os.path.exists(path):
             raise UsageError(f"cannot read {path}: no such file or folder")
         found += _files_under(path) if os.path.isdir(path) else [path]

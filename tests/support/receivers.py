@@ -80,7 +80,7 @@ class Hook(ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.url = f"http://{self.address}"
-        self.requests, self.status, self.headers = [], 200, {}
+        self.requests, self.status, self.headers, self.text = [], 200, {}, ""
         self.open = threading.Event()
         """While it is clear, requests get no answer."""
         self.open.set()
@@ -110,7 +110,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in ({"Location": "/login"} | self.server.headers).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(f"an answer to {self.path}".encode())
+        self.wfile.write(self.server.text.encode() or f"an answer to {self.path}".encode())
 
     def log_message(self, *arguments):
         pass

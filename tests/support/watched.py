@@ -89,7 +89,12 @@ def still_stream(statuses, keyless=(), partition=0):
         status=lambda pattern, limit: statuses[:limit],
     )
     return SimpleNamespace(
-        engine=engine, lock=threading.Lock(), blindness=Blindness(""), source="pumps", partition=partition
+        engine=engine,
+        incidents=engine.incidents,
+        lock=threading.Lock(),
+        blindness=Blindness(""),
+        source="pumps",
+        partition=partition,
     )
 
 

@@ -1,0 +1,123 @@
+"""Nothing is lost to a crash or a burst, and an outage of the broker is not taken for silent machines."""
+
+import signal
+import time
+
+import pytest
+
+from detector.errors import StateError
+from detector.mqtt.connection import Connection
+from detector.mqtt.inbox import Inbox
+from tests.support.broker import free_port
+from tests.support.command import wait_for
+from tests.support.mosquitto import lines_in, running
+from tests.support.mqtt_chaos import survive
+from tests.support.receivers import hooked
+from tests.support.servers import fetch, samples
+
+
+def test_kills_and_outages_lose_no_reading_and_no_event_and_repeats_are_identical(tmp_path):
+    readings, events, repeated_lines, _ = survive(tmp_path, kills=21, seed=1)
+    assert (readings > 5000, events > 20, repeated_lines > 0) == (True, True, True)
+
+
+def test_a_burst_of_100_000_arrives_whole_while_the_detector_is_frozen(mosquitto, tmp_path):
+    scores, count = tmp_path / "scores", 100_000
+    with running(tmp_path / "log", f"{mosquitto.url}/#", "--state", tmp_path / "state", "--scores", scores) as run:
+        run.send_signal(signal.SIGSTOP)
+        mosquitto.publish(
+            (f"m{number % 10}", b'{"time":%d,"x":%d}' % (1e9 + number, number % 7)) for number in range(count)
+        )
+        run.send_signal(signal.SIGCONT)
+        wait_for(lambda: time.sleep(0.2) or (scores.exists() and scores.read_bytes().count(b"\n") >= count), 120)
+        run.terminate()
+        assert run.wait() == 0
+    assert len({score["time"] for score in lines_in(scores)}) == len(lines_in(scores)) == count
+    assert (tmp_path / "state/mqtt-inbox").stat().st_size < 10 * 2**20
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_what_was_saved_but_not_acknowledged_is_judged_once_and_equal_values_each(drain, monkeypatch, version):
+    flags, messages = ("--set", f"mqtt.version={version}"), [("plant/a", {"flow": 1})] * 10
+    with monkeypatch.context() as patch:
+        patch.setattr(Connection, "acknowledge", lambda *_: None)
+        assert len(drain(messages, *flags).scores) == 10
+    assert [score["offset"] for score in drain(messages * 5, *flags).scores] == list(range(10, 60))
+
+
+def test_what_could_not_be_saved_is_not_acknowledged(drain, monkeypatch):
+    def full_disk(inbox, received):
+        if received:
+            raise StateError("the disk is full")
+
+    drain([])
+    with monkeypatch.context() as patch:
+        patch.setattr(Inbox, "add", full_disk)
+        drain([("plant/a", {"flow": 1})] * 10, exit_code=1)
+    assert len(drain([]).scores) == 10
+
+
+def test_a_lost_session_and_a_damaged_inbox_are_said(drain, mosquitto, tmp_path):
+    drain([])
+    mosquitto.__exit__()
+    mosquitto.start()
+    assert "has kept no session for us" in drain([]).log
+    (tmp_path / "state/mqtt-inbox").write_text("rubbish" * 100)
+    assert "mqtt-inbox: file is not a database" in drain([], exit_code=1).log
+
+
+def test_an_outage_pages_as_an_outage_and_only_a_live_broker_makes_machines_silent(mosquitto, tmp_path):
+    address, log = f"127.0.0.1:{free_port()}", tmp_path / "log"
+
+    def report():
+        mosquitto.publish((f"plant/{key}", {"flow": 1}) for key in "ab")
+
+    def heard():
+        return [(body["kind"], body["status"]) for body in hook.bodies()]
+
+    with hooked() as hook:
+        command = [
+            f"{mosquitto.url}/plant/+",
+            "--state",
+            tmp_path / "state",
+            "--webhook",
+            hook.url,
+            "--metrics",
+            address,
+        ]
+        command += [f"--set={each}" for each in ("no_data_after=2", "mqtt.timeout=2.5", "mqtt.outage_after=0.1")]
+        with running(log, *command, "--events", "none") as run:
+            report()
+            wait_for(lambda: samples(f"http://{address}", "detector_keys") == [({}, 2)])
+            mosquitto.process.send_signal(signal.SIGSTOP)  # it closes nothing, and answers nothing
+            wait_for(hook.taken)
+            assert [fetch(f"http://{address}/-/{probe}")[0] for probe in ("healthy", "ready")] == [200, 503]
+            assert [labels["kind"] for labels, _ in samples(f"http://{address}", "detector_incident_firing")] == [
+                "outage"
+            ]
+            mosquitto.process.send_signal(signal.SIGCONT)
+            mosquitto.stop()
+            run.terminate()
+            assert run.wait() == 0
+
+        with running(log, *command, "--events", "none", subscribed=False):
+            wait_for(lambda: "trying again" in log.read_text())
+            mosquitto.start()
+            report()
+            wait_for(lambda: len(hook.taken()) == 3)
+        assert heard() == [("outage", "firing"), ("outage", "resolved"), ("no_data", "firing")]
+        assert "any of 2 keys" in hook.bodies()[2]["summary"]
+
+
+def test_a_broker_that_has_never_answered_is_an_error(cli, tmp_path):
+    result = cli("run", f"mqtt://127.0.0.1:{free_port()}/a", "--state", tmp_path)
+    assert (result.exit_code, result.stderr.endswith("Connection refused\n")) == (1, True)
+
+
+def test_readings_at_qos_0_are_read_with_a_warning(mosquitto, tmp_path):
+    with running(
+        tmp_path / "log", f"{mosquitto.url}/a", "--state", tmp_path / "state", "--scores", tmp_path / "scores"
+    ):
+        mosquitto.publish([("a", {"flow": 1})] * 3, qos=0)
+        wait_for(lambda: len(lines_in(tmp_path / "scores")) == 3)
+    assert (tmp_path / "log").read_text().count("a comes at QoS 0") == 1
