@@ -1,15 +1,17 @@
 """What simpler or better-known methods make of the same rows, each with the same warm-up and one model a key."""
 
 import math
-import warnings
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from statistics import NormalDist
 
 import msgspec
 import numpy as np
 
-from detector.backtest.history import History, Mask
+from detector.backtest.groups import Ranks, found_in, spanned
+from detector.backtest.history import History, Mask, Part
 from detector.backtest.replay import Incident, Run, replay
+from detector.backtest.tape import Tape
 from detector.errors import UsageError
 from detector.model.results import RowState
 from detector.model.rows import Floats, Ints
@@ -23,8 +25,8 @@ TREES_WINDOW = 250
 """river's default. It is halved to fit twice into a shorter warm-up."""
 TREES_QUANTILE = 0.95
 """river's own example alarms above this quantile of the scores so far."""
-
-Scorer = Callable[[Floats, Mask, ModelSettings], tuple[Floats, Mask]]
+TREES_AT_ONCE = 50
+"""Models in one pass through the history. Each takes megabytes."""
 
 
 def textbook(history: History, settings: ModelSettings) -> Run:
@@ -34,12 +36,44 @@ def textbook(history: History, settings: ModelSettings) -> Run:
 
 def limits(history: History, settings: ModelSettings) -> Run:
     """A fixed band for each sensor, from the warm-up, as wide as `alpha` allows for all sensors together."""
-    return _by_model(history, settings, _outside_limits)
+    readings = Readings(history)
+    cells, mean, spread = readings.of_the_warm_up()
+    varying = np.bincount(cells // readings.sensors, spread > 0, len(history.key_names) * history.modes)
+    counts, of_model = np.unique(np.maximum(varying, 1), return_inverse=True)
+    limit = np.array([-NormalDist().inv_cdf(settings.alpha / (2 * count)) for count in counts])[of_model]
+    tape = Tape()
+    for part, rows, cell, values in readings.parts():
+        known, at = found_in(cells, cell)
+        score = np.where(_is_on(part), 0.0, np.nan)
+        with np.errstate(all="ignore"):  # sensors that are constant
+            np.maximum.at(score, rows[known], np.nan_to_num(np.abs(values[known] - mean[at]) / spread[at]))
+        tape.append({"score": score, "alarm": (score > limit[history.model_of(part)]) & part.judged})
+    return _paging(history, tape)
 
 
 def trees(history: History, settings: ModelSettings) -> Run:
     """river's HalfSpaceTrees behind its MinMaxScaler."""
-    return _by_model(history, settings, _half_space_trees)
+    readings, tape = Readings(history), Tape()
+    warming, judged = np.zeros((2, len(history.key_names) * history.modes), np.int64)
+    for part in history.parts():
+        np.add.at(warming, history.model_of(part), _is_on(part) & ~part.judged)
+        np.add.at(judged, history.model_of(part), part.judged)
+        tape.append({"score": np.full(len(part), np.nan), "alarm": np.zeros(len(part), np.bool_)})
+    models = np.flatnonzero(judged)
+    for first in range(0, len(models), TREES_AT_ONCE):
+        own = models[first : first + TREES_AT_ONCE]
+        forests = {model: Forest(int(warming[model]), settings.seed) for model in own.tolist()}
+        earlier, tape = tape, Tape()
+        for part, rows, cell, values in readings.parts(earlier):
+            model = history.model_of(part)
+            for row in np.flatnonzero(_is_on(part) & np.isin(model, own)).tolist():
+                start, stop = rows.searchsorted([row, row + 1])
+                record = dict(
+                    zip((cell[start:stop] % readings.sensors).tolist(), values[start:stop].tolist(), strict=True)
+                )
+                part.score[row], part.alarm[row] = forests[model[row]].take(record)
+            tape.append({"score": part.score, "alarm": part.alarm & part.judged})
+    return _paging(history, tape)
 
 
 METHODS = {"textbook": textbook, "limits": limits, "trees": trees}
@@ -53,62 +87,103 @@ def named(text: str) -> list[str]:
     return names
 
 
-def debounce(alarm: Mask) -> list[int]:
-    """The places at which an alert rule would page."""
-    edges = np.flatnonzero(np.diff(alarm, prepend=False, append=False)).tolist()
-    pages, armed, quiet_since = [], True, 0
-    for start, stop in zip(edges[::2], edges[1::2], strict=True):
-        armed = armed or start - quiet_since >= REARM_AFTER
-        if armed and stop - start >= PAGE_AFTER:
-            pages.append(start + PAGE_AFTER - 1)
-            armed = False
-        quiet_since = stop
-    return pages
+class Rule:
+    """When an alert rule on one model's alarms would page."""
+
+    def __init__(self) -> None:
+        self._latest, self._in_a_row, self._is_armed = -1, 0, True
+
+    def take(self, rank: int) -> bool:
+        """Note an alarm at the model's record of this number, and say whether it pages."""
+        quiet, self._latest = rank - self._latest - 1, rank
+        self._in_a_row = 1 if quiet else self._in_a_row + 1
+        self._is_armed |= quiet >= REARM_AFTER
+        pages = self._is_armed and self._in_a_row == PAGE_AFTER
+        self._is_armed &= not pages
+        return pages
 
 
-def _by_model(history: History, settings: ModelSettings, scorer: Scorer) -> Run:
-    run = Run(np.full(len(history), np.nan), np.zeros(len(history), bool))
-    for rows in _models(history):
-        judged = history.judged[rows]
-        if judged.any():
-            table = history.readings.table(rows, history.readings.sensors(rows))
-            score, alarm = scorer(table, ~judged, settings)
-            run.score[rows], run.alarm[rows] = score, alarm & judged
-            run.incidents += [Incident(int(rows[place])) for place in debounce(run.alarm[rows])]
-    run.incidents.sort(key=lambda incident: incident.row)
+class Readings:
+    """A history's values in the long form. A cell is a number for one sensor of one model."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        codes = {name: code for code, name in enumerate(sorted({name for names in history.layouts for name in names}))}
+        self.sensors = max(1, len(codes))
+        self._widths = np.array([len(names) for names in history.layouts], np.int64)
+        self._firsts = self._widths.cumsum() - self._widths
+        self._codes = np.array([codes[name] for names in history.layouts for name in names], np.int64)
+
+    def parts(self, *beside: Tape, warm_up: bool = False) -> Iterator[tuple[Part, Ints, Ints, Floats]]:
+        """Each part, with the row, cell and value of each reading that was taken while the machine was on."""
+        history = self._history
+        for part in history.parts(*beside):
+            rows = np.flatnonzero(_is_on(part) & ~(part.judged & warm_up))
+            widths, firsts = self._widths[part.layout[rows]], self._firsts[part.layout[rows]]
+            values = history.values_at(part.address[rows], widths)
+            cells = (
+                np.repeat(history.model_of(part)[rows] * self.sensors, widths)
+                + self._codes[spanned(firsts, firsts + widths)]
+            )
+            known = np.isfinite(values)
+            yield part, np.repeat(rows, widths)[known], cells[known], values[known]
+
+    def of_the_warm_up(self) -> tuple[Ints, Floats, Floats]:
+        """The cells in order, and the mean and deviation of each over the rows that were not judged."""
+        cells = np.zeros(0, np.int64)
+        for _, _, cell, _ in self.parts(warm_up=True):
+            if len(new := np.delete(cell, found_in(cells, cell)[0])):
+                cells = np.union1d(cells, new)
+        count, total, squares = np.zeros((3, len(cells)))
+        with np.errstate(all="ignore"):
+            for at, values in self._placed(cells):
+                np.add.at(count, at, 1.0)
+                np.add.at(total, at, values)
+            mean = total / count
+            for at, values in self._placed(cells):
+                np.add.at(squares, at, (values - mean[at]) ** 2)
+            return cells, mean, np.sqrt(squares / count)
+
+    def _placed(self, cells: Ints) -> Iterable[tuple[Ints, Floats]]:
+        return ((cells.searchsorted(cell), values) for _, _, cell, values in self.parts(warm_up=True))
+
+
+class Forest:
+    """HalfSpaceTrees for one model."""
+
+    def __init__(self, warm_up: int, seed: int) -> None:
+        from river import anomaly, preprocessing, stats
+
+        self._window, self._records = max(1, min(TREES_WINDOW, warm_up // 2)), 0
+        self._scaler, self._threshold = preprocessing.MinMaxScaler(), stats.Quantile(TREES_QUANTILE)
+        self._trees = anomaly.HalfSpaceTrees(window_size=self._window, seed=seed)
+
+    def take(self, record: dict[int, float]) -> tuple[float, bool]:
+        """Score a record and learn it. Gives the score and the alarm."""
+        score, alarm, self._records = 0.0, False, self._records + 1
+        if record:
+            self._scaler.learn_one(record)
+            record = self._scaler.transform_one(record)
+            if self._records > self._window:
+                score = self._trees.score_one(record)
+                alarm = score > (self._threshold.get() or math.inf)
+                self._threshold.update(score)
+            self._trees.learn_one(record)
+        return score, alarm
+
+
+def _is_on(part: Part) -> Mask:
+    return part.kept & (part.state != RowState.OFF)
+
+
+def _paging(history: History, verdicts: Tape) -> Run:
+    run, ranks, rules = Run(verdicts), Ranks(), defaultdict[int, Rule](Rule)
+    for part in history.parts(verdicts):
+        part = part[_is_on(part)]
+        model, alarms = history.model_of(part), np.flatnonzero(part.alarm)
+        for row, own, rank in zip(
+            alarms.tolist(), model[alarms].tolist(), ranks.take(model)[alarms].tolist(), strict=True
+        ):
+            if rules[own].take(rank):
+                run.incidents.append(Incident(point := part.point(row), point, point.clock))
     return run
-
-
-def _models(history: History) -> Iterator[Ints]:
-    """The rows of each key in each mode, while it was on."""
-    for rows in map(history.rows_of, history.keys):
-        on = rows[history.state[rows] != RowState.OFF]
-        yield from (on[history.mode.code[on] == mode] for mode in np.unique(history.mode.code[on]))
-
-
-def _outside_limits(table: Floats, warming: Mask, settings: ModelSettings) -> tuple[Floats, Mask]:
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # sensors that are absent or constant
-        spread = np.nanstd(table[warming], axis=0)
-        score = np.nan_to_num(np.abs(table - np.nanmean(table[warming], axis=0)) / spread).max(axis=1)
-    return score, score > -NormalDist().inv_cdf(settings.alpha / (2 * max(int(np.sum(spread > 0)), 1)))
-
-
-def _half_space_trees(table: Floats, warming: Mask, settings: ModelSettings) -> tuple[Floats, Mask]:
-    from river import anomaly, preprocessing, stats
-
-    window = max(1, min(TREES_WINDOW, int(warming.sum()) // 2))
-    scaler, threshold = preprocessing.MinMaxScaler(), stats.Quantile(TREES_QUANTILE)
-    forest = anomaly.HalfSpaceTrees(window_size=window, seed=settings.seed)
-    score, alarm = np.zeros(len(table)), np.zeros(len(table), bool)
-    for place, values in enumerate(table):
-        record = {sensor: value for sensor, value in enumerate(values.tolist()) if not math.isnan(value)}
-        if not record:
-            continue
-        scaler.learn_one(record)
-        record = scaler.transform_one(record)
-        if place >= window:
-            score[place] = forest.score_one(record)
-            alarm[place] = score[place] > (threshold.get() or math.inf)
-            threshold.update(score[place])
-        forest.learn_one(record)
-    return score, alarm

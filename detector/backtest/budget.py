@@ -131,7 +131,8 @@ class Search:
     def judge(self, changes: dict[str, float], run: Run) -> Trial:
         from scipy.special import gammaincinv
 
-        counts = np.ones(len(run.incidents)) if self.truth is None else match(self.history, run, self.truth).false
+        matches = None if self.truth is None else match(self.history, run, self.truth)
+        counts = np.ones(len(run.incidents)) if matches is None else matches.false
         kinds = Counter(incident.kind for incident, counted in zip(run.incidents, counts, strict=True) if counted)
         pages = kinds.total()
         return Trial(
@@ -141,7 +142,7 @@ class Search:
             rate_at_most=float(gammaincinv(pages + 1, CONFIDENCE)) / self.periods,
             fits=pages <= self.pages_allowed * self.periods,
             kinds=dict(kinds),
-            figures=measure(self.history, run, self.truth),
+            figures=measure(self.history, run, self.truth, matches),
         )
 
 
@@ -159,7 +160,7 @@ def _stricter(history: History, settings: ModelSettings) -> dict[str, list[float
 def _length(history: History, truth: Truth | None, budget: Budget) -> float:
     """The days or records in which a page would have counted."""
     if budget.in_records:
-        return float(np.sum(history.judged if truth is None else history.judged & ~truth.faulty))
+        return float(history.judged - (0 if truth is None else truth.judged))
     if not history.timed:
         raise UsageError(
             f"the records have no time, so {budget.text} cannot be counted: "

@@ -1,15 +1,17 @@
 """How well a run did. Only judged records count, and none is point-adjusted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
-from detector.backtest.history import SECOND, History, Mask
-from detector.backtest.replay import Incident, Run
-from detector.backtest.truth import Truth
-from detector.model.rows import Floats
+from detector.backtest.history import SECOND, History, Mask, Part
+from detector.backtest.precision import average_precision
+from detector.backtest.replay import Run
+from detector.backtest.truth import Truth, during, spans_of
+from detector.model.results import RowState
+from detector.model.rows import Floats, Ints
 
 RECORDS_PER_RATE = 10_000
 
@@ -59,58 +61,57 @@ class Matches:
 
 def match(history: History, run: Run, truth: Truth) -> Matches:
     """A fault is caught by an incident that fires during it. One that was open already told nobody anything."""
-    rows = np.array([incident.row for incident in run.incidents], np.int64)
-    paged = np.full(len(history), -1)
-    paged[rows[::-1]] = np.arange(len(rows))[::-1]
-    first = {}
-    for fault, own in enumerate(truth.rows):
-        if len(hits := own[paged[own] >= 0]):
-            first[fault] = int(paged[hits[0]])
-    false = ~truth.faulty[rows]
-    spans = np.array([(fault.start, fault.end) for fault in truth.faults], np.int64).reshape(-1, 2)
+    if not run.incidents:
+        return Matches({}, np.zeros(0, np.bool_))
+    paged = history.gather([incident.first.place for incident in run.incidents], truth.faulty)
+    spans, false, first = spans_of(truth.faults), ~paged.faulty, {}
+    for fault, numbers in during(paged.clock, spans):
+        numbers = np.sort(numbers[_belong(paged, numbers, truth, fault)])
+        if len(numbers):
+            first[fault] = int(numbers[paged.row[numbers].argmin()])
     for number, incident in enumerate(run.incidents):
         if incident.kind == "no_data":
-            since, until = silence(history, incident)
-            for fault in np.flatnonzero((spans[:, 0] < until) & (spans[:, 1] > since)).tolist():
-                if history.key.code[incident.row] in truth.keys[fault]:
+            is_of_all = incident.firing is not None and incident.firing.key is None
+            for fault in np.flatnonzero((spans[0] < incident.end) & (spans[1] > incident.first.clock)).tolist():
+                if is_of_all or incident.first.key in truth.keys[fault]:
                     first[fault], false[number] = min(first.get(fault, number), number), False
-    return Matches({fault: _catch(history, run, truth, fault, number) for fault, number in first.items()}, false)
+    return Matches(_catches(history, run, truth, first), false)
 
 
-def silence(history: History, incident: Incident) -> tuple[int, int]:
-    """The clock at the two ends of the gap that a `no_data` is about. Its row is the last before the gap."""
-    later = history.rows_of(history.key.code[incident.row])[history.rank[incident.row] + 1 :]
-    return int(history.clock[incident.row]), int(history.clock[later[0]]) if len(later) else history.end
-
-
-def measure(history: History, run: Run, truth: Truth | None) -> Figures:
-    judged, pages = history.judged, len(run.incidents)
+def measure(history: History, run: Run, truth: Truth | None, matches: Matches | None = None) -> Figures:
+    """`matches` spares finding them again."""
+    pages, alarms, right = len(run.incidents), 0, 0
+    for part in history.parts(run.verdicts, *([truth.faulty] if truth else [])):
+        alarms += int((part.alarm & part.judged).sum())
+        right += int((part.alarm & part.judged & part.faulty).sum()) if truth else 0
     figures = Figures(
-        alarms=int(run.alarm[judged].sum()),
+        alarms=alarms,
         pages=pages,
         pages_per_day=_ratio(pages, history.days),
-        pages_per_10k_records=RECORDS_PER_RATE * pages / int(judged.sum()),
+        pages_per_10k_records=RECORDS_PER_RATE * pages / history.judged,
     )
-    if truth is not None:
-        _add_pages(figures, history, run, truth)
-        _add_records(figures, history, run, truth)
+    if truth is None:
+        return figures
+    _add_pages(figures, history, run, truth, matches or match(history, run, truth))
+    figures.false_alarm_percent = _ratio(100 * (alarms - right), history.judged - truth.judged)
+    if truth.judged:
+        figures.precision, figures.recall = _ratio(right, alarms), right / truth.judged
+        figures.f1 = 2 * right / (alarms + truth.judged)
+        figures.average_precision = average_precision(lambda: _ranked(history, run, truth), len(history.key_names))
     return figures
 
 
 def healthy_days(history: History, truth: Truth) -> float | None:
     """The part of the history in which a page would have been false."""
-    return history.days and history.days * float(np.mean(~truth.faulty[history.judged]))
+    return history.days and history.days * (1 - truth.judged / history.judged)
 
 
-def average_precision(score: Floats, faulty: Mask) -> float:
-    """The mean, over faulty records, of the precision of a threshold at that record's score."""
-    _, group = np.unique(-np.nan_to_num(score, nan=-np.inf), return_inverse=True)
-    found = np.bincount(group, faulty)
-    return float(np.sum(found * found.cumsum() / np.bincount(group).cumsum()) / found.sum())
+def _ranked(history: History, run: Run, truth: Truth) -> Iterator[tuple[Ints, Floats, Mask]]:
+    for part in history.parts(run.verdicts, truth.faulty):
+        yield part.key[part.judged], part.score[part.judged], part.faulty[part.judged]
 
 
-def _add_pages(figures: Figures, history: History, run: Run, truth: Truth) -> None:
-    matches = match(history, run, truth)
+def _add_pages(figures: Figures, history: History, run: Run, truth: Truth, matches: Matches) -> None:
     catches = matches.catches.values()
     figures.faults, figures.caught = len(truth.faults), len(catches)
     figures.caught_percent = _ratio(100 * len(catches), len(truth.faults))
@@ -121,30 +122,33 @@ def _add_pages(figures: Figures, history: History, run: Run, truth: Truth) -> No
     figures.blamed_rightly = sum(blames) if blames else None
     figures.false_pages = int(matches.false.sum())
     figures.false_pages_per_day = _ratio(figures.false_pages, healthy_days(history, truth))
-    healthy = int((history.judged & ~truth.faulty).sum())
-    figures.false_pages_per_10k_records = _ratio(RECORDS_PER_RATE * figures.false_pages, healthy)
+    figures.false_pages_per_10k_records = _ratio(RECORDS_PER_RATE * figures.false_pages, history.judged - truth.judged)
 
 
-def _add_records(figures: Figures, history: History, run: Run, truth: Truth) -> None:
-    alarm, faulty = run.alarm[history.judged], truth.faulty[history.judged]
-    right, faults = int((alarm & faulty).sum()), int(faulty.sum())
-    figures.false_alarm_percent = _ratio(100 * (figures.alarms - right), len(faulty) - faults)
-    if not faults:
-        return
-    figures.precision, figures.recall = _ratio(right, figures.alarms), right / faults
-    figures.f1 = 2 * right / (figures.alarms + faults)
-    keys = np.unique(history.key.code[history.judged & truth.faulty])
-    units = (rows[history.judged[rows]] for rows in map(history.rows_of, keys))
-    figures.average_precision = float(np.mean([average_precision(run.score[u], truth.faulty[u]) for u in units]))
+def _belong(part: Part, rows: Ints, truth: Truth, fault: int) -> Mask:
+    """Which of some rows within a fault's times are its judged rows."""
+    own, row = truth.rows[fault], part.row[rows]
+    is_judged = part.state[rows] == RowState.SCORED
+    return is_judged & (own.start <= row) & (row < own.stop) & np.isin(part.key[rows], truth.keys[fault])
 
 
-def _catch(history: History, run: Run, truth: Truth, fault: int, number: int) -> Catch:
-    incident, own = run.incidents[number], truth.rows[fault]
-    if incident.kind == "no_data":
-        return Catch(number, None, None)
-    earlier = (own < incident.row) & (history.key.code[own] == history.key.code[incident.row])
-    seconds = (int(history.clock[incident.row]) - truth.faults[fault].start) / SECOND if history.timed else None
-    return Catch(number, int(earlier.sum()), seconds)
+def _catches(history: History, run: Run, truth: Truth, first: dict[int, int]) -> dict[int, Catch]:
+    """`first` has the number of the incident that caught each fault."""
+    catches = {fault: Catch(number, None, None) for fault, number in first.items()}
+    faults = [fault for fault, number in first.items() if run.incidents[number].kind != "no_data"]
+    pages, delays = [run.incidents[first[fault]].first for fault in faults], [0] * len(faults)
+    spans = spans_of([truth.faults[fault] for fault in faults])
+    for part in history.parts() if faults else ():
+        for at, rows in during(part.clock, spans):
+            page, since = pages[at], truth.rows[faults[at]].start
+            if since <= part.row[-1] and part.row[0] < page.row:
+                rows = rows[part.key[rows] == page.key]
+                row = part.row[rows]
+                delays[at] += int(((since <= row) & (row < page.row) & (part.state[rows] == RowState.SCORED)).sum())
+    for fault, page, records in zip(faults, pages, delays, strict=True):
+        seconds = (page.clock - truth.faults[fault].start) / SECOND if history.timed else None
+        catches[fault] = Catch(first[fault], records, seconds)
+    return catches
 
 
 def _median(values: Iterable[float | None]) -> float | None:

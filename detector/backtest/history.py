@@ -1,140 +1,206 @@
-"""A replayed history, held as columns so that it can be scored again and drawn."""
+"""A replayed history. It lies on tape, so whatever is asked of it is answered by a pass through its parts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.backtest.readings import Readings
-from detector.model.results import Event, RowState
-from detector.model.rows import NO_TIME, Ints, Rows, iso_time
+from detector.backtest.groups import Sample, Steps, found_in, spanned
+from detector.backtest.recorder import Recorder
+from detector.backtest.tape import Arrays, Tape
+from detector.model.results import RowState
+from detector.model.rows import NO_TIME, Floats, Ints, iso_time
 
 Mask = NDArray[np.bool_]
 
 SECOND = 10**9
 DAY = 86_400 * SECOND
+NEVER = np.iinfo(np.int64).max
 LONG_GAP_STEPS = 10
 """A gap of over a day, and over this many usual steps, is a hole in the history rather than a quiet time."""
 
 
-class Codes(dict[str, int]):
-    """Numbers texts in the order in which they are first met."""
+class Point(NamedTuple):
+    """One row of a history."""
 
-    def __missing__(self, text: str) -> int:
-        self[text] = len(self)
-        return self[text]
-
-    def encode(self, texts: Sequence[str] | None, count: int) -> Ints:
-        if texts is None:
-            return np.full(count, self[""])
-        return np.fromiter(map(self.__getitem__, texts), np.int64, count)
+    row: int
+    key: int
+    mode: int
+    place: int
+    clock: int
 
 
-@dataclass
-class Column:
-    """A text for each row, as a place in `texts`."""
+class Part:
+    """Some rows of a history, by column. Indexing it chooses rows."""
 
-    texts: list[str]
-    code: Ints
-
-
-@dataclass
-class History:
-    """Every decoded row, in the order read. "A row" is a place in that order."""
-
-    batches: list[Rows]
-    key: Column
-    mode: Column
-    label: Column
+    row: Ints
+    """The row's number in the order read."""
+    place: Ints
+    """Its number if the rows are taken key by key; -1 if its model rejected it."""
+    clock: Ints
+    """Nanoseconds if the history is `timed`, or else record numbers."""
+    key: Ints
+    mode: Ints
+    label: Ints
+    """With `key` and `mode`, a place in the history's list of such texts."""
     state: NDArray[np.int8]
-    rejects: int
+    offset: Ints
+    index: Ints
+    layout: Ints
+    address: Ints
+    """With `layout`, where the row's readings are."""
+    score: Floats
+    alarm: Mask
+    """With `score`, from a run's tape."""
+    faulty: Mask
+    """From the tape of the known faults."""
 
-    def __post_init__(self) -> None:
-        self.offset = np.concatenate([batch.offset for batch in self.batches])
-        self.judged: Mask = self.state == RowState.SCORED
-        self.warming: Mask = self.state == RowState.WARMING
-        self.readings = Readings(self.batches)
-        self._first_rows = np.cumsum([0, *map(len, self.batches)])
-        kept = np.flatnonzero(self.state != RowState.REJECTED)
-        self.by_key = kept[np.argsort(self.key.code[kept], kind="stable")]
-        self._key_starts = np.searchsorted(self.key.code[self.by_key], np.arange(len(self.key.texts) + 1))
-        time = np.concatenate([np.full(len(b), NO_TIME) if b.time is None else b.time for b in self.batches])
-        self.timed = bool(np.mean(time != NO_TIME) > 0.5)
-        self.clock: Ints = _carried_forward(time) if self.timed else self._record_numbers()
-        """Nanoseconds if the history is `timed`, or else record numbers."""
-        self.start, self.end = (int(limit(self.clock[kept])) for limit in (np.min, np.max))
+    def __init__(self, columns: Arrays) -> None:
+        vars(self).update(columns)
 
     def __len__(self) -> int:
-        return len(self.state)
+        return len(self.row)
 
-    def rows_of(self, key: int) -> Ints:
-        """The rows that a key's model took."""
-        return self.by_key[self._key_starts[key] : self._key_starts[key + 1]]
+    def __getitem__(self, which: Any) -> "Part":
+        return Part({name: column[which] for name, column in vars(self).items()})
 
-    @cached_property
-    def keys(self) -> list[int]:
-        """The keys that have a model."""
-        return np.flatnonzero(np.diff(self._key_starts)).tolist()
+    @classmethod
+    def joined(cls, parts: Sequence["Part"]) -> "Part":
+        return cls({name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
 
-    @cached_property
-    def place(self) -> Ints:
-        """Each row's place in `by_key`."""
-        place = np.zeros(len(self), np.int64)
-        place[self.by_key] = np.arange(len(self.by_key))
-        return place
+    @property
+    def judged(self) -> Mask:
+        return self.state == RowState.SCORED
 
-    @cached_property
-    def rank(self) -> Ints:
-        """Each row's place among the rows of its key."""
-        return self.place - self._key_starts[self.key.code]
+    @property
+    def kept(self) -> Mask:
+        """The rows that their models took."""
+        return self.state != RowState.REJECTED
 
-    @cached_property
-    def steps(self) -> Ints:
-        """The clock's advance from each row to the next of its key."""
-        return self._advances(self.clock)
+    def point(self, at: int) -> Point:
+        row, key, mode, place, clock = (
+            int(each[at]) for each in (self.row, self.key, self.mode, self.place, self.clock)
+        )
+        return Point(row, key, mode, place, clock)
 
-    @cached_property
-    def usual_step(self) -> int:
-        forward = self.steps[self.steps > 0]
-        return int(np.median(forward)) if len(forward) else 1
+
+class History:
+    """Every decoded row. In memory it has only a few numbers for each key."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self.batches = recorder, recorder.batches
+        self.rejects, self.values = recorder.rejects, recorder.values
+        self.key_names, self.labels, self.layouts = list(recorder.keys), list(recorder.labels), list(recorder.layouts)
+        self.modes = len(recorder.modes)
+        counts = np.pad(recorder.ranks.counts, (0, len(self.key_names)))[: len(self.key_names)]
+        self.key_starts: Ints = np.append(0, counts.cumsum())
+        """The first `place` of each key, and after them the count of all."""
+        self.keys: list[int] = np.flatnonzero(counts).tolist()
+        """Those that have a model."""
+        self.timed = recorder.timed_rows > recorder.rows / 2
+        self._by_offset = not self.timed and self._offsets_rise()
+        self._survey()
+
+    def __len__(self) -> int:
+        return self._recorder.rows
+
+    def parts(self, *beside: Tape) -> Iterator[Part]:
+        """The batches, in the order read, with the columns of further tapes."""
+        first = 0
+        for number, columns in enumerate(self._recorder.columns):
+            row, rank, time = first + np.arange(len(columns["key"])), columns.pop("rank"), columns.pop("time")
+            columns |= {"row": row, "place": np.where(rank < 0, -1, self.key_starts[columns["key"]] + rank)}
+            numbers = columns["offset"] if self._by_offset else row
+            columns["clock"] = np.where(time == NO_TIME, self._recorder.first_time, time) if self.timed else numbers
+            for tape in beside:
+                columns |= tape[number]
+            yield Part(columns)
+            first += len(row)
+
+    def gather(self, places: Any, *beside: Tape) -> Part:
+        """The rows at these places, in their order."""
+        wanted = np.unique(np.asarray(places, np.int64))
+        found = Part.joined([part[found_in(wanted, part.place)[0]] for part in self.parts(*beside)])
+        return found[np.argsort(found.place)[wanted.searchsorted(places)]]
+
+    def points(self, places: Sequence[int]) -> list[Point]:
+        return list(map(self.gather(places).point, range(len(places)))) if places else []
+
+    def model_of(self, rows: Part | Point) -> Any:
+        """A number for each key in each mode."""
+        return rows.key * np.int64(self.modes) + rows.mode
+
+    def sensors(self, rows: Part) -> list[str]:
+        """The names that these rows have a place for."""
+        return sorted({name for layout in np.unique(rows.layout) for name in self.layouts[layout]})
+
+    def table(self, rows: Part, names: Sequence[str]) -> Floats:
+        """These sensors' values at a few rows, NaN where one is missing."""
+        tape, table = self._recorder.readings, np.full((len(rows), len(names)), np.nan)
+        assert tape is not None
+        column_of = {name: column for column, name in enumerate(names)}
+        for layout in np.unique(rows.layout).tolist():
+            own, width = np.flatnonzero(rows.layout == layout), len(self.layouts[layout])
+            pairs = [(i, column_of[name]) for i, name in enumerate(self.layouts[layout]) if name in column_of]
+            inner, outer = np.array(pairs, np.int64).reshape(-1, 2).T
+            values = [tape.read(np.float64, width, address)[inner] for address in rows.address[own].tolist()]
+            table[np.ix_(own, outer)] = values
+        return np.where(np.isfinite(table), table, np.nan)
+
+    def values_at(self, addresses: Ints, widths: Ints) -> Floats:
+        """All the values of some rows of one batch, a row after another."""
+        tape = self._recorder.readings
+        assert tape is not None
+        if not len(addresses):
+            return np.zeros(0)
+        starts = (addresses - addresses.min()) // np.float64().itemsize
+        values = tape.read(np.float64, int((starts + widths).max()), int(addresses.min()))
+        return values[spanned(starts, starts + widths)]
 
     @cached_property
     def days(self) -> float | None:
         """The calendar time during which any key was past its warm-up, without the holes."""
         if not self.timed:
             return None
-        watched = ~self.warming & (self.state != RowState.REJECTED)
-        gaps = np.diff(np.sort(self.clock[watched]))
-        return float(gaps[gaps <= max(DAY, LONG_GAP_STEPS * self.usual_step)].sum()) / DAY or None
+        hole, starts, ends = max(DAY, LONG_GAP_STEPS * self.usual_step), np.zeros(0, np.int64), np.zeros(0, np.int64)
+        for part in self.parts():
+            if len(clock := part.clock[part.kept & (part.state != RowState.WARMING)]):
+                starts, ends = np.sort(np.append(starts, clock)), np.sort(np.append(ends, clock))
+                apart = starts[1:] - ends[:-1] > hole
+                starts, ends = starts[np.append(True, apart)], ends[np.append(apart, True)]
+        return float((ends - starts).sum()) / DAY or None
 
     def time(self, clock: int) -> str | None:
         return iso_time(int(clock)) if self.timed else None
 
-    def row_of(self, event: Event, batch: int) -> int:
-        """The row that an event names. `batch` gave the event, so a row that is not there is the key's last before."""
-        rows = self.rows_of(self._key_codes[event.key or ""])
-        first, stop = np.searchsorted(rows, self._first_rows[batch : batch + 2])
-        own = rows[first:stop]
-        named = self.offset[own] == event.offset
-        if event.index is not None and (index := self.batches[batch].index) is not None:
-            named &= index[own - self._first_rows[batch]] == event.index
-        return int(own[named.argmax()] if named.any() else rows[max(first - 1, 0)])
+    def _offsets_rise(self) -> bool:
+        """They do not if a key runs on from one file into the next, where they start again."""
+        steps = Steps(len(self.key_names))
+        return all(
+            (steps.take(columns["key"][kept], columns["offset"][kept]) >= 0).all()
+            for columns in self._recorder.columns
+            if (kept := columns["rank"] >= 0).any()
+        )
 
-    @cached_property
-    def _key_codes(self) -> dict[str, int]:
-        return {text: code for code, text in enumerate(self.key.texts)}
-
-    def _record_numbers(self) -> Ints:
-        """Offsets, unless a key runs on from one file into the next, where they start again."""
-        return np.arange(len(self)) if np.any(self._advances(self.offset) < 0) else self.offset
-
-    def _advances(self, column: Ints) -> Ints:
-        return np.diff(column[self.by_key])[self.rank[self.by_key[1:]] > 0]
-
-
-def _carried_forward(time: Ints) -> Ints:
-    """A row with no time takes that of the row before."""
-    known = time != NO_TIME
-    return time[np.maximum.accumulate(np.where(known, np.arange(len(time)), known.argmax()))]
+    def _survey(self) -> None:
+        count = len(self.key_names)
+        self.earliest, self.latest, self.first_verdict = (np.full(count, far) for far in (NEVER, -NEVER, NEVER))
+        """Clocks by key. One that has no verdict has NEVER."""
+        self.states = np.zeros(len(RowState), np.int64)
+        self.steps_back = self.longest_back = 0
+        steps, forward = Steps(count), Sample()
+        for part in self.parts():
+            self.states += np.bincount(part.state, minlength=len(RowState))
+            key, clock = part.key[part.kept], part.clock[part.kept]
+            np.minimum.at(self.earliest, key, clock)
+            np.maximum.at(self.latest, key, clock)
+            np.minimum.at(self.first_verdict, part.key[part.judged], part.clock[part.judged])
+            step = steps.take(key, clock)
+            forward.take(step[step > 0])
+            self.steps_back += int((step < 0).sum())
+            self.longest_back = max(self.longest_back, -int(step.min(initial=0)))
+        self.start, self.end = int(self.earliest.min()), int(self.latest.max())
+        self.judged = int(self.states[RowState.SCORED])
+        self.usual_step = int(np.median(forward.values)) if len(forward.values) else 1

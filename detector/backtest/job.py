@@ -5,17 +5,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import numpy as np
 from msgspec.structs import replace
 
 from detector.backtest import baselines, fault_file, intervals, truth
 from detector.backtest.budget import Budget, tune
 from detector.backtest.figures import Figures, match, measure
-from detector.backtest.history import History
+from detector.backtest.history import NEVER, History
 from detector.backtest.replay import PastFeed, record
 from detector.backtest.result import Backtest, Result, fault_lines, incident_lines
 from detector.backtest.truth import Truth
 from detector.config import Config, dump
+from detector.model.results import RowState
 from detector.monitor.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.text import counted
@@ -34,13 +34,15 @@ class Request:
     healthy: Sequence[str] = ()
     baselines: Sequence[str] | None = None
     budget: Budget | None = None
+    report: bool = True
 
 
 def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     listed = fault_file.read(request.faults, config.inputs) if request.faults else None
     feed = PastFeed(paths, config)
     with progress_bar(feed) as bar:
-        history, found = record(feed, [Summary(), *bar])
+        compares = bool(listed or config.inputs.label) if request.baselines is None else bool(request.baselines)
+        history, found = record(feed, [Summary(), *bar], request.report or compares or bool(request.budget))
     known = None
     if listed is not None:
         known = truth.from_intervals(history, intervals.faults(listed, history, config.inputs))
@@ -51,14 +53,14 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     result = Result(
         files=list(paths),
         profile=config.model.profile,
-        records=len(history.by_key) + history.rejects,
-        judged=int(history.judged.sum()),
+        records=int(history.key_starts[-1]) + history.rejects,
+        judged=history.judged,
         rejects=history.rejects,
         keys=len(history.keys),
         start=history.time(history.start),
         end=history.time(history.end),
         days=history.days,
-        figures=measure(history, found, known),
+        figures=measure(history, found, known, matches),
         baselines={},
         budget=None,
         incidents=incidents,
@@ -79,7 +81,7 @@ def _baselines(
     names = request.baselines
     if names is None:
         names = [] if known is None else [name for name in baselines.METHODS if name != config.model.profile]
-        large = len(history) > TREES_RECORDS or len(history.readings) > TREES_VALUES or len(history.keys) > TREES_KEYS
+        large = len(history) > TREES_RECORDS or history.values > TREES_VALUES or len(history.keys) > TREES_KEYS
         if names and large:
             names.remove("trees")
             notes.append("HalfSpaceTrees is slow on this much history, and was left out; --baselines can add it.")
@@ -92,18 +94,17 @@ def _baselines(
 
 def _notes(history: History, known: Truth | None) -> Iterator[str]:
     """What could mislead a reader of the figures."""
-    unjudged = len(history.keys) - len(np.unique(history.key.code[history.judged]))
+    unjudged = len(history.keys) - int((history.first_verdict < NEVER).sum())
     if unjudged:
         yield f"{counted(unjudged, 'key')} of {len(history.keys):,} never got past the warm-up."
     if known and known.unjudged:
         yield f"Not counted: {counted(known.unjudged, 'fault')} with no judged record (warming, off or out of range)."
-    if known and (taught := int(np.sum(known.faulty & history.warming))):
+    if known and (taught := int(known.states[RowState.WARMING])):
         yield f"The warm-up learned {counted(taught, 'faulty record')} as normal."
-    back = history.steps[history.steps < 0]
-    if len(back) and (len(back) > DISORDER * len(history) or back.min() < -history.usual_step / DISORDER):
+    if history.steps_back > DISORDER * len(history) or history.longest_back > history.usual_step / DISORDER:
         yield (
-            f"Time runs backwards {counted(len(back), 'time')} within a key, and records are replayed as given: "
-            "check the order of the files and rows, or --key."
+            f"Time runs backwards {counted(history.steps_back, 'time')} within a key, and records are replayed "
+            "as given: check the order of the files and rows, or --key."
         )
 
 

@@ -1,7 +1,5 @@
 """Send files through the loop of `run` and keep what happens; then score the same rows under other settings."""
 
-import dataclasses
-import sys
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,16 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from detector import pipeline
-from detector.backtest.history import Codes, Column, History, Mask
+from detector.backtest.history import History, Part, Point
+from detector.backtest.recorder import Recorder
+from detector.backtest.tape import Tape
 from detector.config import Config
 from detector.decode.decoder import Decoder
 from detector.errors import DetectorError
 from detector.model.actions import Silence
 from detector.model.engine import Engine
-from detector.model.results import Event, RowState, Verdicts
-from detector.model.rows import Floats, Ints, Rows
+from detector.model.results import Event, RowState
+from detector.model.rows import Ints
 from detector.model.settings import ModelSettings
-from detector.records import Output, Reject
 from detector.sources.file_feed import FileFeed
 from detector.stream import Step, Stream
 from detector.text import counted
@@ -31,27 +30,30 @@ SMALL_BYTES = 2**20
 class Incident:
     """One page. A baseline that is not the engine gives only its row."""
 
-    row: int
+    first: Point
+    final: Point
+    """The row that resolved it, or else its key's last."""
+    end: int
+    """The clock when it ended. That of a `no_data` is at the end of its gap, since `first` is the row before."""
     firing: Event | None = None
-    last_row: int | None = None
     latest: Event | None = None
-    """The last event after `firing`, raised at `last_row`."""
+    """The last event after `firing`."""
+    latest_place: int | None = None
 
     @property
     def kind(self) -> str:
         return self.firing.kind if self.firing else "anomaly"
 
     @property
-    def resolved_row(self) -> int | None:
-        return self.last_row if self.latest and self.latest.status == "resolved" else None
+    def span(self) -> tuple[int, int]:
+        return self.first.clock, max(self.first.clock, self.end)
 
 
 @dataclass
 class Run:
-    """What one method made of each row of a history."""
+    """What one method made of a history. `verdicts` has each row's `score` and `alarm`."""
 
-    score: Floats
-    alarm: Mask
+    verdicts: Tape
     incidents: list[Incident] = field(default_factory=list)
 
 
@@ -71,76 +73,82 @@ class PastFeed(FileFeed):
         return steps and [(stream, step) for stream, step in steps if not isinstance(step, Silence)]
 
 
-class Recorder:
-    """The sink that keeps every row and verdict."""
-
-    def __init__(self) -> None:
-        self.batches: list[Rows] = []
-        self.verdicts: list[Verdicts] = []
-        self.rejects = 0
-        self.first_reject: Reject | None = None
-        self.texts: dict[str, tuple[Codes, list[Ints]]] = {name: (Codes(), []) for name in ("key", "mode", "label")}
-
-    def write(self, output: Output) -> None:
-        self.rejects += len(output.rejects)
-        self.first_reject = self.first_reject or next(iter(output.rejects), None)
-        rows = output.rows
-        if not rows or output.verdicts is None:
-            return
-        self.batches.append(dataclasses.replace(rows, keys=_shared(rows.keys), modes=_shared(rows.modes)))
-        self.verdicts.append(output.verdicts)
-        for name, texts in ("key", rows.keys), ("mode", rows.modes), ("label", output.labels):
-            codes, parts = self.texts[name]
-            parts.append(codes.encode(texts, len(rows)))
-
-    def history(self) -> History:
-        state = np.concatenate([np.zeros(0, np.int8), *(verdicts.state for verdicts in self.verdicts)])
-        if np.all(state == RowState.REJECTED):
-            cause = f"; the first of {counted(self.rejects, 'reject')}: {r.reason}" if (r := self.first_reject) else ""
-            raise DetectorError(f"no record was usable{cause}")
-        columns = {name: Column(list(codes), np.concatenate(parts)) for name, (codes, parts) in self.texts.items()}
-        return History(self.batches, state=state, rejects=self.rejects, **columns)
-
-
-def record(feed: PastFeed, sinks: Sequence[pipeline.Sink]) -> tuple[History, Run]:
-    """Read the files to their end."""
-    recorder = Recorder()
+def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool) -> tuple[History, Run]:
+    """Read the files to their end. With `readings`, the history can be scored again and drawn."""
+    recorder = Recorder(readings)
     pipeline.run(feed, [recorder, *sinks], threading.Event())
-    history = recorder.history()
-    if not history.judged.any():
+    if not recorder.ranks.counts.any():
+        cause = (
+            f"; the first of {counted(recorder.rejects, 'reject')}: {r.reason}" if (r := recorder.first_reject) else ""
+        )
+        raise DetectorError(f"no record was usable{cause}")
+    history = History(recorder)
+    if not history.judged:
         raise DetectorError(_why_nothing_was_judged(history, feed.stream.engine))
-    return history, _run(history, recorder.verdicts)
+    return history, Run(recorder.verdicts, _incidents(history, recorder.events))
 
 
 def replay(history: History, settings: ModelSettings) -> Run:
     """What `run` would have said with these settings. The rows are decoded already, so only the engine works."""
-    engine = Engine(settings)
-    return _run(history, [engine.process(batch) for batch in history.batches])
+    engine, tape, events = Engine(settings), Tape(), []
+    for verdicts in map(engine.process, history.batches()):
+        tape.append({"score": verdicts.score, "alarm": verdicts.alarm})
+        events.append(verdicts.events)
+    return Run(tape, _incidents(history, events))
 
 
-def _run(history: History, batches: list[Verdicts]) -> Run:
+def _incidents(history: History, events: list[list[Event]]) -> list[Incident]:
+    """From each batch's events."""
+    flat = [event for batch in events for event in batch]
     fired: list[Incident] = []
     latest_of_id: dict[str, Incident] = {}
-    for batch, verdicts in enumerate(batches):
-        for event in verdicts.events:
-            row = history.row_of(event, batch)
-            if event.status == "firing":
-                fired.append(Incident(row, event))
-                latest_of_id[event.id] = fired[-1]
-            else:  # an eviction names another key's record
-                incident = latest_of_id[event.id]
-                incident.last_row, incident.latest = max(row, incident.row), event
-    return Run(np.concatenate([v.score for v in batches]), np.concatenate([v.alarm for v in batches]), fired)
+    for event, point in zip(flat, history.points(_places(history, events)), strict=True):
+        if event.status == "firing":
+            fired.append(Incident(point, point, point.clock, event))
+            latest_of_id[event.id] = fired[-1]
+        elif incident := latest_of_id.get(event.id):
+            own = point if point.key == incident.first.key and point.row > incident.first.row else incident.first
+            incident.latest, incident.latest_place, incident.final = event, own.place, own
+    lasts = [int(history.key_starts[incident.first.key + 1]) - 1 for incident in fired]
+    nexts = [min(incident.first.place + 1, last) for incident, last in zip(fired, lasts, strict=True)]
+    points = history.points(lasts + nexts)
+    for incident, last, following in zip(fired, points, points[len(fired) :], strict=False):
+        if not (incident.latest and incident.latest.status == "resolved"):
+            incident.final = last
+        incident.end = incident.final.clock
+        if incident.kind == "no_data":
+            incident.end = history.end if following == incident.first else following.clock
+    return fired
 
 
-def _shared(texts: Sequence[str] | None) -> list[str] | None:
-    """One string object for each distinct text, where a decoder may make one for each row."""
-    return None if texts is None else list(map(sys.intern, texts))
+def _places(history: History, events: list[list[Event]]) -> list[int]:
+    """The row that each event names. One that is not in the event's batch is its key's last before."""
+    codes = {name: code for code, name in enumerate(history.key_names)}
+    places, latest, latest_of_all = [], history.key_starts[:-1].copy(), 0
+    for batch, part in zip(events, history.parts(), strict=True):
+        part = part[part.kept]
+        order = np.argsort(part.offset, kind="stable")
+        offsets = part.offset[order]
+        for event in batch:
+            rows = order[offsets.searchsorted(event.offset) : offsets.searchsorted(event.offset, "right")]
+            if len(rows := _named(part, rows, event, codes)):
+                places.append(int(part.place[rows[0]]))
+            else:
+                places.append(latest_of_all if event.key is None else int(latest[codes[event.key]]))
+        np.maximum.at(latest, part.key, part.place)
+        latest_of_all = int(part.place[-1]) if len(part) else latest_of_all
+    return places
+
+
+def _named(part: Part, rows: Ints, event: Event, codes: dict[str, int]) -> Ints:
+    """Those of the rows at an event's offset that are its key's."""
+    rows = rows if event.key is None else rows[part.key[rows] == codes[event.key]]
+    return rows if event.index is None else rows[part.index[rows] == event.index]
 
 
 def _why_nothing_was_judged(history: History, engine: Engine) -> str:
     longest = max(engine.status(), key=lambda status: status.learned)
-    off = int(np.sum(history.state == RowState.OFF))
+    off = int(history.states[RowState.OFF])
     remedy = f"the machine is off in {counted(off, 'record')}" if off else "give more history or a smaller --warmup"
     return (
         f"no record was judged: the longest key has {counted(longest.learned, 'record')} to learn from, "

@@ -15,7 +15,7 @@ import numpy as np
 
 from detector.backtest import advice, wording
 from detector.backtest.closeup import CloseUps
-from detector.backtest.result import Backtest, IncidentLine, Result, final_row
+from detector.backtest.result import Backtest, IncidentLine, Result
 from detector.backtest.timeline import timeline
 from detector.text import counted
 
@@ -42,14 +42,13 @@ def _render(backtest: Backtest, title: str, detail: float) -> str:
     result = backtest.result
     featured = _most_severe(backtest, int(detail * MOST_INCIDENTS))
     points = min(SERIES_POINTS, int(detail * CLOSE_UP_POINTS) // max(len(featured), 1))
-    close_ups = CloseUps(backtest, points)
+    close_ups = CloseUps(backtest, featured, points)
     data = {
         "timed": backtest.history.timed,
         "threshold": backtest.threshold,
         "timeline": timeline(backtest, featured, detail),
         "incidents": {
-            number + 1: _facts(result, result.incidents[number]) | close_ups.draw(backtest.run.incidents[number])
-            for number in featured
+            number + 1: _facts(result, result.incidents[number]) | close_ups.draw(number) for number in featured
         },
     }
     script = "\n".join((PAGE / name).read_text("utf-8") for name in SCRIPTS)
@@ -79,12 +78,18 @@ def _most_severe(backtest: Backtest, count: int) -> list[int]:
 
     The kinds take turns, since a sensor that is stuck or silent need not raise the score.
     """
-    history, run = backtest.history, backtest.run
-    scores = np.nan_to_num(run.score[history.by_key])
+    run = backtest.run
+    bounds = np.array([(each.first.place, each.final.place + 1) for each in run.incidents], np.int64).reshape(-1, 2)
+    edges = np.unique(np.append(0, bounds))
+    highest = np.full(len(edges), -np.inf)  # from each edge to the next
+    for part in backtest.history.parts(run.verdicts):
+        np.maximum.at(
+            highest, edges.searchsorted(part.place[part.kept], "right") - 1, np.nan_to_num(part.score[part.kept])
+        )
+    stretches = edges.searchsorted(bounds).tolist()
 
     def peak(number: int) -> float:
-        incident = run.incidents[number]
-        return float(scores[history.place[incident.row] : history.place[final_row(history, incident)] + 1].max())
+        return float(highest[slice(*stretches[number])].max())
 
     kinds: dict[str, list[int]] = {}
     for number in sorted(range(len(run.incidents)), key=peak, reverse=True):

@@ -8,7 +8,7 @@ from statistics import NormalDist
 import msgspec
 
 from detector.backtest.budget import Tuning
-from detector.backtest.figures import Figures, Matches, silence
+from detector.backtest.figures import Figures, Matches
 from detector.backtest.history import SECOND, History
 from detector.backtest.replay import Incident, Run
 from detector.backtest.truth import Truth
@@ -115,30 +115,17 @@ def fault_lines(history: History, truth: Truth, matches: Matches, incidents: lis
     return lines
 
 
-def final_row(history: History, incident: Incident) -> int:
-    """The row that resolved the incident, or else its key's last."""
-    resolved = incident.resolved_row
-    return int(history.rows_of(history.key.code[incident.row])[-1]) if resolved is None else resolved
-
-
-def span(history: History, incident: Incident) -> tuple[int, int]:
-    """The clock when the incident fired and when it ended."""
-    start = int(history.clock[incident.row])
-    end = silence(history, incident)[1] if incident.kind == "no_data" else history.clock[final_row(history, incident)]
-    return start, max(start, int(end))
-
-
 def _incident_line(history: History, incident: Incident, false_page: bool | None) -> IncidentLine:
     event = incident.firing
     assert event is not None
-    start, end = span(history, incident)
+    start, end = incident.span
     return IncidentLine(
         **{
             name: getattr(event, name)
             for name in ("id", "kind", "key", "source", "offset", "time", "summary", "sensors")
         },
         status=(incident.latest or event).status,
-        records=int(history.rank[final_row(history, incident)] - history.rank[incident.row]),
+        records=incident.final.place - incident.first.place,
         seconds=(end - start) / SECOND if history.timed else None,
         false_page=false_page,
     )

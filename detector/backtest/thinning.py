@@ -36,17 +36,27 @@ def evenly(count: int, points: int) -> Ints:
     return np.linspace(0, count - 1, min(count, points)).astype(np.int64)
 
 
-def line(history: History, clock: Ints, points: int, **columns: Floats | Mask) -> dict[str, list[float]]:
-    """`x` and the columns in order of time, thinned to the first column's extremes. NaN breaks the line at a gap."""
+def line(
+    history: History, clock: Ints, points: int, after_gap: Mask | None = None, **columns: Floats | Mask
+) -> dict[str, list[float]]:
+    """`x` and the columns in order of time, thinned to the first column's extremes. NaN breaks the line at a gap.
+
+    Rows that were thinned already come with `after_gap`, since their own steps no longer tell.
+    """
     order = np.argsort(clock, kind="stable")
     clock = clock[order]
     kept = extremes(next(iter(columns.values()))[order].astype(float), points)
-    gaps = _gaps(clock, min(MOST_GAPS, points // 10)) if history.timed else kept[:0]
+    gaps = _gaps(clock, most_gaps(points)) if after_gap is None else 1 + np.flatnonzero(after_gap[order][1:])
+    gaps = gaps if history.timed else kept[:0]
     kept = np.union1d(kept, np.r_[gaps - 1, gaps])
     breaks = np.searchsorted(kept, gaps)
     thinned = {name: np.insert(values[order[kept]].astype(float), breaks, np.nan) for name, values in columns.items()}
     x = axis(history, np.insert(clock[kept], breaks, clock[gaps]))
     return {"x": x, **{name: values.tolist() for name, values in thinned.items()}}
+
+
+def most_gaps(points: int) -> int:
+    return min(MOST_GAPS, points // 10)
 
 
 def axis(history: History, clock: Ints | list[int] | tuple[int, ...]) -> list[float]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from detector.backtest import wording
-from detector.backtest.result import Backtest, span
+from detector.backtest.history import History, Mask, Part
+from detector.backtest.lanes import thinned
+from detector.backtest.result import Backtest
 from detector.backtest.thinning import axis, evenly, line
-from detector.model.rows import Ints
 
 MOST_LANES = 200
 POINTS = 300_000
@@ -30,14 +31,13 @@ def timeline(backtest: Backtest, featured: Sequence[int], detail: float) -> dict
         groups.append(others)
     lane_of = {key: lane for lane, keys in enumerate(groups) for key in keys}
     incidents, faults = _incidents(backtest, lane_of, featured, detail), _faults(backtest, lane_of, detail)
+    counts = np.diff(history.key_starts)
+    points = np.array([LEAST_POINTS + int(detail * POINTS * counts[keys].sum() / len(history)) for keys in groups])
     lanes = []
-    for lane, keys in enumerate(groups):
-        rows = np.concatenate([history.rows_of(key) for key in keys])
-        name = wording.key(backtest.result, history.key.texts[keys[0]]) if len(keys) == 1 else f"{len(keys):,} others"
-        points = LEAST_POINTS + int(detail * POINTS * len(rows) / len(history))
-        lanes.append(
-            {"name": name, **_scores(backtest, rows, points), "incidents": incidents[lane], "faults": faults[lane]}
-        )
+    for lane, (keys, drawn) in enumerate(zip(groups, thinned(history, backtest.run, groups, points), strict=True)):
+        name = wording.key(backtest.result, history.key_names[keys[0]]) if len(keys) == 1 else f"{len(keys):,} others"
+        scores = _scores(history, keys, *drawn, int(points[lane]))
+        lanes.append({"name": name, **scores, "incidents": incidents[lane], "faults": faults[lane]})
     covered = np.median([lane["range"][1] - lane["range"][0] for lane in lanes])
     whole = axis(history, (history.start, history.end))
     return {"lanes": lanes, "range": whole if covered >= OVERLAP * (whole[1] - whole[0]) else None}
@@ -48,23 +48,20 @@ def _keys_to_show(backtest: Backtest, featured: Sequence[int]) -> list[int]:
     history, incidents = backtest.history, backtest.run.incidents
     if len(history.keys) <= MOST_LANES:
         return history.keys
-    highest = np.full(len(history.key.texts), -np.inf)
-    np.fmax.at(highest, history.key.code, backtest.run.score)
-    paged = {int(history.key.code[incidents[number].row]) for number in featured}
+    highest = np.full(len(history.key_names), -np.inf)
+    for part in history.parts(backtest.run.verdicts):
+        np.fmax.at(highest, part.key, part.score)
+    paged = {incidents[number].first.key for number in featured}
     return sorted(history.keys, key=lambda key: (key not in paged, -highest[key]))[:MOST_LANES]
 
 
-def _scores(backtest: Backtest, rows: Ints, points: int) -> dict[str, Any]:
-    history, run = backtest.history, backtest.run
-    clock = history.clock[rows]
-    judged = rows[history.judged[rows]]
-    first_verdict = history.clock[judged].min() if len(judged) else clock.max()
-    if history.key.code[rows[0]] != history.key.code[rows[-1]]:  # one key's warm-up must not break the others' line
-        rows = judged
+def _scores(history: History, keys: list[int], rows: Part, after_gap: Mask | None, points: int) -> dict[str, Any]:
+    start, end = history.earliest[keys].min(), history.latest[keys].max()
+    points = max(points, len(rows))
     return {
-        "range": axis(history, (clock.min(), clock.max())),
-        "warming": axis(history, (clock.min(), first_verdict)),
-        **line(history, history.clock[rows], points, score=run.score[rows].round(2), alarm=run.alarm[rows]),
+        "range": axis(history, (start, end)),
+        "warming": axis(history, (start, min(end, history.first_verdict[keys].min()))),
+        **line(history, rows.clock, points, after_gap, score=rows.score.round(2), alarm=rows.alarm),
     }
 
 
@@ -75,8 +72,8 @@ def _incidents(
     lanes = defaultdict(list)
     for number in sorted({*featured, *evenly(len(incidents), int(detail * BANDS)).tolist()}):
         incident, false = incidents[number], backtest.result.incidents[number].false_page
-        band = {"number": number + 1, "span": axis(history, span(history, incident)), "false": bool(false)}
-        lanes[lane_of[history.key.code[incident.row]]].append(band)
+        band = {"number": number + 1, "span": axis(history, incident.span), "false": bool(false)}
+        lanes[lane_of[incident.first.key]].append(band)
     return lanes
 
 

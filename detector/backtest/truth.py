@@ -3,21 +3,25 @@
 import fnmatch
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from detector.backtest.history import History, Mask
+from detector.backtest.history import NEVER, History, Mask
+from detector.backtest.tape import Tape
 from detector.decode.record import shown
 from detector.decode.values import number
 from detector.errors import UsageError
+from detector.model.results import RowState
 from detector.model.rows import Ints
 from detector.text import listed
 
 log = logging.getLogger(__name__)
 
 HEALTHY_WORDS = frozenset({"", "no", "n", "f", "none", "null", "normal", "nominal", "ok", "good", "healthy", "benign"})
+PIECES_AT_ONCE = 2**17
+"""Faulty rows that are gathered before they are joined into runs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,44 +45,53 @@ class Truth:
     faults: list[Fault]
     keys: list[Sequence[int]]
     """Of each fault."""
-    rows: list[Ints]
-    """The judged rows of each fault, rising."""
-    faulty: Mask
+    rows: list[range]
+    """Of each fault. Its own are those of its keys and its times among them."""
+    faulty: Tape
     unjudged: int
     """Faults left out: in a warm-up, while a machine was off, or outside the history."""
+    states: Ints
+    """The faulty rows, counted by their state."""
+
+    @property
+    def judged(self) -> int:
+        """How many faulty rows were."""
+        return int(self.states[RowState.SCORED])
 
 
 def from_labels(history: History, field: str, healthy: Sequence[str] = ()) -> Truth:
     """A fault is an unbroken run of a key's records that are labelled faulty."""
-    faulty = _faulty_values(history.label.texts, field, healthy)[history.label.code]
-    marked = faulty[history.by_key]
-    continues = marked & np.roll(marked, 1) & (history.rank[history.by_key] > 0)
-    runs = np.split(history.by_key[marked], np.flatnonzero(~continues[marked])[1:]) if marked.any() else []
-    keys = [int(history.key.code[run[0]]) for run in runs]
-    faults = [
-        Fault(int(history.clock[run].min()), int(history.clock[run].max()), history.key.texts[key])
-        for run, key in zip(runs, keys, strict=True)
-    ]
-    rows = [run[history.judged[run]] for run in runs]
-    return _truth(faults, [[key] for key in keys], rows, [len(own) > 0 for own in rows], faulty)
+    is_faulty, tape = _faulty_values(history.labels, field, healthy), Tape()
+    pieces, size = [np.zeros((8, 0), np.int64)], 0
+    for part in history.parts():
+        tape.append({"faulty": (faulty := is_faulty[part.label])})
+        own = part[faulty & part.kept]
+        pieces.append(np.array([own.place, own.row, own.clock, own.place, own.row, own.clock, own.key, own.judged]))
+        if (size := size + len(own)) > pieces[0].shape[1] + PIECES_AT_ONCE:
+            pieces, size = [_joined(pieces)], 0
+    _, firsts, starts, _, lasts, ends, keys, judged = _joined(pieces).tolist()
+    faults = [Fault(start, end, history.key_names[key]) for start, end, key in zip(starts, ends, keys, strict=True)]
+    rows = [range(first, last + 1) for first, last in zip(firsts, lasts, strict=True)]
+    return _truth(history, faults, [[key] for key in keys], rows, judged, tape)
+
+
+def _joined(pieces: list[Ints]) -> Ints:
+    """Joins runs that follow each other. A run is a column: its least place, row and clock, its greatest, its key, and
+    whether any of it was judged."""
+    runs = np.concatenate(pieces, axis=1)
+    runs = runs[:, np.argsort(runs[0])]
+    if not runs.size:
+        return runs
+    firsts = np.flatnonzero(np.append(True, (runs[0, 1:] != runs[3, :-1] + 1) | (runs[6, 1:] != runs[6, :-1])))
+    return np.vstack([np.minimum.reduceat(runs[:3], firsts, axis=1), np.maximum.reduceat(runs[3:], firsts, axis=1)])
 
 
 def from_intervals(history: History, faults: Sequence[Fault]) -> Truth:
     """An interval with no record in it still counts if it lies between two judged ones: it is an outage."""
-    by_clock = np.argsort(history.clock, kind="stable")
-    clock = history.clock[by_clock]
-    codes = {history.key.texts[key]: key for key in history.keys}
+    codes = {history.key_names[key]: key for key in history.keys}
     matched = {fault.key: fault for fault in reversed(faults)}
     keys_by_name = {name: _keys_of(fault, codes) for name, fault in matched.items()}
     keys = [keys_by_name[fault.key] for fault in faults]
-    faulty = np.zeros(len(history), bool)
-    rows, counts = [], []
-    for fault, own in zip(faults, keys, strict=True):
-        during = by_clock[np.searchsorted(clock, fault.start) : np.searchsorted(clock, fault.end, "right")]
-        during = np.sort(during[np.isin(history.key.code[during], own)])
-        faulty[during] = True
-        rows.append(during[history.judged[during]])
-        counts.append(len(rows[-1]) > 0 or (not len(during) and _is_outage(history, fault, own)))
     if not any(fault.start <= history.end and fault.end >= history.start for fault in faults):
         first, last, start = (
             history.time(at) or f"record {at}" for at in (history.start, history.end, faults[0].start)
@@ -87,21 +100,53 @@ def from_intervals(history: History, faults: Sequence[Fault]) -> Truth:
             f"no fault lies within the history, which runs from {first} to {last}; "
             f"{faults[0].place} is read as starting at {start}"
         )
-    return _truth(faults, keys, rows, counts, faulty)
+    tape, has_rows, counts = Tape(), np.zeros(len(faults), np.bool_), np.zeros(len(faults), np.bool_)
+    spans = spans_of(faults)
+    for part in history.parts():
+        faulty, judged = np.zeros(len(part), np.bool_), part.judged
+        for at, rows in during(part.clock, spans):
+            rows = rows[np.isin(part.key[rows], keys[at])]
+            faulty[rows] = True
+            has_rows[at] |= len(rows) > 0
+            counts[at] |= judged[rows].any()
+        tape.append({"faulty": faulty})
+    for at in np.flatnonzero(~has_rows).tolist():
+        counts[at] = history.first_verdict[keys[at]].min() < faults[at].start < history.end
+    return _truth(history, faults, keys, [range(len(history))] * len(faults), counts.tolist(), tape)
+
+
+def spans_of(faults: Sequence[Fault]) -> Ints:
+    """Their starts and their ends."""
+    return np.array([(fault.start, min(fault.end, NEVER)) for fault in faults], np.int64).reshape(-1, 2).T
+
+
+def during(clock: Ints, spans: Ints) -> Iterator[tuple[int, Ints]]:
+    """For each span that holds any of the clocks: its number, and their places."""
+    order = np.argsort(clock, kind="stable")
+    firsts, stops = clock[order].searchsorted(spans[0]), clock[order].searchsorted(spans[1], "right")
+    return ((number, order[firsts[number] : stops[number]]) for number in np.flatnonzero(firsts < stops).tolist())
 
 
 def _truth(
-    faults: Sequence[Fault], keys: Sequence[Sequence[int]], rows: list[Ints], counts: list[bool], faulty: Mask
+    history: History,
+    faults: Sequence[Fault],
+    keys: Sequence[Sequence[int]],
+    rows: list[range],
+    counts: list[bool],
+    faulty: Tape,
 ) -> Truth:
     kept = sorted(np.flatnonzero(counts).tolist(), key=lambda i: faults[i].start)
-    return Truth(
-        [faults[i] for i in kept], [keys[i] for i in kept], [rows[i] for i in kept], faulty, len(faults) - len(kept)
+    states = np.sum(
+        [np.bincount(part.state[part.faulty], minlength=len(RowState)) for part in history.parts(faulty)], axis=0
     )
-
-
-def _is_outage(history: History, fault: Fault, keys: Sequence[int]) -> bool:
-    watched_before = (history.judged[rows] & (history.clock[rows] < fault.start) for rows in map(history.rows_of, keys))
-    return fault.start < history.end and any(before.any() for before in watched_before)
+    return Truth(
+        [faults[i] for i in kept],
+        [keys[i] for i in kept],
+        [rows[i] for i in kept],
+        faulty,
+        len(faults) - len(kept),
+        states,
+    )
 
 
 def _keys_of(fault: Fault, codes: dict[str, int]) -> list[int]:

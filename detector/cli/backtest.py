@@ -58,6 +58,7 @@ def backtest(
         healthy=healthy.split(",") if healthy else (),
         baselines=None if baselines is None else named(baselines),
         budget=None if budget is None else Budget.parse(budget),
+        report=bool(report),
     )
     if any(map(is_kafka, files)):
         raise UsageError("backtest reads files, or - for standard input: save the topic's records first")

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detector.backtest.baselines import debounce
-from detector.backtest.figures import average_precision
+from detector.backtest import precision
+from detector.backtest.baselines import Rule
 from tests.support.command import COMMAND, json_lines
 from tests.support.history import backtest, machine, minute, write
 
@@ -125,6 +125,9 @@ def test_baselines_see_the_same_faults(cli, tmp_path):
 
 
 def test_average_precision_treats_ties_as_one_threshold():
+    def average_precision(score, faulty):
+        return precision.average_precision(lambda: [(np.zeros(4, int), score, faulty)], 1)
+
     faulty = np.array([True, False, True, False])
     assert average_precision(np.array([4.0, 3, 2, 1]), faulty) == pytest.approx((1 + 2 / 3) / 2)
     assert average_precision(np.array([4.0, 2, 2, 2]), faulty) == pytest.approx((1 + 2 / 4) / 2)
@@ -133,4 +136,5 @@ def test_average_precision_treats_ties_as_one_threshold():
 
 def test_a_baseline_pages_once_until_it_has_been_quiet():
     alarm = "11" + "0" + "1111" + "0" * 19 + "111" + "0" * 20 + "111"
-    assert debounce(np.array([mark == "1" for mark in alarm])) == [5, 51]
+    rule = Rule()
+    assert [rank for rank, mark in enumerate(alarm) if mark == "1" and rule.take(rank)] == [5, 51]

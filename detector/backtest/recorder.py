@@ -1,0 +1,95 @@
+"""The sink that writes every decoded row to tape, so that it can be counted, scored again and drawn."""
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from detector.backtest.groups import Ranks
+from detector.backtest.tape import Tape
+from detector.model.results import Event, RowState
+from detector.model.rows import NO_TIME, Ints, Rows
+from detector.records import Output, Reject
+
+Text = TypeVar("Text", bound=Hashable)
+
+
+class Codes(dict[Text, int]):
+    """Numbers texts in the order in which they are first met."""
+
+    def __missing__(self, text: Text) -> int:
+        self[text] = len(self)
+        return self[text]
+
+    def encode(self, texts: Sequence[Text]) -> Any:
+        return np.fromiter(map(self.__getitem__, texts), np.int32, len(texts))
+
+
+class Recorder:
+    """Each tape has an entry for each batch of rows. Without `readings` the rows cannot be scored again or drawn."""
+
+    def __init__(self, readings: bool) -> None:
+        self.columns, self.verdicts, self.readings = Tape(), Tape(), Tape() if readings else None
+        self.events: list[list[Event]] = []
+        self.keys, self.modes, self.labels = Codes[str](), Codes[str](), Codes[str]()
+        self.layouts = Codes[tuple[str, ...]]()
+        self.ranks = Ranks()
+        """Of each key's rows, less those that its model rejected."""
+        self.rows = self.timed_rows = self.values = self.rejects = 0
+        self.first_reject: Reject | None = None
+        self.first_time = self._latest_time = NO_TIME
+        self._absent: list[list[str]] = []
+
+    def write(self, output: Output) -> None:
+        self.rejects += len(output.rejects)
+        self.first_reject = self.first_reject or next(iter(output.rejects), None)
+        rows, verdicts = output.rows, output.verdicts
+        if not rows or verdicts is None:
+            return
+        count, kept = len(rows), verdicts.state != RowState.REJECTED
+        named = ("key", self.keys, rows.keys), ("mode", self.modes, rows.modes), ("label", self.labels, output.labels)
+        columns = {
+            name: np.full(count, codes[""], np.int32) if texts is None else codes.encode(texts)
+            for name, codes, texts in named
+        }
+        rank = np.full(count, -1)
+        rank[kept] = self.ranks.take(columns["key"][kept])
+        columns |= {"state": verdicts.state, "rank": rank, "offset": rows.offset, "time": self._carried_forward(rows)}
+        columns["index"] = np.full(count, -1, np.int32) if rows.index is None else rows.index.astype(np.int32)
+        if self.readings is not None:
+            columns["layout"] = self.layouts.encode(rows.layouts)[rows.layout]
+            columns["address"] = self.readings.size + rows.values.itemsize * rows.start
+            self._keep_readings(self.readings, rows)
+        self.columns.append(columns)
+        self.verdicts.append({"score": verdicts.score, "alarm": verdicts.alarm})
+        self.events.append(verdicts.events)
+        self.rows, self.values = self.rows + count, self.values + len(rows.values)
+
+    def batches(self) -> Iterator[Rows]:
+        """The rows again, as the engine got them."""
+        assert self.readings is not None
+        layouts, keys, modes = list(self.layouts), np.array(list(self.keys), object), np.array(list(self.modes), object)
+        for columns, arrays, absent in zip(self.columns, self.readings, self._absent, strict=True):
+            fields: dict[str, Any] = {"layouts": [layouts[code] for code in arrays.pop("layouts").tolist()], **arrays}
+            texts = {"keys": keys[columns["key"]].tolist(), "modes": modes[columns["mode"]].tolist()}
+            fields |= texts | dict.fromkeys(absent)
+            yield Rows(**fields)
+
+    def _keep_readings(self, tape: Tape, rows: Rows) -> None:
+        """The values come first, where `address` counts from."""
+        fields = {field.name: getattr(rows, field.name) for field in dataclasses.fields(rows)}
+        arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+        tape.append({"values": rows.values, **arrays, "layouts": self.layouts.encode(rows.layouts)})
+        self._absent.append([name for name, value in fields.items() if value is None])
+
+    def _carried_forward(self, rows: Rows) -> Ints:
+        """A row with no time takes that of the row before."""
+        if rows.time is None or not (known := rows.time != NO_TIME).any():
+            return np.full(len(rows), self._latest_time)
+        self.timed_rows += int(known.sum())
+        if self.first_time == NO_TIME:
+            self.first_time = int(rows.time[known.argmax()])
+        time = np.append(self._latest_time, rows.time)[np.maximum.accumulate(known * np.arange(1, len(rows) + 1))]
+        self._latest_time = int(time[-1])
+        return time
