@@ -27,7 +27,8 @@ class Courier(threading.Thread):
         self.hurry = self.stopping = False
         self.delivered = self.failures = self.dropped = 0
         self.down_since: float | None = None
-        self.delivered_at = time.monotonic()
+        self.delivered_at = self.active_at = time.monotonic()
+        """When it last delivered something, and when it last was not waiting for an answer."""
         self._failed_at = self._refused_until = 0.0
 
     @property
@@ -43,6 +44,7 @@ class Courier(threading.Thread):
     def run(self) -> None:
         while not self.stopping:
             self.wake.clear()
+            self.active_at = time.monotonic()
             if not (self._may_try() and self._try()):
                 self.wake.wait(TURN_SECONDS)
         with suppress(DetectorError):  # what it could not do is still in the queues

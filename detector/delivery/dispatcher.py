@@ -109,6 +109,9 @@ class Dispatcher:
         if final and self.couriers:
             self._drain(self._while_draining)
             self._feed.checkpoint(final)
+        while self._finite and not self._stop.is_set() and any(map(self._is_falling_behind, self.couriers)):
+            time.sleep(POLL_SECONDS)
+            self._while_draining()
 
     def _drain(self, meanwhile: Callable[[], None], briefly: bool = False) -> None:
         """Wait for as long as receivers go on taking letters, or after a stop for a few seconds. Then end."""
@@ -163,6 +166,12 @@ class Dispatcher:
         patience = SAVED_PATIENCE if self._is_saved or self._has_stand_in(courier) else UNSAVED_PATIENCE
         idle = time.monotonic() - courier.delivered_at
         return courier.has_work() and idle < (HUNG_SECONDS if courier.up else patience)
+
+    def _is_falling_behind(self, courier: Courier) -> bool:
+        """History is scored far faster than any receiver takes it, and loses nothing by waiting for one that is up."""
+        is_working = courier.up and not courier.stopping and time.monotonic() - courier.active_at < HUNG_SECONDS
+        is_long = any(2 * len(queue) > self._config.max_backlog for queue in courier.queues())
+        return is_working and is_long and self._feed.ready
 
     def _while_draining(self) -> None:
         self._feed.checkpoint(final=False)

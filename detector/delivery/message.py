@@ -11,9 +11,9 @@ from detector.text import counted, printable
 
 IN_FULL = 5
 """The most incidents that a message describes, and the most names in a list."""
-LONGEST_NAME, LONGEST_SENTENCE = 60, 240
-MARKUP = re.compile(r"@(?=\S)|<(?=\S)|(?<=\])(?=[(\[])|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
-"""The ends of these are where a chat service starts to read a mention, a tag or a link, even in plain text."""
+LONGEST_NAME, LONGEST_SENTENCE = 100, 400
+MARKUP = re.compile(r"@(?=\S)|<(?=[!#]|users/|at>)|(?<=\])(?=[(\[])|(?<=:)(?=//)|(?<=www)(?=\.)", re.IGNORECASE)
+"""The ends of these are where a chat service starts to read a mention or a link, even in plain text."""
 ZERO_WIDTH_SPACE = "\u200b"
 
 
@@ -58,7 +58,7 @@ def _title(news: Sequence[News]) -> str:
 def _headline(news: News) -> str:
     event = news.fault
     state = "Resolved: " if not news.is_new else "Worse: " if event.status == "escalated" else ""
-    machine = f"{_name(event.key)}: " if event.key else ""
+    machine = f"{_name(event.key)}: " if event.key else "detector: "
     sensor = f" in {_name(event.sensors[0].name)}" if event.sensors else ""
     return f"{state}{machine}{event.kind.replace('_', ' ')}{sensor}{' (already over)' * bool(news.is_new and news.end)}"
 

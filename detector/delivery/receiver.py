@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from detector.errors import DetectorError
-from detector.model.results import Blame, Event
+from detector.model.results import Event
 from detector.model.rows import iso_time
 from detector.state.outbox import Queue
 
@@ -71,5 +71,5 @@ def trial_event(now: float) -> Event:
         time=time,
         since=time,
         summary="This is a test, and nothing is wrong",
-        sensors=[Blame("test", None, None, 1.0)],
+        sensors=[],
     )

@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 15.0
 LONGEST_RETRY_AFTER = 3600.0
 SECRET_PREFIX = "whsec_"
-FEWEST_KEY_BYTES = 16
 
 
 def signing_keys(secrets: Sequence[str]) -> list[bytes]:
@@ -36,9 +35,9 @@ def signing_keys(secrets: Sequence[str]) -> list[bytes]:
         keys = [base64.b64decode(text + "=" * (-len(text) % 4), validate=True) for text in texts]
     except ValueError:
         keys = [b""]
-    if any(len(key) < FEWEST_KEY_BYTES for key in keys):
+    if not all(keys):
         raise UsageError(
-            f"webhook_secret must be {SECRET_PREFIX} and then {FEWEST_KEY_BYTES} or more bytes in base64: "
+            f"webhook_secret must be {SECRET_PREFIX} and then a key in base64: "
             f"`echo {SECRET_PREFIX}$(openssl rand -base64 32)` makes one"
         )
     return keys

@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain, count, islice
 
 import msgspec
@@ -21,7 +21,7 @@ Batch = list[tuple[bytes, bytes]]
 
 def send(sink: str, interval: float, config: Config, stop: threading.Event) -> None:
     """Send the recent past at once, so that a detector is warm from the start, and then keep pace with the clock."""
-    with _open(sink, config) as deliver:
+    with _open(sink, config, stop) as deliver:
         step = round(interval * 1000) * 10**6
         now, began = time.time_ns() // step * step, time.monotonic()
         ticks = plant.ticks(now - (plant.HISTORY - 1) * step, step)
@@ -35,7 +35,7 @@ def send(sink: str, interval: float, config: Config, stop: threading.Event) -> N
 
 
 @contextmanager
-def _open(sink: str, config: Config) -> Iterator[Callable[[Batch], None]]:
+def _open(sink: str, config: Config, stop: threading.Event) -> Iterator[Callable[[Batch], None]]:
     if sink == STANDARD_STREAM:
         yield _print
     elif is_kafka(sink):
@@ -44,10 +44,10 @@ def _open(sink: str, config: Config) -> Iterator[Callable[[Batch], None]]:
         with open_producer(config, sink) as produce:
             yield produce
     elif is_mqtt(sink):
-        from detector.mqtt.visits import open_publisher
+        from detector.mqtt.publisher import Publisher
 
-        with open_publisher(config, sink) as publish:
-            yield publish
+        with closing(Publisher(sink, config.mqtt, stop)) as publisher:
+            yield publisher.send
     else:
         raise UsageError("--to takes -, kafka://HOST:PORT/TOPIC or mqtt://HOST:PORT/TOPIC; --save DIR writes files")
 

@@ -73,7 +73,7 @@ class MqttFeed(FileFeed):
 
     def _news_of_the_broker(self, subscription: Subscription) -> list[Reach]:
         if self.stream.outage:
-            return [Reach(time.time_ns(), None)] if subscription.is_live else []
+            return [Reach(int(time.time()) * 10**9, None)] if subscription.is_live else []
         if subscription.failure and 0 < self.config.mqtt.outage_after <= time.time() - subscription.failed_at:
             return [Reach(int(subscription.failed_at) * 10**9, str(subscription.failure))]
         return []

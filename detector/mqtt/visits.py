@@ -1,18 +1,18 @@
-"""Brief connections for `inspect`, `check` and `demo`. Each has a client id of its own, so a run is left alone."""
+"""Brief connections for `inspect` and `check`. Each has a client id of its own, so a run is left alone."""
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 import msgspec
 
 from detector.config import Config
-from detector.config.mqtt import BY_TOPIC, parse_urls, without_login
+from detector.config.mqtt import BY_TOPIC, parse_urls
 from detector.decode.decoder import Decoder
 from detector.decode.roles import time_rank
-from detector.errors import DetectorError, UsageError
-from detector.mqtt.connection import KEEPALIVE_SECONDS, Connection, connect
+from detector.errors import DetectorError
+from detector.mqtt.connection import Connection, connect
 from detector.mqtt.inbox import Batch, Inbox
 from detector.mqtt.topics import Topics, Values, is_value, value_settings
 from detector.records import Messages
@@ -25,8 +25,6 @@ INSPECT_SECONDS, CHECK_SECONDS = 10.0, 3.0
 FIRST_SECONDS = 60.0
 """How long `inspect` waits for the first."""
 MOST_BYTES = 2**25
-IN_FLIGHT = 10
-"""Messages that the demo sends before it waits. Some brokers allow no more."""
 
 
 @contextmanager
@@ -79,34 +77,6 @@ def try_records(connection: Connection, config: Config) -> str:
     if rejects and not rows:
         raise DetectorError(f"none is usable: {rejects[0].reason}")
     return f"{counted(batches[-1].next, 'message')} gave {counted(rows, 'row')} and {counted(len(rejects), 'reject')}"
-
-
-@contextmanager
-def open_publisher(config: Config, url: str) -> Iterator[Callable[[Sequence[tuple[bytes, bytes]]], None]]:
-    """A function that publishes (key, value) pairs to TOPIC/KEY and waits for them."""
-    url, login = without_login(url)
-    broker, filters = parse_urls([url])
-    prefix = filters[0].removesuffix("#").removesuffix("+").removesuffix("/")
-    if len(filters) > 1 or "+" in prefix:
-        raise UsageError("--to takes one MQTT topic, under which each machine gets its own")
-    settings = msgspec.structs.replace(config.mqtt, **login)
-    connection, sent_at = connect(broker, settings), time.monotonic()
-
-    def send(records: Sequence[tuple[bytes, bytes]]) -> None:
-        nonlocal connection, sent_at
-        if time.monotonic() - sent_at > KEEPALIVE_SECONDS:  # nothing keeps it alive between records
-            connection.close()
-            connection = connect(broker, settings)
-        for number, (key, value) in enumerate(records, 1):
-            connection.publish(f"{prefix}/{key.decode()}" if prefix else key.decode(), value)
-            if number % IN_FLIGHT == 0 or number == len(records):
-                connection.settle()
-        sent_at = time.monotonic()
-
-    try:
-        yield send
-    finally:
-        connection.close()
 
 
 def _is_one_value(payload: bytes) -> bool:

@@ -1,6 +1,10 @@
 """Messages for people, through the real Apprise, to local receivers."""
 
+import email
+import threading
 import time
+from email.policy import default
+from socketserver import StreamRequestHandler, TCPServer
 
 import pytest
 
@@ -74,10 +78,35 @@ def test_names_stay_text(hook, form):
     with dispatching(notify=[url(hook, f"?format={form}")]) as run:
         run.emit(live("a", key=name, sensor=name))
         ((_, title, body),) = told(hook, 1)
-    for live_text in ("@everyone", "<!here", "<b>", "](", "http://", "*\nd"):
+    for live_text in ("@everyone", "<!here", "](", "http://", "*\nd"):
         assert live_text not in title + body
     assert "everyone" in body
     assert ("*c*" in body) == (form != "markdown")
+    assert ("<b>x</b>" in body) == (form == "text")
+
+
+def test_mail_arrives_with_its_subject_and_no_header_from_a_name():
+    mails = []
+
+    class Smtp(StreamRequestHandler):
+        def handle(self):
+            self.wfile.write(b"220 ready\r\n")
+            for line in self.rfile:
+                if line.upper() == b"DATA\r\n":
+                    self.wfile.write(b"354 go on\r\n")
+                    mails.append(
+                        email.message_from_bytes(b"".join(iter(self.rfile.readline, b".\r\n")), policy=default)
+                    )
+                self.wfile.write(b"250 ok\r\n")
+
+    with TCPServer(("127.0.0.1", 0), Smtp) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        address = f"mailto://127.0.0.1:{server.server_address[1]}?from=a@plant.test&to=b@plant.test&smtp=127.0.0.1"
+        with dispatching(notify=[address]) as run:
+            run.emit(live("a", key="pümp\r\nBcc: c"))
+            run.end()
+    assert (mails[0]["Subject"], mails[0]["Bcc"]) == ("pümp\\r\\nBcc: c: anomaly in flow", None)
+    assert "flow is 21.4, expected 32.1" in mails[0].get_body(["plain"]).get_content()
 
 
 @pytest.mark.parametrize("status", [None, 302, 500])

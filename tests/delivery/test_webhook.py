@@ -1,6 +1,7 @@
 """Webhooks, checked by the Standard Webhooks library, and the outbox as a state folder keeps it."""
 
 import base64
+import threading
 import time
 
 import pytest
@@ -115,6 +116,18 @@ def test_a_receiver_that_hangs_stalls_nothing_and_its_backlog_is_limited_and_sho
     assert [body["id"] for body in hook.bodies()] == ["open", "c", "c", "d", "d"]
 
 
+def test_a_file_waits_for_a_receiver_that_is_slow_but_up_rather_than_drop_events(cli, hook, tmp_path):
+    pumps = Pumps()
+    (tmp_path / "in").mkdir()
+    for key in "abcdefgh":
+        (tmp_path / f"in/{key}.jsonl").write_text(as_lines(pumps.healthy(key) + pumps.faulty(key) + pumps.healthy(key)))
+    hook.open.clear()
+    threading.Thread(target=lambda: (wait_for(lambda: hook.requests), time.sleep(0.5), hook.open.set())).start()
+    flags = ("--key", "machine", "--warmup", WARMUP, "--webhook", hook.url, "--set", "max_backlog=4")
+    result = cli("run", tmp_path / "in", *flags)
+    assert (result.exit_code, len(hook.bodies()), hook.bodies()) == (0, 16, json_lines(result.stdout))
+
+
 def test_check_sends_only_when_asked_and_says_what_failed(cli, hook):
     assert (cli("check", "--webhook", hook.url).exit_code, hook.requests) == (0, [])
     result = cli("check", "--webhook", hook.url, "--send-test")
@@ -133,10 +146,7 @@ def test_check_sends_only_when_asked_and_says_what_failed(cli, hook):
             ["--webhook", url]
             for url in ("s3cret", "ftp://s3cret", "http://127.0.0.1:s3cret", "http://u:9/s3cret@h", "")
         ),
-        *(
-            ["--webhook", "http://127.0.0.1:9", "--set", f"webhook_secret={text}"]
-            for text in ("s3cret!", "whsec_s3cret")
-        ),
+        *(["--webhook", "http://127.0.0.1:9", "--set", f"webhook_secret={text}"] for text in ("s3cret!", "whsec_")),
     ],
 )
 def test_a_wrong_address_or_secret_is_wrong_usage_and_is_not_shown(cli, flags):

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from detector.errors import StateError
+from detector.mqtt import connection
 from detector.mqtt.connection import Connection
 from detector.mqtt.inbox import Inbox
 from tests.support.broker import free_port
@@ -107,6 +108,30 @@ def test_an_outage_pages_as_an_outage_and_only_a_live_broker_makes_machines_sile
             wait_for(lambda: len(hook.taken()) == 3)
         assert heard() == [("outage", "firing"), ("outage", "resolved"), ("no_data", "firing")]
         assert "any of 2 keys" in hook.bodies()[2]["summary"]
+
+
+def test_a_gap_in_arrival_times_while_the_detector_was_away_is_no_silence(drain, monkeypatch, tmp_path):
+    flags, messages = (
+        ("--events", tmp_path / "events", "--set", "no_data_after=60"),
+        [("plant/a", {"x": 1}), ("plant/b", {"x": 1})],
+    )
+    drain(messages * 20, *flags)
+    monkeypatch.setattr(connection.time, "time_ns", lambda: int((time.time() + 600) * 1e9))
+    assert len(drain(messages * 20, *flags).scores) == 40
+    assert lines_in(tmp_path / "events") == []
+
+
+def test_a_command_between_runs_keeps_the_place_in_the_stream(cli, drain, tmp_path):
+    messages = [(f"plant/a/{name}", 1) for name in "xy"]
+    drain(messages * 2)
+    assert cli("hold", "plant/a", "--state", tmp_path / "state").exit_code == 0
+    assert [(score["offset"], score["state"]) for score in drain(messages).scores] == [(3, "held")]
+
+
+def test_a_server_that_is_no_broker_is_one_line(cli):
+    with hooked() as web:
+        result = cli("run", f"mqtt://{web.address}/a", "--set", "mqtt.timeout=0.3")
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
 
 
 def test_a_broker_that_has_never_answered_is_an_error(cli, tmp_path):

@@ -2,6 +2,8 @@
 
 import io
 import json
+import time
+from datetime import UTC, datetime
 
 import fastavro
 import pytest
@@ -160,13 +162,17 @@ def test_inspect_writes_a_config_that_runs_and_check_tries_it(cli, mosquitto, tm
     assert cli("run", "--config", tmp_path / "plant.yaml", "--stop-at-end").exit_code == 0
 
 
-def test_the_demo_publishes_a_topic_for_each_machine(mosquitto, tmp_path):
+def test_the_demo_publishes_a_topic_for_each_machine_and_both_outlast_a_restart_of_the_broker(mosquitto, tmp_path):
     scores = tmp_path / "scores"
     with (
         running(tmp_path / "log", f"{mosquitto.url}/plant/+", "--scores", scores) as run,
         started("demo", "--to", f"{mosquitto.url}/plant"),
     ):
         wait_for(lambda: any(score["score"] is not None for score in lines_in(scores)))
+        mosquitto.stop()
+        mosquitto.start()
+        restarted = datetime.now(UTC)
+        wait_for(lambda: time.sleep(0.1) or datetime.fromisoformat(lines_in(scores)[-1]["time"]) > restarted)
         run.terminate()
         assert run.wait() == 0
     assert {score["key"].rpartition("-")[0] for score in lines_in(scores)} == {"plant/pump"}
