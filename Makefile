@@ -44,12 +44,13 @@ bench: $(VENV)/.bench
 broker: $(VENV)/.dev
 	$(BIN)/python -m tests.support.broker $(ARGS)
 
-# The long forms of the crash tests: real processes on a real broker, and the protocol's seeded simulation.
+# The long forms of the crash tests: real processes on a real broker, and the seeded simulations of Kafka and of files.
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.support.fleet $(ARGS)
 
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation.oracle $(or $(ARGS),0 999)
+	$(BIN)/python -m tests.simulation.files $(or $(ARGS),0 999)
 
 # The long form of MQTT's crash test. ARGS is the number of kills and a seed.
 .PHONY: mqtt-chaos

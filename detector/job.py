@@ -135,7 +135,8 @@ class Job:
 
     def _had_usable_record(self) -> bool:
         continues = self.config.state or self.config.group or self.stop.is_set()
-        return bool(self.summary.rows or (self.summary.half_built and continues))
+        is_half_built = self.summary.half_built and any(stream.blindness.heard for stream in self.feed.streams())
+        return bool(self.summary.rows or (is_half_built and continues))
 
     def _passed_over_records(self) -> bool:
         """Such a run may rightly find nothing new."""

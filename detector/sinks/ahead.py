@@ -26,6 +26,7 @@ class _Line(msgspec.Struct, gc=False):
     id: str | None = None
     status: str | None = None
     cause: str | None = None
+    reason: str | None = None
     record: Any = None
 
 
@@ -34,42 +35,44 @@ _encode = msgspec.msgpack.Encoder().encode
 
 
 class Ahead:
-    """A set of lines, as a sorted array of their hashes."""
+    """A bag of lines, as their sorted hashes and how often each is in it."""
 
     def __init__(self, saved: bytes = b"") -> None:
-        self._hashes = np.frombuffer(saved, "<u8")
-        self._met = np.zeros(len(self._hashes), np.bool_)
-        self._left = len(self._hashes)
+        self._keep(np.frombuffer(saved, "<u8"))
 
     def __len__(self) -> int:
         return self._left
 
     def saved(self) -> bytes:
         """The lines that have not come again yet."""
-        return self._hashes[~self._met].tobytes()
+        return self._all().tobytes()
 
     def add(self, lines: Iterable[bytes], vague_too: bool = True) -> None:
         hashes = np.fromiter(map(_hash, lines), "<u8")
-        self._keep(np.union1d(self._hashes[~self._met], hashes if vague_too else hashes[hashes & VAGUE == 0]))
+        self._keep(np.append(self._all(), hashes if vague_too else hashes[hashes & VAGUE == 0]))
 
     def forget_vague(self) -> None:
         """From now on the same offset is likelier to be another record's."""
-        self._keep(self._hashes[~self._met & (self._hashes & VAGUE == 0)])
+        hashes = self._all()
+        self._keep(hashes[hashes & VAGUE == 0])
 
     def sift(self, text: bytes) -> bytes:
-        """The lines that are new."""
+        """The lines of one batch that are new."""
         if not self._left:
             return text
         lines = text.splitlines(keepends=True)
         hashes = np.fromiter(map(_hash, lines), "<u8", len(lines))
         places = np.minimum(self._hashes.searchsorted(hashes), len(self._hashes) - 1)
-        known = (self._hashes[places] == hashes) & ~self._met[places]
-        self._met[places[known]] = True
-        self._left -= len(np.unique(places[known]))
+        known = (self._hashes[places] == hashes) & (self._counts[places] > 0)
+        self._counts[met := np.unique(places[known])] -= 1
+        self._left -= len(met)
         return b"".join(compress(lines, (~known).tolist()))
 
+    def _all(self) -> Any:
+        return np.repeat(self._hashes, self._counts)
+
     def _keep(self, hashes: Any) -> None:
-        self._hashes, self._met, self._left = hashes, np.zeros(len(hashes), np.bool_), len(hashes)
+        (self._hashes, self._counts), self._left = np.unique(hashes, return_counts=True), len(hashes)
 
 
 def _hash(text: bytes) -> int:
@@ -81,6 +84,8 @@ def _hash(text: bytes) -> int:
         if line.time is not None and line.cause is None:
             line.distance = line.record = None
         vague = line.time is None and line.distance is None and line.id is None and line.record is None
-        about = _encode([line.offset, line.index, line.key, line.time, line.id, line.status, line.distance])
+        about = _encode(
+            [line.offset, line.index, line.key, line.time, line.id, line.status, line.reason, line.distance]
+        )
         about += repr(line.record).encode(errors="backslashreplace")
     return int.from_bytes(hashlib.blake2b(about, digest_size=8).digest(), "little") & ~VAGUE | vague

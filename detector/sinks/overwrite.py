@@ -27,7 +27,7 @@ OPENINGS = {
 """How each kind of output starts."""
 EMPTY, TEXT, DATA = "empty", "text", "data"
 """The other things that a file may hold. Text has no figure in it, and so no reading."""
-CUT_SHORT = re.compile(rb'\s*|\{"(?:offset":|id":")[^\n]*(?<![}\s])')
+CUT_SHORT = re.compile(rb'\s*|\{(?:"[a-z]*"?:?)?|\{"(?:offset":|id":")[^\n]*(?<![}\s])')
 """Nothing, or only the start of a first line that a crash interrupted."""
 
 

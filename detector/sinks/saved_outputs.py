@@ -13,6 +13,7 @@ from typing import IO, Any
 
 import msgspec
 
+from detector.errors import UsageError
 from detector.sinks.ahead import Ahead
 from detector.sinks.output_file import OutputFile
 from detector.state.directory import Ledger, StateDirectory
@@ -47,6 +48,9 @@ class SavedOutputs:
         """Add to a file that is known by its name or its content, wherever it now is. Any other is replaced."""
         name, marks = _name(file), list(self._ledger.outputs.values())
         self._files.append(file)
+        for other in self._files:
+            if self._ledger.kinds.get(other.kind) == name != _name(other):
+                raise UsageError(f"cannot add the {file.kind} to {file.name}: that file holds {other.kind}")
         file.on_begin = partial(self._note_begun, file)
         named = [mark for path, mark in self._ledger.outputs.items() if os.path.basename(path) == name]
         is_marked, is_unfinished = _saved_size(file.file, marks) > 0, name in self._unfinished
@@ -55,9 +59,10 @@ class SavedOutputs:
         if is_marked or named or is_unfinished:
             file.add_to()
             before = len(ahead)
-            ahead.add(_lines_of(file.name, marks), vague_too=is_marked or is_unfinished)  # or else it was edited
-            for path in self._rotated(file.name) if is_unfinished else ():
-                ahead.add(_lines_of(path, named, only_if_marked=os.path.getmtime(path) < self._directory.saved_at()))
+            rotated = [] if is_marked else self._rotated(file.name)
+            is_tail = is_marked or is_unfinished or bool(rotated)  # or else the file was edited, and none of it is new
+            for path in file.name, *rotated:
+                ahead.add(_lines_of(path, marks), vague_too=is_tail)
             if len(ahead) > before:
                 self._ledger.ahead_until = time.time() + AHEAD_SECONDS
                 lines = counted(len(ahead), "line")
@@ -71,8 +76,10 @@ class SavedOutputs:
         marks, self._has_marked = self._ledger.outputs, True
         for file in self._files:
             if file.has_begun:
+                self._ledger.kinds[file.kind] = _name(file)
                 marks.pop(real := os.path.realpath(file.name), None)
                 marks[real], self._own_from[file] = mark_output(file.file, file.size), file.size
+                self._ledger.outputs_at = max(self._ledger.outputs_at, os.fstat(file.file.fileno()).st_mtime)
         self._ledger.outputs = dict(list(marks.items())[-MOST_MARKS:])
         for ahead in self._ahead.values() if ended else ():
             ahead.forget_vague()
@@ -100,10 +107,12 @@ class SavedOutputs:
         self._directory.note_output(_name(file))
 
     def _rotated(self, path: str) -> list[str]:
-        """The lines of a run that crashed may have been rotated away since."""
+        """Those of the file's predecessors that may have been written to after the last save."""
         folder, name = os.path.split(os.path.realpath(path))
         names = [other for other in os.listdir(folder) if re.fullmatch(re.escape(name) + ROTATED, other)]
-        return list(filter(os.path.isfile, (os.path.join(folder, other) for other in names)))
+        paths = filter(os.path.isfile, (os.path.join(folder, other) for other in names))
+        since = self._ledger.outputs_at or self._directory.saved_at()
+        return [other for other in paths if os.path.getmtime(other) >= since]
 
 
 def _name(file: OutputFile) -> str:
@@ -116,10 +125,9 @@ def _saved_size(file: IO[bytes], marks: list[OutputMark]) -> int:
     return max((mark.size for mark in marks if mark == mark_output(file, mark.size)), default=0)
 
 
-def _lines_of(path: str, marks: list[OutputMark], only_if_marked: bool = False) -> Iterator[bytes]:
+def _lines_of(path: str, marks: list[OutputMark]) -> Iterator[bytes]:
     """The whole lines after the mark that fits the file, or all if none does."""
     opener: Any = gzip.open if re.search(ROTATED + "$", path) and path.endswith(".gz") else open
     with suppress(OSError, EOFError, zlib.error), opener(path, "rb") as file:
-        if (start := _saved_size(file, marks)) or not only_if_marked:
-            file.seek(start)
-            yield from (line for line in file if line.endswith(b"\n"))
+        file.seek(_saved_size(file, marks))
+        yield from (line for line in file if line.endswith(b"\n"))

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import os
 import time
+import zlib
 from collections import defaultdict
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -15,7 +16,7 @@ from detector.blindness import trailing_rejects
 from detector.config import Config
 from detector.decode.settings import SECRETS
 from detector.model.rows import NO_TIME
-from detector.records import Messages, Output
+from detector.records import Messages, Output, Reject
 from detector.sources.chunks import opened, unpacked
 from detector.sources.digests import RecordDigest, byte_digests, first_record, record_digests, unheard
 from detector.sources.files import FileReader, is_plain_text
@@ -27,8 +28,10 @@ log = logging.getLogger(__name__)
 
 PATIENCE = {Look.WHOLE: 0.0, Look.DOUBTFUL: 60.0, Look.CUT: 86_400.0}
 """Seconds that a file must have been left alone before a last line with no line end is read as it is."""
-VARIED, SAMPLE = 20, 200
-"""Records without times are distinctive if the first SAMPLE of them hold VARIED different ones."""
+SAMPLE, VARIED, VARIED_BYTES = 200, 3, 80
+"""Records without times are distinctive if the first SAMPLE of a batch hold so many different ones, of such a size."""
+MANY = 20
+"""Records that make a mark of format version 1 distinctive."""
 
 
 @dataclass
@@ -48,25 +51,33 @@ class Sighting:
 
 
 class Bookmark:
-    """Keeps a mark up to date while its file is read."""
+    """Keeps a mark up to date while its file is read. The first `reported` records have had their say in an output."""
 
-    def __init__(self, mark: InputMark, digest: RecordDigest, reported: int) -> None:
-        self.mark, self._digest, self._reported = mark, digest, reported
+    def __init__(self, mark: InputMark, first: bytes, digest: RecordDigest, reported: int) -> None:
+        self.mark, self._first, self._digest, self._reported, self._last = mark, first, digest, reported, mark.last
 
-    def advance(self, output: Output, messages: Messages) -> None:
-        """Count the batch as read. Rejects that an earlier run has reported are taken out of the output."""
-        mark, first, count = self.mark, int(messages.offsets[0]), len(messages.offsets)
+    def advance(self, output: Output, messages: Messages) -> bool:
+        """Count the batch as read, and say whether it brought anything new. Old rejects are taken out of the output.
+
+        What a file is known by changes only with a judged record, since wrong settings may split it into other ones.
+        """
+        mark, start, count = self.mark, int(messages.offsets[0]), len(messages.offsets)
         judged = count - trailing_rejects(output)
-        if not first:
-            mark.first = first_record(messages)
         if judged:
             self._digest.add(messages, 0, judged)
-            mark.content = self._digest.value()
+            mark.first, mark.content = self._first, self._digest.value()
             mark.distinctive = mark.distinctive or _is_distinctive(output, messages)
         self._digest.add(messages, judged)
-        mark.records, mark.rejected = first + count, count - judged + (0 if judged else mark.rejected)
-        if first < self._reported:
-            output.rejects = [reject for reject in output.rejects if reject.offset >= self._reported]
+        mark.records, mark.rejected = start + count, count - judged + (0 if judged else mark.rejected)
+        mark.last = zlib.crc32(output.rejects[-1].record.strip()) if mark.rejected else 0
+        if start < self._reported:
+            output.rejects = [reject for reject in output.rejects if self._is_news(reject)]
+        return bool(judged or output.rejects)
+
+    def _is_news(self, reject: Reject) -> bool:
+        """The last record may have been half written, and be another now."""
+        is_last = reject.offset == self._reported - 1
+        return zlib.crc32(reject.record.strip()) != self._last if is_last else reject.offset >= self._reported
 
 
 class InputMarks:
@@ -78,7 +89,7 @@ class InputMarks:
         self._by_clue: defaultdict[int | bytes, dict[int, InputMark]] = defaultdict(dict)
         """By inode, name or first record."""
         ledger.inputs = [mark for mark in ledger.inputs if mark.records]
-        self._by_bytes_alone = [mark for mark in ledger.inputs if not mark.first and mark.records >= VARIED]
+        self._by_bytes_alone = [mark for mark in ledger.inputs if not mark.first and mark.records >= MANY]
         for mark in ledger.inputs:
             self.index(mark)
 
@@ -111,8 +122,8 @@ class InputMarks:
         alike = [mark for mark in self._alike(seen) if mark.judged > skip]
         digests = record_digests(self._reader(seen), {skip, *(mark.judged for mark in alike)})
         if (length := max(digests)) < skip:  # these settings misread the file, so its mark is left as it is
-            return Bookmark(InputMark(b"", 0, 0, b"", skip), digests[length], 0)
-        for mark in alike:
+            return Bookmark(InputMark(b"", 0, 0, b"", skip), b"", digests[length], 0)
+        for mark in sorted(alike, key=lambda mark: -mark.records):
             count = min(mark.judged, length)
             if count > skip and digests[count].value() == self._content(mark, count):
                 earlier, skip = mark, count
@@ -121,14 +132,13 @@ class InputMarks:
                 log.info("%s has been rewritten since it was last read, so it is read as a new file", seen.path)
             earlier = InputMark(b"", 0, 0, b"")
         reported = earlier.records if earlier.judged else 0
-        if earlier is seen.mark and skip < earlier.records and earlier.size < seen.size:
-            reported = min(reported, earlier.records - 1)  # the last record may be another now
         mark = self._own_mark(seen, earlier)
-        if skip <= earlier.judged:
-            mark.content = digests[skip].value()
-        mark.records, mark.rejected = skip, max(0, skip - earlier.judged)
+        if not mark.judged or not mark.first or skip < mark.judged:
+            mark.first, mark.content = seen.first, digests[skip].value()
+            mark.distinctive = mark.distinctive or skip >= MANY
+        mark.records, mark.rejected = skip, max(0, skip - mark.judged)
         self.index(mark)
-        return Bookmark(mark, digests[skip], reported)
+        return Bookmark(mark, seen.first, digests[skip], reported)
 
     def _own_mark(self, seen: Sighting, earlier: InputMark) -> InputMark:
         """A file that grew or moved keeps its mark. A copy gets another, since the original may go on growing."""
@@ -136,7 +146,7 @@ class InputMarks:
         if earlier.path != seen.real and (earlier.inode != seen.status.st_ino or os.path.exists(earlier.path)):
             self._ledger.inputs.append(mark := msgspec.structs.replace(earlier))
         mark.path, mark.inode, mark.size, mark.digest = seen.real, seen.status.st_ino, seen.size, seen.digest
-        mark.first, mark.settings, mark.finished = seen.first, self._settings, False
+        mark.settings, mark.finished = self._settings, False
         return mark
 
     def _hold_back_last_line(self, seen: Sighting, is_last: bool) -> None:
@@ -210,7 +220,8 @@ class InputMarks:
 def _is_distinctive(output: Output, messages: Messages) -> bool:
     if output.rows is not None and output.rows.time is not None and (output.rows.time != NO_TIME).any():
         return True
-    return len(set(islice(messages.payloads, SAMPLE))) >= VARIED
+    different = set(filter(None, islice(messages.payloads, SAMPLE)))
+    return len(different) >= VARIED and sum(map(len, different)) >= VARIED_BYTES
 
 
 def _partitions(path: bytes) -> list[bytes]:

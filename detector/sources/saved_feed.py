@@ -44,7 +44,8 @@ class SavedFeed(FileFeed):
         folder = str(directory.folder)
         self._continuity: Continuity | None = Continuity(self.ledger, config.inputs, self.stream.engine, folder)
         self._bookmark: Bookmark | None = None
-        self._has_read = self._has_acted = self._has_ended = False
+        self._has_read = self._has_acted = self._has_noted = self._has_ended = False
+        """Since the last save: records came, events or commands did, the marks changed. And the input is over."""
         self._rested = time.monotonic()
         self._due = self._rested + config.checkpoint_interval
 
@@ -72,16 +73,15 @@ class SavedFeed(FileFeed):
             self._continuity.check(output.rows)
             self._continuity = None
         if output.messages is not None:
-            self._has_read = True
-            if self._bookmark:
-                self._bookmark.advance(output, output.messages)
+            self._has_noted = True
+            self._has_read |= self._bookmark is None or self._bookmark.advance(output, output.messages)
         if output.events:
             self._has_acted = True
             if not self._bookmark:  # a pipe's records will not come again, so an incident lives only in the models
                 self._due = min(self._due, self._rested)
 
     def checkpoint(self, final: bool) -> None:
-        if not (self._has_acted or self._has_read or self.stream.outbox.changed):
+        if not (self._has_acted or self._has_noted or self.stream.outbox.changed):
             self.committed_at = time.time()
         elif (final or time.monotonic() >= self._due) and (self._has_acted or not self._has_read or self.usable()):
             self._save()
@@ -96,7 +96,7 @@ class SavedFeed(FileFeed):
         self.outputs.mark(self._has_ended)
         self.directory.save(self.stream.snapshot() | self.stream.outbox.snapshot(), self.ledger)
         self.stream.outbox.release()
-        self.committed_at, self._has_read, self._has_acted = time.time(), False, False
+        self.committed_at, self._has_read, self._has_acted, self._has_noted = time.time(), False, False, False
         ended = time.monotonic()
         self._rested = ended + WORK_PER_SAVE * (ended - began)
         self._due = max(ended + self.config.checkpoint_interval, self._rested)
@@ -118,7 +118,7 @@ class SavedFeed(FileFeed):
                     seen[path] = marks.look_at(path, path == paths[-1])
                 yield from self._read_on(seen[path], marks)
         self._has_ended = True
-        self._has_acted |= waiting != self.ledger.waiting and not self._has_read
+        self._has_noted |= waiting != self.ledger.waiting
         self._say_what_was_left(list(seen.values()), done)
 
     def _read_on(self, seen: Sighting, marks: InputMarks) -> Iterator[Step]:
@@ -129,7 +129,7 @@ class SavedFeed(FileFeed):
             self.resumed = True
         yield from self._read(seen.path, mark.records, seen.size)
         mark.finished = True
-        self._has_acted |= bool(mark.records) and not self._has_read  # a copy with nothing new is worth a mark too
+        self._has_noted |= bool(mark.records)  # a copy with nothing new is worth a mark too
 
     def _left_waiting(self) -> list[str]:
         """Files that this run does not name, but whose last line an earlier one left for it."""

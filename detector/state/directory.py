@@ -37,6 +37,10 @@ class Ledger(msgspec.Struct):
     inputs: list[InputMark] = []
     outputs: dict[str, OutputMark] = {}
     """By real path."""
+    kinds: dict[str, str] = {}
+    """The name of the file that each kind of output last went to."""
+    outputs_at: float = 0.0
+    """When they had last been written to, by the clock of their file system."""
     applied: list[str] = []
     """The commands that the models reflect, and whose files a crash may have left behind."""
     unsent: list[Event] = []

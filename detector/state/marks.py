@@ -24,6 +24,8 @@ class InputMark(msgspec.Struct):
     """How many of the last ones were rejected, and so may be tried again."""
     settings: bytes = b""
     """A digest of the settings that rejected them."""
+    last: int = 0
+    """CRC-32 of the last of them."""
     first: bytes = b""
     """A digest of the first record. Empty in a mark of format version 1."""
     content: bytes = b""

@@ -1,0 +1,226 @@
+"""A logger, logrotate, cron and a careless operator around a state folder, in a seeded order.
+
+Whatever they do, each record is judged once, as in one undisturbed run, and no line of output is lost.
+
+    python -m tests.simulation.files FIRST_SEED LAST_SEED
+"""
+
+import gzip
+import json
+import logging
+import os
+import random
+import shutil
+import sys
+import tempfile
+import threading
+from collections import Counter
+from contextlib import ExitStack, chdir, suppress
+from pathlib import Path
+from unittest.mock import patch
+
+from detector import config, job
+from detector.errors import DetectorError
+from detector.sinks.lines import LineSink
+from detector.sources import files, lines, saved_feed
+
+OUTPUTS = ("scores", "events", "rejects")
+STATE = Path("models/state")
+SLIPS = [{"key": None}, {"key": "nosuch"}, {"time": "nosuch"}, {"format": "influx"}, {"encoding": "utf-32"}]
+SLIPS += [{"max_record_bytes": 9}, {"scores": "events", "events": "scores"}, {"scores": "data.csv"}]
+
+
+class Crash(BaseException):
+    """No handler in the product catches it."""
+
+
+class Site:
+    """Works in the current folder. `done` counts what has happened."""
+
+    def __init__(self, seed):
+        self.random = chance = random.Random(seed)
+        self.style, self.is_timed = chance.choice(["csv", "jsonl", "json"]), chance.random() < 0.7
+        self.live = Path(f"in/pump.{self.style}")
+        self.records, self.first, self.short = [], 0, 0
+        """The live file has the records from `first`, less the last `short` bytes."""
+        self.done, self.fuse, self.backup = Counter(), None, None
+        self.flags = {"source": "in", "key": "pump", "warmup": 20, "no_data_after": 0}
+        os.makedirs("0/in")
+        os.chdir("0")
+        Path("data.csv").write_text("flow\n1\n")
+
+    def live_out(self, turns=25):
+        self.write()
+        self.run()
+        acts = [self.write] * 5 + [self.run, self.crash] * 3 + [self.rotate_input, self.rotate_output] * 2
+        acts += [self.slip] * 2 + [self.pack_old_input, self.delete_old_input, self.move, self.back_up, self.restore]
+        for _ in range(turns):
+            (act := self.random.choice(acts))()
+            self.done[act.__name__] += 1
+        self.finish_line()
+        self.run()
+        return self
+
+    # The logger
+
+    def write(self):
+        chance = self.random
+        for number in range(len(self.records), len(self.records) + chance.randint(6, 40)):
+            record = {"time": 1_700_000_000 + number} if self.is_timed else {}
+            record |= {
+                "pump": "ab"[number % 2],
+                "flow": chance.gauss(50, 1) + 30 * (number % 200 in range(100, 140, 2)),
+            }
+            record["heat"] = chance.gauss(50, 1)
+            self.records.append(number if number % 23 == 22 else record)
+        self.short = chance.choice([0, chance.randint(1, 12)])
+        self.save_live()
+
+    def finish_line(self):
+        self.short = 0
+        self.save_live()
+
+    def save_live(self):
+        text = self.spelled(self.records[self.first :], self.style)
+        self.live.write_bytes(text[: len(text) - self.short])
+
+    def spelled(self, records, style):
+        """A number stands for a broken record."""
+        if style == "csv":
+            rows = [["time"] * self.is_timed + ["pump", "flow", "heat"]]
+            rows += [["broken", *[each] * 4, 0.5] if isinstance(each, int) else each.values() for each in records]
+            cells = ([f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+            return "".join(",".join(row) + "\n" for row in cells).encode()
+        items = [json.dumps({"broken": each} if isinstance(each, int) else each) for each in records]
+        return ("[" + ",\n".join(items) + "]\n" if style == "json" else "".join(f"{each}\n" for each in items)).encode()
+
+    # logrotate
+
+    def rotate_input(self):
+        self.finish_line()
+        number = f"{self.done['rotate_input']:08}"
+        self.rotate(self.live, Path(f"{self.live}-{number}"))
+        self.first = len(self.records)
+        self.write()
+
+    def rotate_output(self):
+        if (path := Path(self.random.choice(OUTPUTS))).exists():
+            self.rotate(path, Path(f"{path}-{self.done['rotate_output']:08}"))
+
+    def rotate(self, path, target):
+        way = self.random.choice(["rename", "copy", "gzip"])
+        if way == "rename":
+            path.rename(target)
+            return
+        content = path.read_bytes()
+        Path(f"{target}.gz").write_bytes(gzip.compress(content)) if way == "gzip" else target.write_bytes(content)
+        path.write_bytes(b"")
+
+    def pack_old_input(self):
+        for path in Path("in").glob("*[0-9]"):
+            Path(f"{path}.gz").write_bytes(gzip.compress(path.read_bytes()))
+            path.unlink()
+
+    def delete_old_input(self):
+        """Only what has been read, and no backup needs."""
+        self.run()
+        self.backup = None
+        for path in set(Path("in").iterdir()) - {self.live}:
+            path.unlink()
+
+    # cron, and the operator
+
+    def run(self, **slip):
+        flags = self.flags | {name: name for name in OUTPUTS} | {"state": "models"} | slip
+        flags["checkpoint_interval"] = self.random.choice([0, 3600])
+        try:
+            job.run(config.load(None, flags), threading.Event())
+        except DetectorError as error:
+            assert slip or "no record was usable" in str(error), error
+
+    def crash(self):
+        self.fuse = int(self.random.expovariate(1 / 8))
+        with suppress(Crash):
+            self.run()
+        self.done["crashes that struck"] += self.fuse < 0
+        self.fuse = None
+
+    def burn(self, *_):
+        """Before each sync and each write."""
+        if self.fuse is not None:
+            self.fuse -= 1
+            if self.fuse < 0:
+                raise Crash
+
+    def slip(self):
+        self.run(**self.random.choice(SLIPS))
+
+    def move(self):
+        here = Path.cwd()
+        self.random.choice([os.rename, shutil.copytree])(here, there := here.with_name(str(int(here.name) + 1)))
+        os.chdir(there)
+
+    def back_up(self):
+        self.backup = STATE.read_bytes()
+
+    def restore(self):
+        if self.backup:
+            STATE.write_bytes(self.backup)
+
+    # The verdict
+
+    def written(self, name):
+        paths = [*sorted(Path().glob(f"{name}-*")), *Path().glob(name)]
+        texts = [gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in paths]
+        return [json.loads(line) for text in texts for line in text.split(b"\n")[:-1]]
+
+    def verify(self):
+        Path(whole := f"whole.{self.style}").write_bytes(self.spelled(self.records, self.style))
+        flags = self.flags | {name: f"whole-{name}" for name in OUTPUTS} | {"source": whole}
+        job.run(config.load(None, flags), threading.Event())
+        for name in OUTPUTS:
+            found, expected = (list(map(essence, self.written(each))) for each in (name, f"whole-{name}"))
+            if name == "rejects":  # those of a slip may have been rotated away before they could be withdrawn
+                found = [line for line in found if line in expected]
+            assert found == expected, f"the {name} differ: {len(found)} lines for {len(expected)}"
+        assert Path("data.csv").read_text() == "flow\n1\n"
+        assert not list(Path().glob("*~")), "an output was not recognised"
+        return self
+
+
+def essence(line):
+    """Less what depends on how the records were split into files."""
+    return {name: value for name, value in line.items() if name not in ("offset", "source", "id")} | (
+        {"record": line["record"].strip()} if "record" in line else {}
+    )
+
+
+def once_and_whole(seed):
+    send = LineSink.send
+
+    def send_until_the_crash(sink, text):
+        try:
+            site.burn()
+        except Crash:
+            send(sink, text[: site.random.randint(0, len(text))])
+            raise
+        send(sink, text)
+
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), ExitStack() as stack:
+        site = Site(seed)
+        for owner, name, value in [
+            (os, "fsync", site.burn), (LineSink, "send", send_until_the_crash), (saved_feed, "WORK_PER_SAVE", 0),
+            (files, "CHUNK", 0), (lines, "MOST_LINES", 16),
+        ]:  # fmt: skip
+            stack.enter_context(patch.object(owner, name, value))
+        try:
+            return site.live_out().verify()
+        except Exception as error:
+            error.add_note(f"seed {seed} of the file simulation")
+            raise
+
+
+if __name__ == "__main__":
+    logging.disable()
+    seeds = range(int(sys.argv[1]), int(sys.argv[2]) + 1)
+    print(f"{len(seeds):,} seeds held:", dict(sum((once_and_whole(seed).done for seed in seeds), Counter())))
