@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import takewhile
 
 import msgspec
 import yaml
@@ -22,6 +23,8 @@ RENEW_SECONDS = 15.0
 LEASE_SECONDS = 900.0
 """Alertmanager resolves an alert that is not renewed within this time. It outlasts a restart or a rebalance."""
 INCIDENTS_PER_REQUEST = 500
+CLOSE_SECONDS = 2.0
+"""What a stop has no time to shorten lapses with its lease."""
 
 
 class Status(msgspec.Struct):
@@ -71,8 +74,9 @@ class Alertmanager(Receiver):
 
         It keeps the later of two future ends, so each alert is first ended and then given its true end.
         """
+        deadline = time.monotonic() + CLOSE_SECONDS
         for queue in () if self._failed else queues:
-            for batch in _batches(_resolved(queue)):
+            for batch in takewhile(lambda _: time.monotonic() < deadline, _batches(_resolved(queue))):
                 for seconds in (0.0, self._hold):
                     self._post([(letters, time.time() + seconds) for letters in batch])
                 queue.discard(letter for letters in batch for letter in letters)

@@ -24,7 +24,7 @@ class Courier(threading.Thread):
         super().__init__(name=receiver.name, daemon=True)
         self.receiver, self.queues = receiver, queues
         self.wake = threading.Event()
-        self.hurry = self.stopping = False
+        self.hurry = self.stopping = self.closing = False
         self.delivered = self.failures = self.dropped = 0
         self.down_since: float | None = None
         self.delivered_at = self.active_at = time.monotonic()
@@ -47,6 +47,7 @@ class Courier(threading.Thread):
             self.active_at = time.monotonic()
             if not (self._may_try() and self._try()):
                 self.wake.wait(TURN_SECONDS)
+        self.closing = True
         with suppress(DetectorError):  # what it could not do is still in the queues
             self.receiver.close(self.queues())
 

@@ -31,7 +31,8 @@ SAVED_PATIENCE, UNSAVED_PATIENCE = 5.0, 30.0
 """At the end of the input, how long a receiver that is down is tried: longer if its events would be lost."""
 HUNG_SECONDS = 90.0
 """After this long, a request that has neither failed nor succeeded is given up."""
-CLOSE_SECONDS = 2.0
+REQUEST_SECONDS, CLOSE_SECONDS = 2.0, 8.0
+"""Then, how long a request that is under way is waited for, and a receiver that is closing."""
 POLL_SECONDS = 0.02
 
 
@@ -128,9 +129,8 @@ class Dispatcher:
         for courier in couriers:
             courier.stopping = True
             courier.wake.set()
-        deadline = time.monotonic() + CLOSE_SECONDS
-        for courier in couriers:
-            courier.join(max(0.0, deadline - time.monotonic()))
+        _join(couriers, REQUEST_SECONDS)
+        _join([courier for courier in couriers if courier.closing], CLOSE_SECONDS)
 
     def report(self) -> None:
         """Say what was not delivered. Raises unless the run was stopped and the next one will deliver it."""
@@ -195,6 +195,12 @@ class Dispatcher:
         people = [outbox.queue(receiver.name) for receiver in self._receivers if receiver.for_people]
         programs = [outbox.queue(receiver.name) for receiver in self._receivers if not receiver.for_people]
         return Triage(people, programs, stream.incidents(), self._config.max_page_age, now)
+
+
+def _join(couriers: Sequence[Courier], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for courier in couriers:
+        courier.join(max(0.0, deadline - time.monotonic()))
 
 
 def _gave(stream: Stream, output: Output) -> bool:
