@@ -9,12 +9,14 @@ from detector.cli import options
 
 @click.command(cls=options.Sectioned)
 @click.argument("source", nargs=-1)
-@click.option("--records", type=click.IntRange(1), default=10_000, metavar="N", help="To read. By default 10,000.")
+@click.option(
+    "--records", type=click.IntRange(1), metavar="N", help="To read. By default 250,000 of files, 10,000 of others."
+)
 @options.settings(*options.INPUT, "from", *options.LOG)
-def inspect(records: int, **flags: Any) -> None:
+def inspect(records: int | None, **flags: Any) -> None:
     """Show what the records hold, as a config to start from.
 
-    Reads a sample of a file, folder or topic, and joins no consumer group. The findings are comments in the
+    Audits a sample of a file, folder or topic, and joins no consumer group. The findings are comments in the
     config. What you say about the records is kept, and the rest is guessed.
 
     \b

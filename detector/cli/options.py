@@ -19,22 +19,25 @@ Flags = dict[str, tuple[str | None, str]]
 FIELDS: Flags = {
     "key": ("FIELD", "One model per value. By default the format's tags, else the message key."),
     "key_by_file": (None, "Make each file a key of its own."),
-    "time": ("FIELD", "The event time. By default a field plainly named as one."),
+    "time": ("FIELD", "The event time. By default found by its name or its values."),
     "label": ("FIELD", "A field that marks known faults. It is never a sensor."),
     "sensors": ("A,B", "Names or globs. By default every numeric field with no other role."),
     "ignore": ("A,B", "Names or globs of fields that are not sensors."),
     "counters": ("A,B", "Sensors that only count up, to be turned into rates."),
     "mode": ("FIELD", "The operating mode. Each mode of a key has its own model."),
-    "off_when": ("TEST", "When the machine is off, such as 'speed < 10'."),
+    "off_when": ("TEST", "When the machine is off, such as 'speed < 10 or state == stopped'."),
+    "on_change": ("A,B", "Sensors that are sent only when they change. Each holds until then."),
 }
 FORMAT: Flags = {
     "format": ("NAME", "csv, json, parquet, avro, telegraf, influx, kepware or prometheus."),
     "encoding": ("NAME", "Of text that is not UTF-8."),
     "columns": ("A,B", "The names for CSV that has no header."),
+    "sheet": ("NAME", "The one sheet of a workbook to read."),
     "delimiter": ("CHAR", "Between the cells of CSV."),
     "decimal": ("CHAR", "The decimal mark: . or ,"),
     "date_order": ("dmy|mdy", "For dates such as 03/04/2020."),
     "time_unit": ("UNIT", "Of a time that is a number: s, ms, us, ns or excel."),
+    "time_format": ("FORMAT", "For times that are not understood, such as '%Y-%j %H%M'."),
     "timezone": ("NAME", "Of a time that names none. By default UTC."),
     "registry": ("URL", "The Schema Registry."),
     "max_record_bytes": ("N", "A longer record is rejected."),
@@ -84,7 +87,7 @@ SECTIONS = {
     "Records of one sensor each": NARROW,
 }
 FLAGS: Flags = {key: flag for section in SECTIONS.values() for key, flag in section.items()}
-LISTS = ("sensors", "ignore", "counters", "alertmanager")
+LISTS = ("sensors", "ignore", "counters", "on_change", "alertmanager")
 """Flags that may be repeated, and that take several items with commas between them."""
 URLS = ("notify", "webhook")
 """Flags that may be repeated, and that take one item each."""

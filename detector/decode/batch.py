@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, repeat
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -19,6 +20,13 @@ class Context(msgspec.Struct, gc=False):
     mode: str | None = None
     off: bool | None = None
     label: str | None = None
+    tested: dict[str, float | str] | None = None
+    """The values of the fields in `off_when`, from which `off` is decided once the row is whole."""
+
+    def merged(self, later: "Context") -> "Context":
+        tested = (self.tested or {}) | later.tested if later.tested else self.tested
+        mode, label = (self.mode if later.mode is None else later.mode), later.label or self.label
+        return Context(mode, self.off, label, tested)
 
 
 NO_CONTEXT = Context()
@@ -44,14 +52,28 @@ class Block:
     offset: Ints
     keys: list[str]
     modes: list[str]
-    off: list[bool]
+    tested: list[dict[str, float | str]]
     labels: list[str]
     names: list[str]
     """Of narrow records: the sensor of each one's value."""
 
 
+def as_rows(blocks: Sequence[Block], rows: list[Row]) -> list[Row]:
+    """The same rows one by one, in the order that `assemble` gives them."""
+    found: list[Row] = []
+    for block in blocks:
+        none = repeat(None)
+        contexts = map(Context, block.modes or none, none, block.labels or none, block.tested or none)
+        columns = block.values.tolist(), block.keys, block.time.tolist(), block.offset.tolist()
+        found += map(Row, repeat(block.sensors), *columns, repeat(-1), contexts)
+    return sorted(found + rows, key=attrgetter("offset")) if blocks else rows
+
+
 def assemble(blocks: Sequence[Block], rows: Sequence[Row], inputs: InputSettings) -> Decoded:
-    """One batch. With any blocks it is sorted by offset; otherwise the rows keep their order."""
+    """One batch. With any blocks it is sorted by offset; otherwise the rows keep their order.
+
+    Only single rows can say that the machine is off.
+    """
     numbers: dict[tuple[str, ...], int] = {}
     layout = _joined(
         [np.full(len(block.offset), numbers.setdefault(block.sensors, len(numbers))) for block in blocks],
@@ -78,8 +100,8 @@ def assemble(blocks: Sequence[Block], rows: Sequence[Row], inputs: InputSettings
         batch.index = array([np.full(len(block.offset), -1) for block in blocks], [row.index for row in rows])
     if inputs.mode:
         batch.modes = items([block.modes for block in blocks], [row.context.mode or "" for row in rows])
-    if inputs.off_when:
-        batch.off = np.array(items([block.off for block in blocks], [bool(row.context.off) for row in rows]), np.bool_)
+    if inputs.off_when and not blocks:
+        batch.off = np.array([bool(row.context.off) for row in rows], np.bool_)
     decoded = Decoded(batch)
     if inputs.label:
         decoded.labels = items([block.labels for block in blocks], [row.context.label or "" for row in rows])

@@ -4,8 +4,9 @@ import difflib
 import logging
 from collections.abc import Collection
 
+from detector.decode.names import Patterns, as_spelled, fields_in
 from detector.decode.record import LISTED, shown, some
-from detector.decode.roles import Patterns, Roles, fields_in
+from detector.decode.roles import Roles
 from detector.errors import UsageError
 
 log = logging.getLogger(__name__)
@@ -14,6 +15,8 @@ PROBATION = 100
 """If none of a stream's first so many records has the key, the time or any chosen sensor, the setting is wrong."""
 PATIENCE = 10_000
 """Any other field may be rare, and is reported after this many records without it."""
+HARMLESS = ("--ignore", "--on-change", "rules")
+"""One config may serve several kinds of machine, so an absent field of these is only reported."""
 MOST_NAMES = 1000
 """Kept to suggest a spelling from."""
 
@@ -21,8 +24,11 @@ MOST_NAMES = 1000
 class Expected:
     """Nothing here is saved, so after a restart a field that is absent is only reported."""
 
-    def __init__(self, roles: Roles) -> None:
+    def __init__(self, roles: Roles, rules: Collection[str] = ()) -> None:
+        """`rules` are the names or globs that the model has rules for."""
         inputs = self._inputs = roles.inputs
+        self._roles = roles
+        self._tested: set[str] = set()
         named = {
             "--key": fields_in(inputs.key),
             "--time": fields_in(inputs.time),
@@ -31,8 +37,10 @@ class Expected:
             "--counters": inputs.counters,
             "--mode": [inputs.mode],
             "--label": [inputs.label],
-            "--off-when": [roles.off and roles.off.field],
+            "--off-when": roles.off.absent(()) if roles.off else (),
+            "--on-change": inputs.on_change,
             "--ignore": inputs.ignore,
+            "rules": rules,
         }
         self._unseen = {(flag, name): Patterns([name]) for flag, names in named.items() for name in names if name}
         self._names: dict[str, None] = {}
@@ -40,17 +48,28 @@ class Expected:
         self._warned = False
         self.resumed = False
 
-    def see(self, names: Collection[str], records: int) -> None:
-        """Note the field names of so many more records."""
+    def see(self, fields: Collection[str], tags: Collection[str], sensors: Collection[str], records: int) -> None:
+        """Note the names in so many more records: of their fields, of narrow records' sensors, and of all sensors."""
         self._records += records
         if not self._unseen:
             return
+        names = dict.fromkeys([*fields, *tags])
         if len(self._names) < MOST_NAMES:
-            self._names.update(dict.fromkeys(names))
-        whole = {*fields_in(self._inputs.key if self._inputs.key in names else None)}
-        whole |= {*fields_in(self._inputs.time if self._inputs.time in names else None)}
+            self._names.update(names)
+        wholes = {"--key": self._inputs.key, "--time": self._inputs.time}
+        tested = self._roles.off.names if self._roles.off else ()
+        spelled = as_spelled([*filter(None, wholes.values()), *tested, *(name for _, name in self._unseen)], fields)
+        self._tested.update(name for name in tested if spelled[name] in names)
+        untested = self._roles.off.absent(self._tested) if self._roles.off else ()
         for (flag, name), pattern in list(self._unseen.items()):
-            if name in names or name in whole or any(map(pattern.__contains__, names)):
+            if flag == "--off-when":
+                is_seen = name not in untested
+            elif flag == "rules":
+                is_seen = any(map(pattern.__contains__, sensors))
+            else:
+                is_seen = spelled[name] in names or spelled.get(wholes.get(flag) or "") in names
+                is_seen = is_seen or any(map(pattern.__contains__, names))
+            if is_seen:
                 del self._unseen[flag, name]
 
     def check(self, certain: bool, ended: bool) -> None:
@@ -59,7 +78,7 @@ class Expected:
             return
         due = not self.resumed and (ended or self._records >= self._probation())
         for flag, name in self._unseen:
-            if flag != "--ignore" and (certain or (due and self._is_vital(flag))):
+            if flag not in HARMLESS and (certain or (due and self._is_vital(flag))):
                 raise UsageError(self._absent(flag, name))
         if not self._warned and (certain or ended or self._records >= PATIENCE):
             self._warned = True
@@ -76,8 +95,10 @@ class Expected:
         return flag in ("--key", "--time", "--pivot")
 
     def _absent(self, flag: str, name: str) -> str:
-        names = list(self._names)[:MOST_NAMES]
+        names = [each for each in list(self._names)[:MOST_NAMES] if flag != "rules" or each != name]
         lowered = {known.lower(): known for known in names}
         nearest = difflib.get_close_matches(name.lower(), lowered, 1)
         hint = f"did you mean {shown(lowered[nearest[0]])}?" if nearest else f"the fields are {some(names)}"
+        if flag == "rules":
+            return f"rules: no sensor matches {shown(name)}, so its rule does nothing; {hint}"
         return f"{flag}: no record has a field {shown(name)}; {hint}"

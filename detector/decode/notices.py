@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from detector.decode.record import Record, Tag, shown, some
-from detector.decode.roles import Plan, Roles, looks_like_label
+from detector.decode.names import looks_like_label
+from detector.decode.record import Framing, Record, Tag, shown, some
+from detector.decode.roles import Plan, Roles
 from detector.decode.shapes import format_of_fields
-from detector.decode.times import DAY, is_time
-from detector.model.rows import NO_TIME, Rows
+from detector.decode.times import looks_like_time
+from detector.model.rows import Rows
 
 log = logging.getLogger(__name__)
 
@@ -19,9 +20,8 @@ MOST_NAMES = 100_000
 """Names beyond this many are still scored, but not counted or announced."""
 MOST_NOTICES = 10
 """About fields that appear later."""
-BARE_DATE = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)")
-EARLY = 1000 * DAY
-"""A number that gives a time before this was hardly counted from 1970."""
+BARE_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d")
+WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* [^\W\d][\w/²³]{0,5}")
 
 
 class Notices:
@@ -40,14 +40,14 @@ class Notices:
         """Missing values by sensor. A field that is not in a record is not counted."""
         return {name: count for name, count in self._gaps.items() if name in self._sensors}
 
-    def see(self, rows: Rows, examples: Mapping[Plan, Record]) -> None:
+    def see(self, rows: Rows, examples: Mapping[Plan, Record], framing: Framing) -> None:
         """Count a batch, and announce what is new in it. `examples` has a record for each plan."""
         new = self._count(rows)
         if self._said <= MOST_NOTICES:
             others = self._new_others(examples)
             if not self._introduced and examples:
                 self._introduced = True
-                self._introduce(*next(iter(examples.items())), rows)
+                self._introduce(*next(iter(examples.items())), framing)
             if new or others:
                 self._announce(new, others)
         for name in filter(looks_like_label, new[:MOST_NAMES]):
@@ -68,12 +68,15 @@ class Notices:
     def _new_others(self, examples: Mapping[Plan, Record]) -> list[str]:
         found = []
         for plan, record in examples.items():
-            placed = {*plan.key, *plan.time, *self._roles.pivot, self._inputs.mode, self._inputs.label}
+            placed = plan.placed
             for name, value in record.fields.items():
                 if name in placed or name in self._sensors or name in self._others or type(value) is Tag:
                     continue
                 self._others.add(name)
-                is_word = isinstance(value, str) and value and self._roles.is_sensor(name)
+                is_word = isinstance(value, str) and value and name in plan.sensors
+                if is_word and WITH_UNIT.fullmatch(value) and len(self._others) <= MOST_NOTICES:
+                    remedy = "if it is a reading, export plain numbers (in Grafana, turn off 'Formatted data')"
+                    log.warning("%s holds %s, which is no number: %s", shown(name), shown(value), remedy)
                 found.append(f"{name} ({shown(value, 24)})" if is_word else name)
         if self._inputs.narrow:  # tags that have had no number yet
             found += sorted(wordy := self._gaps.keys() - self._sensors - self._others)
@@ -87,30 +90,18 @@ class Notices:
         parts += ["Further fields will not be listed."] if self._said > MOST_NOTICES else []
         log.info("%s", " ".join(parts))
 
-    def _introduce(self, plan: Plan, record: Record, rows: Rows) -> None:
-        roles = {"Key": plan.key, "Time": plan.time, "Mode": [self._inputs.mode], "Label": [self._inputs.label]}
+    def _introduce(self, plan: Plan, record: Record, framing: Framing) -> None:
+        roles = {"Key": plan.key, "Time": plan.time, "Mode": [plan.mode], "Label": [plan.label]}
         if said := [f"{role}: {some(filter(None, names))}." for role, names in roles.items() if any(names)]:
             log.info("%s", " ".join(said))
         if self._inputs.format is None and (likely := format_of_fields(record.fields)):
             log.warning("The records look like %s's. If they are, set --format %s", likely.title(), likely)
+        is_told = self._inputs.time_unit or self._inputs.time_format or framing.time_format
         if not plan.time and record.time is None and self._inputs.time is None:
             for name in [name for name, value in record.fields.items() if looks_like_time(value)][:1]:
                 log.warning("%s seems to hold times. If it does, set --time to it", shown(name))
-        elif plan.time and self._inputs.time_unit is None and len(rows) and rows.time is not None:
-            value = record.fields[plan.time[-1]]
-            if NO_TIME < rows.time[0] < EARLY and ":" not in str(value):
-                remedy = "for another unit, or a spreadsheet's days, set --time-unit"
-                if date := BARE_DATE.fullmatch(str(value)):
-                    remedy = f"if it is a date, write it as {'-'.join(date.groups())}, or durations will be wrong"
-                log.warning("The time %s is read as seconds: %s", shown(value), remedy)
-
-
-def looks_like_time(value: object) -> bool:
-    """Whether the value is a date, or a count of seconds (or thousandths, and so on) from 1970 to these years."""
-    digits = str(value).partition(".")[0]
-    if digits.isascii() and digits.isdecimal() and len(digits) in (10, 13, 16, 19):
-        return "14" <= digits[:2] <= "20"
-    return isinstance(value, str) and is_time(str(value))  # a Tag would be no number
+        elif plan.time and BARE_DATE.fullmatch(value := str(record.fields[plan.time[-1]])) and not is_told:
+            log.warning("The time %s is read as seconds: if it is a date, set --time-format %%Y%%m%%d", value)
 
 
 def _tallies(rows: Rows) -> Iterator[tuple[tuple[str, ...], int, list[int]]]:

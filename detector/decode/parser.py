@@ -12,9 +12,10 @@ from detector.decode.formats import avro, csv, influx, json, kepware, prometheus
 from detector.decode.formats.csv_header import DELIMITERS, find_header, no_header
 from detector.decode.formats.parquet import ParquetRows
 from detector.decode.lines import Lines
-from detector.decode.record import BadRecord, Framing, Record, Table, each
+from detector.decode.names import fields_in
+from detector.decode.record import BadRecord, Framing, Record, Table, Tag, each
 from detector.decode.registry import Registry
-from detector.decode.roles import Roles, fields_in, too_many_fields
+from detector.decode.roles import Roles, too_many_fields
 from detector.decode.scan import samples
 from detector.decode.scan.template import Template
 from detector.decode.values import text
@@ -68,9 +69,16 @@ class Parser:
             payload = self._transcoded(payload)
             if framing.format == "csv":
                 return self._csv_message(payload)
+        records: list[Record | BadRecord]
         if framing.format == "csv":
-            return [csv.record(payload, framing.columns or (), framing.delimiter)]
-        return self._parsers[framing.format](payload)
+            records = [csv.record(payload, framing.columns or (), framing.delimiter, framing.optional)]
+        else:
+            records = self._parsers[framing.format](payload)
+        for name, value in framing.constants:
+            for record in records:
+                if isinstance(record, Record):
+                    record.fields.setdefault(name, Tag(value))
+        return records
 
     def tables(self, payloads: Sequence[Any], framing: Framing) -> Iterator[Table]:
         """Those of the messages that a fast parser is sure of. `records` would give the same values."""
@@ -113,7 +121,9 @@ class Parser:
 
     def _template(self, framing: Framing, sample: bytes) -> Template:
         if framing.format == "csv":
-            return samples.of_csv(framing.columns, framing.delimiter)
+            columns = framing.columns or ()
+            is_short = framing.optional and sample.count(framing.delimiter.encode()) < len(columns) - 1
+            return samples.of_csv(columns[: -framing.optional] if is_short else columns, framing.delimiter)
         parse = self._parsers[framing.format]
         return (
             samples.of_influx(sample, parse)

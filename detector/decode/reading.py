@@ -1,42 +1,51 @@
 """The rules that give one record its key, time, context and values."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from detector.decode.batch import NO_CONTEXT, Context
 from detector.decode.record import LONGEST_NAME, BadRecord, Framing, Record, shown
 from detector.decode.roles import Plan, Roles, name_too_long
-from detector.decode.times import CLOCK, Calendar, OrderUnknown
-from detector.decode.values import number, text
+from detector.decode.times import CLOCK, Calendar, OrderUnknown, Recurring, UnitUnknown
+from detector.decode.values import NO_NEWS, loose_number, number, same_spaces, text
+from detector.decode.wall_clock import WallClock
 
 KEY_JOINER = "/"
 
 
 class Reading:
-    """Reads the records of one stream. Its one memory is the order of day and month, once a date has shown it."""
+    """Reads the records of one stream. It remembers what a time has shown about how the later ones are meant."""
 
-    def __init__(self, roles: Roles) -> None:
-        self.roles, self._inputs = roles, roles.inputs
+    def __init__(self, roles: Roles, wall_clock: WallClock | None = None) -> None:
+        """Without a `wall_clock`, a time that recurs is its first occurrence."""
+        self.roles, self._inputs, self._wall_clock = roles, roles.inputs, wall_clock
         self.learned_order: str | None = None
-        self.calendar = Calendar()
-        self.decimal: str | None = None
-        self.file_key = ""
-        self._last: tuple[object, int] = (self, 0)
+        self.small_is_seconds = False
+        self.begin(Framing(""))
 
     def begin(self, framing: Framing) -> None:
         """Take up the conventions of the next batch."""
-        order = self._inputs.date_order or framing.date_order or self.learned_order
-        self.calendar = Calendar(order, self._inputs.time_unit, self._inputs.timezone)
+        self.framing = framing
         self.decimal = self._inputs.decimal or framing.decimal
         self.file_key = framing.path if self._inputs.key_by_file else ""
-        self._last = (self, 0)
+        self._calendars: dict[str | None, Calendar] = {}
+        self._last: tuple[object, Plan | None, int] = (None, None, 0)
+
+    def calendar(self, plan: Plan) -> Calendar:
+        if (calendar := self._calendars.get(plan.zone)) is None:
+            inputs, framing = self._inputs, self.framing
+            told = inputs if inputs.time_unit or inputs.time_format else framing
+            order, zone = inputs.date_order or framing.date_order or self.learned_order, plan.zone or framing.zone
+            in_stream = self._wall_clock is not None
+            calendar = Calendar(order, told.time_unit, zone, told.time_format, self.small_is_seconds, in_stream)
+            self._calendars[plan.zone] = calendar
+        return calendar
 
     def key(self, record: Record, plan: Plan, message_key: str) -> str:
         parts = [text(record.fields[name]) for name in plan.key]
         if not all(parts):
             raise BadRecord("no_field", f"the key field {shown(plan.key[parts.index('')])} is empty")
-        key = record.key or message_key if self._inputs.key is None else KEY_JOINER.join(parts)
+        key = same_spaces(record.key or message_key) if self._inputs.key is None else KEY_JOINER.join(parts)
         if len(key) > LONGEST_NAME:
             raise name_too_long(key)
         return self.in_file(key) if self.file_key else key
@@ -45,49 +54,81 @@ class Reading:
         """The key when each file has keys of its own."""
         return self.file_key + KEY_JOINER + key if key else self.file_key
 
-    def time(self, record: Record, plan: Plan, message_time: int) -> int:
+    def time(self, record: Record, plan: Plan, message_time: int, key: str = "", series: str = "") -> int:
+        """`series` is a narrow record's sensor."""
         if record.time is not None and self._inputs.time is None:
             value = record.time
-        elif len(plan.time) == 2:
-            value = with_date(*(record.fields[name] for name in plan.time))
+        elif len(plan.time) > 1:
+            value = joined_time([record.fields[name] for name in plan.time], self.calendar(plan).format)
         elif plan.time:
             value = record.fields[plan.time[0]]
         else:
             return message_time
-        if type(value) is not type(self._last[0]) or value != self._last[0]:  # narrow records repeat their times
-            self._last = (value, self._read_time(value))
-        return self._last[1]
+        last, last_plan, time = self._last
+        if plan is last_plan and type(value) is type(last) and value == last:  # narrow records repeat their times
+            return time
+        try:
+            self._last = value, plan, self._read_time(value, plan)
+        except Recurring as recurring:
+            assert self._wall_clock is not None
+            return self._wall_clock.place(recurring, key, series)
+        return self._last[2]
 
-    def context(self, fields: Mapping[str, Any]) -> Context:
-        if not self.roles.context:
+    def context(self, fields: Mapping[str, Any], plan: Plan) -> Context:
+        if not plan.has_context:
             return NO_CONTEXT
-        context, mode, label, off = Context(), self._inputs.mode, self._inputs.label, self.roles.off
-        if mode and mode in fields:
-            context.mode = text(fields[mode])
-            if len(context.mode) > LONGEST_NAME:
-                raise name_too_long(context.mode)
-        if label and label in fields:
-            context.label = text(fields[label])
-        if off and off.field in fields:
-            context.off = off.holds(fields[off.field], self.decimal)
-        return context
+        tested = {name: said for name, field in plan.tested if (said := self.tested(fields[field])) is not None}
+        label = text(fields[plan.label]) if plan.label else None
+        return Context(_mode(fields[plan.mode]) if plan.mode else None, None, label, tested or None)
+
+    def context_of_tag(self, name: str, value: Any) -> Context:
+        """What a narrow record says, if its sensor is the mode, the label or a part of `off_when`."""
+        inputs, off, said = self._inputs, self.roles.off, self.tested(value)
+        tested = {name: "" if said is None else said} if off and name in off.names else None
+        mode, label = _mode(value) if name == inputs.mode else None, text(value) if name == inputs.label else None
+        return Context(mode, None, label, tested)
+
+    def tested(self, value: Any) -> float | str | None:
+        """A value as a condition takes it, or None if it is no news. Here a tag may be a number."""
+        amount = loose_number(str(value), self.decimal or ".") if isinstance(value, str) else number(value, None)
+        if amount == amount:
+            return amount
+        return None if (word := text(value)) in NO_NEWS else str(word)
 
     def values(self, fields: Mapping[str, Any], sensors: tuple[str, ...]) -> list[float]:
         decimal = self.decimal
         return [value if type(value := fields[name]) is float else number(value, decimal) for name in sensors]
 
-    def _read_time(self, value: object) -> int:
+    def _read_time(self, value: object, plan: Plan) -> int:
         try:
-            return self.calendar.read(value)
+            return self.calendar(plan).read(value)
         except OrderUnknown as unknown:
             if unknown.evident is None:
                 raise
             self.learned_order = unknown.evident
-            self.calendar = replace(self.calendar, order=unknown.evident)
-            return self.calendar.read(value)
+        except UnitUnknown as unknown:
+            if not unknown.is_seconds:
+                raise
+            self.small_is_seconds = True
+        self._calendars.clear()
+        return self.calendar(plan).read(value)
 
 
-def with_date(date: Any, time: Any) -> Any:
-    """A date and a time of day as one value. A time that has its own date needs no other."""
-    clock = CLOCK.fullmatch(time.strip()) if isinstance(time, str) and len(time) < LONGEST_NAME else None
-    return f"{text(date) or '?'} {clock[0]}" if clock and not clock["date"] else time
+def joined_time(parts: Sequence[Any], format: str | None) -> Any:
+    """The fields of a time as one value. A time of day that has its own date needs no other."""
+    if len(parts) == 1:
+        return parts[0]
+    if format or len(parts) > 2:
+        return " ".join(map(text, parts))
+    date, time = parts
+    clock = CLOCK.fullmatch(text(time)) if isinstance(time, str) and len(time) < LONGEST_NAME else None
+    if not clock or clock["date"]:
+        return time
+    midnight = CLOCK.fullmatch(day) if len(day := text(date)) < LONGEST_NAME else None  # as a spreadsheet has a date
+    return f"{(midnight and midnight['date']) or day or '?'} {clock[0]}"
+
+
+def _mode(value: Any) -> str:
+    if len(mode := text(value)) > LONGEST_NAME:
+        raise name_too_long(mode)
+    return mode

@@ -36,7 +36,8 @@ class Batch:
         self.tombstones = self.parsed = 0
         self.examples: dict[Plan, Record] = {}
         self.names: dict[str, None] = {}
-        """Of the fields seen, and of narrow records' sensors."""
+        self.tags: dict[str, None] = {}
+        """The names of the fields seen, and of narrow records' sensors."""
 
     def read(self, by_column: bool) -> None:
         self._reading.begin(self.framing)
@@ -56,7 +57,7 @@ class Batch:
 
     def _take_table(self, table: Table, left: np.ndarray) -> None:
         [example] = self._parser.records(self._messages.payloads[table.places[0]] or b"", self.framing)
-        if isinstance(example, BadRecord) or (self._pivot and example.fields.keys() & set(self._roles.context)):
+        if isinstance(example, BadRecord) or (self._pivot and self._plan(example).has_context):
             return
         columns = Columns(table, example, self._plan(example), self._reading)
         block, places = columns.block(self._messages, self._parser.message_keys)
@@ -66,7 +67,7 @@ class Batch:
             left[places] = False
             return
         names = dict.fromkeys(block.names)
-        self.names |= names
+        self.tags |= names
         sensors = {name for name in names if self._roles.is_sensor(name) and name not in self._roles.context}
         parts = block.keys, block.time.tolist(), block.names, block.values[:, 0].tolist(), block.offset.tolist()
         for place, key, time, name, value, offset in zip(places.tolist(), *parts, strict=True):
@@ -105,23 +106,25 @@ class Batch:
     def _row(self, record: Record, key: str, time: int, offset: int, index: int) -> Row:
         self.parsed += 1
         plan, reading = self._plan(record), self._reading
-        key, time = reading.key(record, plan, key), reading.time(record, plan, time)
-        values = reading.values(record.fields, plan.sensors)
-        return Row(plan.sensors, values, key, time, offset, index, reading.context(record.fields))
+        key, values = reading.key(record, plan, key), reading.values(record.fields, plan.sensors)
+        time = reading.time(record, plan, time, key)
+        return Row(plan.sensors, values, key, time, offset, index, reading.context(record.fields, plan))
 
     def _sample(self, record: Record, key: str, time: int, offset: int, index: int) -> Sample | None:
         """None if the settings leave the record's sensor out."""
         self.parsed += 1
-        plan, reading, (name_field, value_field) = self._plan(record), self._reading, self._roles.pivot
-        name, value = text(record.fields[name_field]), record.fields[value_field]
+        plan, reading = self._plan(record), self._reading
+        name, value = text(record.fields[plan.pivot[0]]), record.fields[plan.pivot[1]]
         if not name:
             raise BadRecord("no_field", "the field that names the sensor is empty")
         is_sensor = self._roles.is_sensor(name)
-        self.names[name] = None
+        self.tags[name] = None
         if not is_sensor and name not in self._roles.context:
             return None
-        key, time = reading.key(record, plan, key), reading.time(record, plan, time)
-        context = reading.context({**record.fields, name: value} if name in self._roles.context else record.fields)
+        key = reading.key(record, plan, key)
+        time, context = reading.time(record, plan, time, key, name), reading.context(record.fields, plan)
+        if name in self._roles.context:
+            context = context.merged(reading.context_of_tag(name, value))
         amount = number(value, reading.decimal) if is_sensor else math.nan
         return Sample(key, time, name if is_sensor else None, amount, context, offset, index)
 
@@ -129,7 +132,7 @@ class Batch:
         names = tuple(record.fields)
         if (plan := self._plans.get(names)) is None:
             self.names.update(dict.fromkeys(names))
-            plan = self._plans[names] = self._roles.plan(names)
+            plan = self._plans[names] = self._roles.plan(names, self.framing.time)
             self.examples.setdefault(plan, record)
         return plan
 

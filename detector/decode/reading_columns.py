@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from detector.decode.batch import Block
-from detector.decode.reading import KEY_JOINER, Reading, with_date
+from detector.decode.reading import KEY_JOINER, Reading, joined_time
 from detector.decode.record import LONGEST_NAME, BadRecord, Field, Own, Record, Table, Tag
 from detector.decode.roles import Plan
 from detector.decode.time_columns import read_counts, read_spelled, spelled
-from detector.decode.values import number, text
+from detector.decode.values import number, same_spaces, text
 from detector.model.rows import NO_TIME, Floats, Ints
 from detector.records import Messages
 
@@ -22,21 +22,22 @@ class Columns:
     """Reads one table, of which `example` is a record."""
 
     def __init__(self, table: Table, example: Record, plan: Plan, reading: Reading) -> None:
-        self._table, self._fields, self._plan, self._reading = table, example.fields, plan, reading
+        self._table = _WithConstants(table, constants) if (constants := reading.framing.constants) else table
+        self._fields, self._plan, self._reading = example.fields, plan, reading
         self._count = len(table.places)
         self._sound = np.ones(self._count, np.bool_)
 
     def block(self, messages: Messages, message_keys: Callable[[Any], list[str]]) -> tuple[Block, Ints]:
         """The sound rows, and their places in the batch. A narrow record's one value has its sensor in `names`."""
-        roles, places = self._reading.roles, self._table.places
-        values = self._numbers(roles.pivot[1:] or self._plan.sensors)
+        inputs, plan, places = self._reading.roles.inputs, self._plan, self._table.places
+        values = self._numbers(plan.pivot[1:] or plan.sensors)
         time = self._times(messages)
         lists = (
             self._keys(messages, message_keys),
-            self._names(self._values(roles.inputs.mode)) if roles.inputs.mode else [],
-            self._off(),
-            self._names(self._values(roles.inputs.label)) if roles.inputs.label else [],
-            self._names(self._values(roles.pivot[0]), required=True) if roles.pivot else [],
+            self._names(self._values(plan.mode)) if inputs.mode else [],
+            self._tested(),
+            self._names(self._values(plan.label)) if inputs.label else [],
+            self._names(self._values(plan.pivot[0]), required=True) if plan.pivot else [],
         )
         if not (sound := self._sound).all():
             values, time, places = values[sound], time[sound], places[sound]
@@ -59,12 +60,11 @@ class Columns:
             parts = [self._names(self._values(name), required=True) for name in self._plan.key]
             keys = parts[0] if len(parts) == 1 else self._short(list(map(KEY_JOINER.join, zip(*parts, strict=True))))
         elif by_default and Own.KEY in self._table.has:
-            keys = self._short(self._table.values(Own.KEY))
+            keys = self._short(_same_spaces(self._table.values(Own.KEY)))
         elif by_default and messages.keys:
             whole = self._count == len(messages.keys)
-            keys = self._short(
-                message_keys(messages.keys if whole else [messages.keys[at] for at in self._table.places.tolist()])
-            )
+            own = messages.keys if whole else [messages.keys[at] for at in self._table.places.tolist()]
+            keys = self._short(_same_spaces(message_keys(own)))
         else:
             return [self._reading.file_key] * self._count
         return self._mapped(self._reading.in_file, keys, "") if self._reading.file_key else keys
@@ -75,7 +75,7 @@ class Columns:
             fields = [Own.TIME]
         if not fields:
             return np.full(self._count, NO_TIME) if messages.times is None else messages.times[self._table.places]
-        calendar, table = self._reading.calendar, self._table
+        calendar, table = self._reading.calendar(self._plan), self._table
         if len(fields) > 1:
             times = read_spelled(calendar, spelled(self._time_values(fields, slice(None))), self._count)
         elif (times := read_counts(calendar, table.numbers(fields)[:, 0]))[0] == NO_TIME:
@@ -86,21 +86,28 @@ class Columns:
 
     def _time_values(self, fields: Sequence[Field], rows: Any) -> list[Any]:
         parts = [self._table.values(field, rows) for field in fields]
-        return parts[0] if len(parts) == 1 else list(map(with_date, *parts))
+        format = self._reading.calendar(self._plan).format
+        return parts[0] if len(parts) == 1 else [joined_time(each, format) for each in zip(*parts, strict=True)]
 
-    def _off(self) -> list[bool]:
-        if (condition := self._reading.roles.off) is None:
-            return []
-        return self._mapped(
-            lambda value: condition.holds(value, self._reading.decimal), self._values(condition.field), False
-        )
+    def _tested(self) -> list[dict[str, float | str]]:
+        found: list[dict[str, float | str]] = [{} for _ in range(self._count if self._plan.tested else 0)]
+        for name, field in self._plan.tested:
+            values: list[Any] = (numbers := self._table.numbers([field])[:, 0]).tolist()
+            if len(rows := np.flatnonzero(np.isnan(numbers))):
+                said = self._mapped(self._reading.tested, self._table.values(field, rows), None, rows)
+                for row, value in zip(rows.tolist(), said, strict=True):
+                    values[row] = value
+            for tested, value in zip(found, values, strict=True):
+                if value is not None:
+                    tested[name] = value
+        return found
 
-    def _values(self, name: str) -> list[Any]:
-        return self._table.values(name) if name in self._fields else [None] * self._count
+    def _values(self, name: str | None) -> list[Any]:
+        return self._table.values(name) if name else [None] * self._count
 
     def _names(self, values: list[Any], required: bool = False) -> list[str]:
         try:
-            names = list(map(str.strip, values))
+            names = list(map(str.strip, _same_spaces(values)))
         except TypeError:
             names = self._mapped(text, values, "")
         if required and not all(names):
@@ -124,3 +131,30 @@ class Columns:
             return list(map(results.__getitem__, typed))
         self._sound[rows] &= np.array([each in results for each in typed])
         return [results.get(each, filler) for each in typed]
+
+
+class _WithConstants:
+    """A table with the fields that a file's records have from its place. A record's own field comes first."""
+
+    def __init__(self, table: Table, constants: Sequence[tuple[str, str]]) -> None:
+        self._table, self.places, self.has = table, table.places, table.has
+        self._constants: dict[Field, str] = {name: value for name, value in constants if name not in table.names}
+
+    def numbers(self, fields: Sequence[Field]) -> Floats:
+        own = [at for at, field in enumerate(fields) if field not in self._constants]
+        numbers = np.full((len(self.places), len(fields)), np.nan)
+        numbers[:, own] = self._table.numbers([fields[at] for at in own])
+        return numbers
+
+    def values(self, field: Field, rows: Any = slice(None)) -> list[Any]:
+        if field in self._constants:
+            return [Tag(self._constants[field])] * len(self.places[rows])
+        return self._table.values(field, rows)
+
+    def spelled(self, field: Field) -> bytes:
+        return b"" if field in self._constants else self._table.spelled(field)
+
+
+def _same_spaces(names: list[str]) -> list[str]:
+    """Raises TypeError unless all are texts."""
+    return names if "".join(names).isascii() else list(map(same_spaces, names))

@@ -60,6 +60,10 @@ class Table(Protocol):
     """The records' positions in their batch."""
     has: set[Own]
 
+    @property
+    def names(self) -> Any:
+        """The fields of every record."""
+
     def numbers(self, fields: Sequence[Field]) -> Floats:
         """A new array with a column for each field, and NaN wherever a value is not plainly a number."""
 
@@ -81,6 +85,21 @@ class Framing:
     delimiter: str = ","
     decimal: str | None = None
     date_order: str | None = None
+    time: str | None = None
+    time_unit: str | None = None
+    time_format: str | None = None
+    join: bool | None = None
+    """This and the five above stand in for the settings of their names, where those are unset."""
+    zone: str | None = None
+    """Of the times, if the row of units names one."""
+    numbering: frozenset[str] = frozenset()
+    """Fields that only number the records."""
+    optional: int = 0
+    """So many of the last columns may be left off a row."""
+    constants: tuple[tuple[str, str], ...] = ()
+    """Fields that every record has from its place: a folder named FIELD=VALUE, or a workbook's sheet."""
+    reordered: str | None = None
+    """How the file is sorted, if its records had to be put in the order of their times."""
     whole: bool = False
     """The batch is all of the file."""
 

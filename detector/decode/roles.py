@@ -1,24 +1,14 @@
-"""Which of a record's fields is the key, the time or a sensor. It depends on their names alone, never their order."""
+"""Which of a record's fields is the key, the time or a sensor. It depends on their names, never their order."""
 
-import fnmatch
-import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from detector.decode.condition import Condition
+from detector.condition import Condition
+from detector.decode.names import TIME_NAMES, Patterns, as_spelled, fields_in, folded, is_identifier, time_rank
 from detector.decode.record import LONGEST_NAME, BadRecord, shown
 from detector.decode.settings import InputSettings
+from detector.decode.zones import zone_in
 
-TIME_NAMES = (
-    "timestamp", "datetime", "eventtime", "time", "ts", "unixtime", "epoch", "measuredat", "recordedat", "createdat",
-    "date",
-)  # fmt: skip
-"""Best first, in lower case and without separators."""
-TIME_SUFFIX = re.compile(r"[(\[].*|[ _](?:utc|gmt|local|iso|unix|epoch|[mun]?s|sec|seconds|millis)$")
-LABEL_NAME = re.compile(
-    r"(is|has)?(labels?|anomaly|anomalous|outlier|changepoint|attack|attflag|fault|faulty|failure|fraud|class|"
-    r"groundtruth|target)(label|flag|number)?"
-)
 PLAN_BYTES = 2**24
 """Roughly the memory given to remembered plans, so that ever-new field names cannot fill it."""
 BUILT_IN_PIVOTS = {"kepware": ("id", "v"), "prometheus": ("__name__", "__value__")}
@@ -26,26 +16,29 @@ BUILT_IN_PIVOTS = {"kepware": ("id", "v"), "prometheus": ("__name__", "__value__
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """The roles in records of one set of fields."""
+    """The roles in records of one set of fields. Names are as those records spell them."""
 
     key: tuple[str, ...]
     time: tuple[str, ...]
-    """No field, one, or a date and a time of day."""
+    """No field, one, or the parts of one, such as a date and a time of day."""
+    zone: str | None
+    """The one in the time's name, or else the setting."""
     sensors: tuple[str, ...]
     """Sorted. A field that never holds a number is listed too, and never becomes part of a model."""
+    pivot: tuple[str, ...]
+    mode: str | None
+    label: str | None
+    tested: tuple[tuple[str, str], ...]
+    """Each name in `off_when` that these records have, and its field."""
 
+    @property
+    def has_context(self) -> bool:
+        return bool(self.mode or self.label or self.tested)
 
-class Patterns:
-    """Names or globs. A name such as `flow [l/min]` matches itself, though it could be read as a glob."""
-
-    def __init__(self, patterns: Iterable[str]) -> None:
-        self.names = frozenset(patterns)
-        globs = [fnmatch.translate(pattern) for pattern in self.names if "*" in pattern or "?" in pattern]
-        globs += [fnmatch.translate(pattern) for pattern in self.names if "[" in pattern]
-        self._glob = re.compile("|".join(globs)) if globs else None
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.names or (self._glob is not None and self._glob.match(name) is not None)
+    @property
+    def placed(self) -> set[str | None]:
+        """The fields that have a role other than a sensor's."""
+        return {*self.key, *self.time, *self.pivot, self.mode, self.label}
 
 
 class Roles:
@@ -53,85 +46,92 @@ class Roles:
 
     def __init__(self, inputs: InputSettings, max_sensors: int) -> None:
         self.inputs, self.max_sensors = inputs, max_sensors
-        self.off = Condition.parse(inputs.off_when) if inputs.off_when else None
+        self.off = Condition(inputs.off_when, "off_when") if inputs.off_when else None
         self.pivot = inputs.pivot or BUILT_IN_PIVOTS.get(inputs.format or "", ())
-        self.context = tuple(name for name in (inputs.mode, inputs.label, self.off and self.off.field) if name)
+        self.context = frozenset(filter(None, (inputs.mode, inputs.label, *(self.off.names if self.off else ()))))
         """The fields that say something about a row as a whole."""
         self.wanted, self.ignored = Patterns(inputs.sensors), Patterns(inputs.ignore)
+        self.numbering: frozenset[str] = frozenset()
+        """Fields whose values were seen to number the records. Set it before the first plan."""
+        self._counted = {folded(name) for name in inputs.counters}
         self._taken = {*fields_in(inputs.key), *fields_in(inputs.time), inputs.key, inputs.time}
         self._taken |= {inputs.mode, inputs.label, ""}
-        self._plans: dict[tuple[str, ...], Plan] = {}
+        self._plans: dict[tuple[tuple[str, ...], str | None], Plan] = {}
         self._planned = 0
 
-    def plan(self, names: tuple[str, ...]) -> Plan:
-        """The roles of these fields. Raises BadRecord if one that the settings name is absent."""
-        if (plan := self._plans.get(names)) is None:
-            self._require("--pivot", self.pivot, names)
-            key, time = self._named("--key", self.inputs.key, names), self._time(names)
-            plan = Plan(key, time, () if self.pivot else self._sensors(names))
-            self._remember(names, plan)
+    def plan(self, names: tuple[str, ...], found_time: str | None = None) -> Plan:
+        """The roles of these fields. Raises BadRecord if one that the settings name is absent.
+
+        `found_time` is the time that a file's values show, as the setting would name it.
+        """
+        if (plan := self._plans.get((names, found_time))) is None:
+            self._planned += sum(map(len, names)) + 50 * len(names)
+            if self._planned > PLAN_BYTES:
+                self._plans.clear()
+                self._planned = 0
+            plan = self._plans[names, found_time] = self._new_plan(names, found_time)
         return plan
 
-    def _sensors(self, names: Collection[str]) -> tuple[str, ...]:
-        sensors = sorted(filter(self.is_sensor, names))
+    def is_sensor(self, name: str) -> bool:
+        """Whether a number of exactly this name is a sensor. Raises BadRecord if the name is too long."""
+        return self._is_sensor(name, self.wanted, self.ignored)
+
+    def may_be_sensor(self, name: str) -> bool:
+        """The same, allowing that a setting spells the name in another letter case."""
+        return self._is_sensor(name, self.wanted.among([name]), self.ignored)
+
+    def _new_plan(self, names: tuple[str, ...], found_time: str | None) -> Plan:
+        inputs, wanted, ignored = self.inputs, self.wanted.among(names), self.ignored.among(names)
+        pivot, key = _required("--pivot", self.pivot, names), _named("--key", inputs.key, names)
+        present = set(names)
+        own = {name: field for name, field in as_spelled(self.context, names).items() if field in present}
+        mode, label = own.get(inputs.mode or ""), own.get(inputs.label or "")
+        placed = {*pivot, *key, mode, label}
+        if (setting := found_time if inputs.time is None else inputs.time) is not None:
+            time = _named("--time", setting, names)
+        else:
+            time = _time([name for name in names if not (name in placed or name in wanted.names or name in ignored)])
+        placed.update(time)
+        sensors = [
+            name for name in names if not pivot and name not in placed and self._is_sensor(name, wanted, ignored)
+        ]
         if len(sensors) > self.max_sensors:
             raise too_many_fields(self.max_sensors)
-        return tuple(sensors)
+        tested = tuple((name, own[name]) for name in (self.off.names if self.off else ()) if name in own)
+        return Plan(
+            key, time, zone_in(" ".join(time), inputs.timezone), tuple(sorted(sensors)), pivot, mode, label, tested
+        )
 
-    def is_sensor(self, name: str) -> bool:
+    def _is_sensor(self, name: str, wanted: Patterns, ignored: Patterns) -> bool:
         if len(name) > LONGEST_NAME:
             raise name_too_long(name)
-        if name in self._taken or name in self.ignored or (self.inputs.sensors and name not in self.wanted):
+        if name in self._taken or name in ignored or (wanted.names and name not in wanted):
             return False
-        return name in self.wanted.names or time_rank(name) is None
-
-    def _time(self, names: Sequence[str]) -> tuple[str, ...]:
-        if self.inputs.time is not None:
-            return self._named("--time", self.inputs.time, names)[:2]
-        free = [name for name in names if name not in self._taken and name not in self.wanted.names]
-        free = [name for name in free if name not in self.pivot and name not in self.ignored]
-        ranked = sorted(("." in name, rank, name) for name in free if (rank := time_rank(name)) is not None)
-        if ranked and TIME_NAMES[ranked[0][1]] == "time" and TIME_NAMES[ranked[-1][1]] == "date":
-            return ranked[-1][2], ranked[0][2]
-        return (ranked[0][2],) if ranked else ()
-
-    def _named(self, flag: str, setting: str | None, names: Sequence[str]) -> tuple[str, ...]:
-        wanted = (setting,) if setting and setting in names else fields_in(setting)
-        self._require(flag, wanted, names)
-        return wanted
-
-    def _require(self, flag: str, wanted: Iterable[str], names: Sequence[str]) -> None:
-        for name in wanted:
-            if name not in names:
-                raise BadRecord("no_field", f"the record has no field {shown(name)}, which {flag} names")
-
-    def _remember(self, names: tuple[str, ...], plan: Plan) -> None:
-        self._planned += sum(map(len, names)) + 50 * len(names)
-        if self._planned > PLAN_BYTES:
-            self._plans.clear()
-            self._planned = 0
-        self._plans[names] = plan
+        if name in wanted.names:
+            return True
+        measures = name not in self.numbering and not is_identifier(name)
+        return time_rank(name) is None and (measures or folded(name) in self._counted)
 
 
-def fields_in(setting: str | None) -> tuple[str, ...]:
-    """The field names in a setting that may list several."""
-    return tuple(name.strip() for name in setting.split(",")) if setting else ()
+def _time(names: Sequence[str]) -> tuple[str, ...]:
+    ranked = sorted(("." in name, rank, name) for name in names if (rank := time_rank(name)) is not None)
+    if ranked and TIME_NAMES[ranked[0][1]] == "time" and TIME_NAMES[ranked[-1][1]] == "date":
+        return ranked[-1][2], ranked[0][2]
+    return (ranked[0][2],) if ranked else ()
 
 
-def time_rank(name: str) -> int | None:
-    """The name's place in TIME_NAMES, if it plainly names a time."""
-    parent, _, leaf = name.lower().rpartition(".")
-    word = _bare(TIME_SUFFIX.sub("", leaf))
-    if word.endswith("timestamp"):
-        return 0 if word == "timestamp" else TIME_NAMES.index("epoch")
-    if word not in TIME_NAMES or (parent and word in ("time", "epoch")):  # motor.time may well be a duration
-        return None
-    return TIME_NAMES.index(word)
+def _named(flag: str, setting: str | None, names: Collection[str]) -> tuple[str, ...]:
+    """A setting is one field if there is such a one, commas and all."""
+    whole = setting and as_spelled([setting], names)[setting]
+    return (whole,) if whole and whole in names else _required(flag, fields_in(setting), names)
 
 
-def looks_like_label(name: str) -> bool:
-    """Whether a field of this name probably marks known faults."""
-    return LABEL_NAME.fullmatch(_bare(name.lower().rpartition(".")[2])) is not None
+def _required(flag: str, wanted: Sequence[str], names: Collection[str]) -> tuple[str, ...]:
+    fields = as_spelled(wanted, names)
+    for name, field in fields.items():
+        if field not in names:
+            raise BadRecord("no_field", f"the record has no field {shown(name)}, which {flag} names")
+    return tuple(fields[name] for name in wanted)
 
 
 def too_many_fields(limit: int) -> BadRecord:
@@ -140,7 +140,3 @@ def too_many_fields(limit: int) -> BadRecord:
 
 def name_too_long(name: str) -> BadRecord:
     return BadRecord("too_large", f"the name {shown(name)} is longer than {LONGEST_NAME:,} characters")
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]", "", name)

@@ -1,12 +1,15 @@
 """What a user can tell the decoder. Each field is also a top-level key of the config file."""
 
 import math
+import re
+from datetime import UTC, datetime
 from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 import msgspec
 
-from detector.decode.condition import Condition
+from detector.condition import Condition
+from detector.decode.zones import is_region
 from detector.errors import UsageError
 
 Format = Literal["csv", "json", "parquet", "avro", "telegraf", "influx", "kepware", "prometheus"]
@@ -27,7 +30,7 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     key_by_file: bool = False
     """Make each file a key of its own."""
     time: str | None = None
-    """The field of event time, or DATE,TIME for two. By default one plainly named so; "" for none."""
+    """The field of event time, or DATE,TIME for two. By default found by its name or values; "" for none."""
     label: str | None = None
     """A field that marks known faults. It is never a sensor."""
     sensors: tuple[str, ...] = ()
@@ -38,7 +41,11 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     mode: str | None = None
     """The field that holds the operating mode. Each mode of a key has its own model."""
     off_when: str | None = None
-    """A comparison, such as `speed < 10`, under which the machine is off."""
+    """A condition, such as `speed < 10 or state == stopped`, under which the machine is off."""
+    on_change: tuple[str, ...] = ()
+    """Names or globs of the sensors, or the mode, that are sent only when they change. Each holds until then."""
+    join: bool | None = None
+    """Make one row of the records that have the same key and time. By default, if they are seen to be parts of one."""
 
     pivot: tuple[str, ...] = ()
     """For records of one sensor each: the field with the sensor's name, and the field with its value."""
@@ -52,11 +59,15 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     encoding: str = "utf-8"
     columns: tuple[str, ...] = ()
     """The names for CSV that has no header."""
+    sheet: str | None = None
+    """The one sheet of a workbook to read. By default every sheet that holds a table."""
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
     """Of a time that is a number. By default its size tells."""
+    time_format: str | None = None
+    """As strptime takes it, for times that are not understood as they are."""
     timezone: str | None = None
     """Of a time that names none, such as Europe/Berlin. By default UTC."""
 
@@ -82,13 +93,16 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             self._require(name, self.narrow or not getattr(self, name), "unset unless records are narrow (see pivot)")
         self._require("delimiter", self.delimiter is None or _is_delimiter(self.delimiter), "one ASCII character")
         self._require("encoding", _is_encoding(self.encoding), "a text encoding, such as cp1252 or utf-16")
-        self._require("timezone", self.timezone is None or _is_zone(self.timezone), "a name like Europe/Berlin")
+        self._require("timezone", self.timezone is None or is_region(self.timezone), "a name like Europe/Berlin")
+        self._require("time_format", self.time_format is None or _is_format(self.time_format), "like '%d.%m.%Y %H:%M'")
+        self._require("time_format", not (self.time_format and self.time_unit), "unset if time_unit is set")
+        self._require("join", not (self.join and self.narrow), "unset for narrow records, which are always joined")
         self._require("max_record_bytes", self.max_record_bytes >= 1, "1 or more")
         self._require("max_depth", 1 <= self.max_depth <= DEEPEST, f"from 1 to {DEEPEST}")
         if self.registry is not None and not _is_registry(self.registry):  # not shown: it may hold a password
             raise UsageError("registry must be http(s)://HOST[:PORT], with any login in registry_user and _password")
         if self.off_when is not None:
-            Condition.parse(self.off_when)
+            Condition(self.off_when, "off_when")
 
     @property
     def narrow(self) -> bool:
@@ -116,14 +130,13 @@ def _is_encoding(name: str) -> bool:
     return True
 
 
-def _is_zone(name: str) -> bool:
-    from zoneinfo import ZoneInfo
-
+def _is_format(format: str) -> bool:
+    """Whether it can read what it writes."""
     try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+        datetime.strptime(datetime(2020, 1, 2, tzinfo=UTC).strftime(format), format)
+    except (ValueError, re.error):
         return False
-    return True
+    return "%" in format
 
 
 def _is_registry(url: str) -> bool:

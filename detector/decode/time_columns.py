@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.decode.record import BadRecord
-from detector.decode.times import CLOCK, LATEST, LONGEST_TIME, SECOND, UNITS, Calendar, unit_of
+from detector.decode.times import CLOCK, LAST_EXCEL_DAY, LATEST, LONGEST_TIME, SECOND, UNITS, Calendar, unit_of
 from detector.model.rows import NO_TIME, Floats, Ints
 
 ZERO = ord("0")
@@ -58,6 +58,8 @@ def _counted(calendar: Calendar, counts: NDArray[Any]) -> Ints:
     least, most = counts.min().item(), counts.max().item()
     if calendar.unit == "excel" or not least >= 0 or (calendar.unit is None and unit_of(least) != unit_of(most)):
         raise ValueError
+    if calendar.format or (calendar.unit is None and least < LAST_EXCEL_DAY and not calendar.small_is_seconds):
+        raise ValueError
     scale = UNITS[calendar.unit or unit_of(most)]
     if most * scale >= LATEST - SECOND:
         raise ValueError
@@ -88,7 +90,7 @@ def _clocked(calendar: Calendar, letters: NDArray[np.uint8]) -> Ints:
 def _digits(calendar: Calendar, spelled: str) -> list[tuple[int, int, int]]:
     """The place, worth and highest value of each digit that can simply be added to the rest of the time."""
     clock = CLOCK.fullmatch(spelled)
-    if clock is None:
+    if clock is None or calendar.format:
         return []
     digits = [(clock.start("part") + place, 10 ** (8 - place), 9) for place in range(len((clock["part"] or "")[:9]))]
     for group, worth in (("second", SECOND), ("minute", 60 * SECOND)):

@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from zoneinfo import ZoneInfo
 
 from detector.decode.record import BadRecord, shown
-from detector.decode.values import number
+from detector.decode.values import loose_number, text
+from detector.decode.zones import ABBREVIATIONS, AMBIGUOUS, rules_of
 
 SECOND = 10**9
-DAY = 86_400 * SECOND
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
 EPOCH = datetime(1970, 1, 1)
 EARLIEST, LATEST = ((datetime(year, 1, 1) - EPOCH).days * DAY for year in (1900, 2190))
 """Close enough together that the difference of any two times fits in 64 bits."""
@@ -19,23 +20,28 @@ UNIT_BELOW = {"s": 10**11, "ms": 10**14, "us": 10**17}
 """A number below the bound has that unit. In the next unit the bound is 1973, so no recent time is in doubt."""
 EXCEL_EPOCH = 25_569
 """A spreadsheet's day number for 1 January 1970."""
+LAST_EXCEL_DAY = 73_051
+"""The same for 1 January 2100."""
 LONGEST_TIME = 80
+UNIVERSAL = ("Z", "UTC", "GMT")
 
 CLOCK = re.compile(
-    r"(?:(?P<date>.*?)[T ,_]+)??(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)(?:[.,](?P<part>\d+))?)?"
-    r" ?(?P<half>[AP]M)? ?(?P<utc>Z|UTC|GMT)?(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
-    r"(?(sign)(?: UTC|\[[\w/+-]+\])?)",
+    r"(?:(?P<date>.*?)[T ,_]+)??(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)"
+    r"(?:(?:[.,]|:(?=\d{3}\b))(?P<part>\d+))?)? ?(?P<half>[AP]\.? ?M\.?)?"
+    rf" ?(?P<zone>Z|UTC|GMT|{'|'.join([*ABBREVIATIONS, *AMBIGUOUS])})?"
+    r"(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?(sign)(?: [A-Z]{3,4}| \([\w ]+\)|\[[\w/+-]+\])?)",
     re.ASCII | re.IGNORECASE,
 )
 COMPACT = re.compile(r"((?:19|20)\d\d)([01]\d)([0-3]\d)[T _]?(\d\d)(\d\d)(\d\d)(\D.*)?", re.ASCII)
-YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d|\b\d\b)\2(\d\d|\b\d)", re.ASCII)
-YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)", re.ASCII)
+YEAR_FIRST = re.compile(r"(\d{4})([-/. ]?|\. )(\d\d|\b\d\b)\2(\d\d|\b\d)\.?", re.ASCII)
+YEAR_LAST = re.compile(r"(\d\d?)([-/. ]|\. | / | - )(\d\d?)\2(\d{4}|\d\d)\.?", re.ASCII)
 NAMED_MONTH = re.compile(
     r"(?:[a-z]+day,? |(?:mon|tue|wed|thu|fri|sat|sun),? )?"
     r"(?:(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?([a-z]{3,9})\.?|([a-z]{3,9})\.?[- ](\d\d?)(?:st|nd|rd|th)?\b),?[-/ ]?"
     r"(\d{4}|\d\d)",
     re.ASCII,
 )
+YEAR_THEN_MONTH = re.compile(r"^(\d{4})[-/ ]([a-z]{3,9}[- ]\d\d?)$", re.ASCII)
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
@@ -46,6 +52,23 @@ class OrderUnknown(BadRecord):
         reason = f"the date {shown(spelled)} may have its day or its month first: set --date-order to dmy or mdy"
         super().__init__("ambiguous", reason)
         self.evident = evident
+
+
+class UnitUnknown(BadRecord):
+    """The stream's first times are small numbers. `is_seconds` if this one is too small for a spreadsheet's day."""
+
+    def __init__(self, count: float) -> None:
+        reason = f"the time {count} may be a spreadsheet's day number or seconds: set --time-unit to excel or s"
+        super().__init__("ambiguous", reason)
+        self.is_seconds = count < EXCEL_EPOCH
+
+
+class Recurring(BadRecord):
+    """The time is `first`, or later by the `period`. That is 0 in the hour before the clocks go back."""
+
+    def __init__(self, first: int, period: int) -> None:
+        super().__init__("ambiguous", "the clock shows this time more than once")
+        self.first, self.period = first, period
 
 
 @dataclass(frozen=True)
@@ -59,25 +82,51 @@ class Calendar:
     order: str | None = None
     unit: str | None = None
     zone: str | None = None
+    format: str | None = None
+    """As strptime takes it."""
+    small_is_seconds: bool = True
+    """If false, a number with no unit that is no greater than a spreadsheet's day raises UnitUnknown."""
+    in_stream: bool = False
+    """If true, a time that only those before it can place raises Recurring. Otherwise it is its first occurrence."""
 
     def read(self, value: object) -> int:
         """The time that the value spells. Raises BadRecord."""
         try:
-            moment = self._spelled(value.strip()) if isinstance(value, str) else self._counted(value)
+            if self.format:
+                moment = self._formatted(text(value), self.format)
+            else:
+                moment = self._spelled(text(value)) if isinstance(value, str) else self._counted(value)
         except (ValueError, OverflowError):
-            reason = "the time is empty" if value in (None, "") else f"{shown(value)} cannot be read as a time"
-            raise BadRecord("time", reason) from None
+            raise BadRecord("time", self._unreadable(value)) from None
         if not EARLIEST <= moment < LATEST:
             raise BadRecord("time", f"the time {shown(value)} is not between the years 1900 and 2190")
         return moment
+
+    def _unreadable(self, value: object) -> str:
+        if value in (None, ""):
+            return "the time is empty"
+        if self.format:
+            return f"the time {shown(value)} does not fit the format {shown(self.format)}"
+        return f"{shown(value)} cannot be read as a time: if it is one, describe it with --time-format"
+
+    def _formatted(self, spelled: str, format: str) -> int:
+        if len(spelled) > LONGEST_TIME:
+            raise ValueError
+        parsed = datetime.strptime(spelled, format)
+        moment = (parsed.replace(tzinfo=None) - EPOCH) // timedelta(microseconds=1) * UNITS["us"]
+        if (offset := parsed.utcoffset()) is not None:
+            return moment - int(offset.total_seconds()) * SECOND
+        return self._from_local(moment) if re.search("%[djcxaAwu]", format) else self._of_any_day(moment % DAY)
 
     def _counted(self, count: object) -> int:
         if isinstance(count, bool) or not isinstance(count, int | float):
             raise ValueError
         if self.unit == "excel":
-            return self._from_local(round((count - EXCEL_EPOCH) * 86_400_000) * UNITS["ms"])
+            return self._from_local(_excel_milliseconds(count) * UNITS["ms"])
         if self.unit is None and count >= 10**13 and COMPACT.fullmatch(str(count)):
             return self._spelled(str(count))
+        if self.unit is None and count < LAST_EXCEL_DAY and not self.small_is_seconds:
+            raise UnitUnknown(count)
         scale = UNITS[self.unit or unit_of(count)]
         # A float has too few digits for the nanoseconds of a recent time.
         return count * scale if isinstance(count, int) else round(count * (scale / 1000)) * 1000
@@ -87,30 +136,69 @@ class Calendar:
             raise ValueError
         if ":" not in spelled and self.unit is None and (compact := COMPACT.fullmatch(spelled)):
             spelled = compact.expand(r"\1-\2-\3T\4:\5:\6\7")
-        if clock := CLOCK.fullmatch(spelled.replace("\u202f", " ").replace("\u00a0", " ")):
+        if clock := CLOCK.fullmatch(spelled):
             return self._clocked(clock)
         if spelled.removeprefix("-").isdecimal():
             return self._counted(int(spelled))
-        if (count := number(spelled, "," if "." not in spelled else ".")) == count and spelled[-1].isdigit():
+        if (count := loose_number(spelled, "." if "." in spelled else ",")) == count and spelled[-1].isdigit():
             return self._counted(count)
         return self._from_local(_days(spelled, self.order) * DAY)
 
     def _clocked(self, clock: re.Match[str]) -> int:
-        day, hour, minute, second, part, half, utc, sign, hours, minutes = clock.groups("")
-        if int(hour) > (12 if half else 23):
+        day, hour, minute, second, part, half, zone, sign, hours, minutes = clock.groups("")
+        if int(hour) > (12 if half else 24):  # loggers end a day at 24:00
             raise ValueError
-        since_midnight = int(hour) % 12 + 12 * (half.upper() == "PM") if half else int(hour)
+        since_midnight = int(hour) % 12 + 12 * (half[0] in "Pp") if half else int(hour)
         seconds = since_midnight * 3600 + int(minute) * 60 + int(second or 0)
         moment = (_days(day, self.order) * DAY if day else 0) + seconds * SECOND + int(part[:9].ljust(9, "0"))
         if sign:
             return moment - int(sign + "1") * (int(hours) * 3600 + int(minutes or 0) * 60) * SECOND
-        return moment if utc or not day else self._from_local(moment)
+        if not day and zone.upper() in ("", *UNIVERSAL):
+            return self._of_any_day(moment)
+        if not day:
+            raise ValueError
+        return self._in_named_zone(moment, zone.upper()) if zone else self._from_local(moment)
+
+    def _in_named_zone(self, moment: int, name: str) -> int:
+        if name in UNIVERSAL:
+            return moment
+        if name in ABBREVIATIONS:
+            return moment - _offset(ABBREVIATIONS[name], moment)
+        for fold in 0, 1:
+            if self.zone and rules_of(self.zone).tzname(_naive(moment, fold)) == name:
+                return moment - _offset(self.zone, moment, fold)
+        raise BadRecord("ambiguous", f"several time zones are called {name}: set --timezone to the one that is meant")
+
+    def _of_any_day(self, moment: int) -> int:
+        if self.in_stream:
+            raise Recurring(moment, DAY)
+        return moment
 
     def _from_local(self, moment: int) -> int:
         if self.zone is None:
             return moment
-        shift = ZoneInfo(self.zone).utcoffset(EPOCH + timedelta(seconds=moment // SECOND))
-        return moment - int(shift.total_seconds() if shift else 0) * SECOND
+        offset = _offset(self.zone, moment)
+        if self.in_stream and _offset(self.zone, moment + HOUR, fold=1) < offset and EARLIEST < moment < LATEST - DAY:
+            raise Recurring(moment - offset, offset - _offset(self.zone, moment, fold=1))
+        return moment - offset
+
+
+def _naive(moment: int, fold: int) -> datetime:
+    naive = EPOCH + timedelta(seconds=moment // SECOND)
+    return naive.replace(fold=1) if fold else naive
+
+
+def _offset(zone: str, moment: int, fold: int = 0) -> int:
+    """Of a local time from UTC. `fold` is 1 for its second occurrence."""
+    offset = rules_of(zone).utcoffset(_naive(moment, fold))
+    return int(offset.total_seconds()) * SECOND if offset else 0
+
+
+def _excel_milliseconds(days: float) -> int:
+    """A day number is often saved with five or six decimals, so a whole second within that rounding is taken."""
+    exact = (days - EXCEL_EPOCH) * 86_400
+    decimals = len(repr(days).partition(".")[2])
+    return round(exact) * 1000 if abs(exact - round(exact)) <= 43_200 / 10**decimals else round(exact * 1000)
 
 
 def unit_of(count: float) -> str:
@@ -123,8 +211,16 @@ def is_time(cell: str) -> bool:
     try:
         Calendar().read(cell)
     except BadRecord as error:
-        return isinstance(error, OrderUnknown)
-    return ":" in cell or (amount := number(cell, ".")) != amount
+        return error.cause == "ambiguous"
+    return ":" in cell or (amount := loose_number(cell)) != amount
+
+
+def looks_like_time(value: object) -> bool:
+    """Whether the value is a date, or a count of seconds (or thousandths, and so on) from 1970 to these years."""
+    digits = str(value).partition(".")[0]
+    if digits.isascii() and digits.isdecimal() and len(digits) in (10, 13, 16, 19):
+        return "14" <= digits[:2] <= "20"
+    return isinstance(value, str) and is_time(str(value))  # a Tag would be no number
 
 
 @lru_cache(1024)
@@ -133,13 +229,13 @@ def _days(spelled: str, order: str | None) -> int:
         year, month, day = match[1], int(match[3]), int(match[4])
     elif match := YEAR_LAST.fullmatch(spelled):
         year, month, day = match[4], int(match[3]), int(match[1])
-        if order is None and match[2] != "." and day != month:  # nobody writes the month first with dots
+        if order is None and "." not in match[2] and day != month:  # nobody writes the month first with dots
             if min(day, month) > 12:
                 raise ValueError
             raise OrderUnknown(spelled, "dmy" if day > 12 else "mdy" if month > 12 else None)
         if order == "mdy":
             day, month = month, day
-    elif match := NAMED_MONTH.fullmatch(spelled.lower()):
+    elif match := NAMED_MONTH.fullmatch(YEAR_THEN_MONTH.sub(r"\2 \1", spelled.lower())):
         named = [name.startswith(match[2] or match[3]) for name in MONTHS]
         year, month, day = match[5], named.index(True) + 1, int(match[1] or match[4])
     else:

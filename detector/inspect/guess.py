@@ -1,40 +1,37 @@
 """Guesses the format and the fields' roles from the records as they are written."""
 
-import re
-from collections import Counter, defaultdict
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from detector.decode import preview
 from detector.decode.formats.avro import schema_id
-from detector.decode.notices import looks_like_time
+from detector.decode.names import looks_like_label
 from detector.decode.parser import Parser
-from detector.decode.record import BadRecord, Record
-from detector.decode.roles import Roles, looks_like_label
+from detector.decode.preview import Preview
+from detector.decode.record import Framing, Record
+from detector.decode.roles import Roles
+from detector.decode.series import find_key, find_pivot
 from detector.decode.settings import NARROW_FORMATS, InputSettings
 from detector.decode.shapes import format_of_fields, format_of_lines
-from detector.decode.values import number, text
+from detector.inspect.source import Source
 from detector.records import Messages
 
-MACHINE_NAME = re.compile(
-    r"(.*[._ ])?(key|id|machine|device|asset|equipment|host|hostname|server|node|instance|station|site|unit|pump|"
-    r"motor|engine|turbine|vehicle|meter|sensor)([._ ]?(id|name|no|number|key))?|.*[a-z](?-i:Id)",
-    re.IGNORECASE,
-)
-TAG_NAME = re.compile(
-    r"_?(tag|metric|signal|variable|point|parameter|channel|field|sensor|measure(ment)?|name)[_ ]?(name|id|path)?",
-    re.IGNORECASE,
-)
-VALUE_NAME = re.compile(r"_?(value|val|v|reading)", re.IGNORECASE)
 FEW_CLASSES = 25
 """A label has no more values than this; a field with more is a measurement, whatever its name."""
-MOSTLY = 0.9
-FEWEST_PER_KEY = 3
-"""A field with fewer records to each value names records, not machines."""
-
-Column = list[str]
+SPREAD_RECORDS, SPREAD_BYTES = 4000, 2**22
+"""Kept from all through the source, at most, beside its first records."""
+CONVENTIONS = {
+    "decimal": "The numbers have decimal commas.",
+    "date_order": "A date after the 12th shows it. Another file may have none.",
+    "time": "Its values look like times.",
+    "time_unit": "The time's name or its steps show it.",
+    "time_format": "The times are written so.",
+    "join": "Records of one key and time have different sensors, so they are parts of one row.",
+}
 
 
 @dataclass
@@ -43,125 +40,110 @@ class Proposal:
 
     inputs: InputSettings
     reasons: dict[str, str] = field(default_factory=dict)
+    paths: list[str] | None = None
+    """The files in the order of their times, if that is not the order given."""
 
     def set(self, key: str, value: Any, reason: str) -> None:
         self.inputs = msgspec.structs.replace(self.inputs, **{key: value})
-        self.reasons[key] = f"{self.reasons[key]} {reason}" if key in self.reasons else reason
+        earlier = self.reasons.get(key, reason)
+        self.reasons[key] = reason if earlier == reason else f"{earlier} {reason}"
+
+    def but(self, **changes: Any) -> InputSettings:
+        return msgspec.structs.replace(self.inputs, **changes)
 
 
-def guess_format(proposal: Proposal, sample: list[Messages]) -> list[Messages]:
-    """Set the format if the default would be wrong, and return the sample as it would then be read."""
+def guess_format(proposal: Proposal, messages: Messages) -> None:
+    """Set the format if the default would be wrong for these first messages."""
     if proposal.inputs.format or proposal.inputs.registry:
-        return sample
-    first = [payload for payload in sample[0].payloads[:5] if payload]
-    if sample[0].framing is None and first and schema_id(first[0]) is None:
+        return
+    first = [payload for payload in messages.payloads[:5] if payload]
+    if messages.framing is None and first and schema_id(first[0]) is None:
         lines = [line for payload in first for line in payload.splitlines()[:5]]
         if (likely := format_of_lines(lines)) != "json":
             proposal.set("format", likely, "The messages are not JSON, and look like this.")
-            return sample
-    start = replace(sample[0], payloads=first)
-    if sample[0].framing is None or sample[0].framing.format == "json":
-        found = Counter(format_of_fields(record.fields) for record in _records(Roles(proposal.inputs, 10**6), [start]))
+            return
+    if messages.framing is None or messages.framing.format == "json":
+        parser = Parser(Roles(proposal.inputs, 10**6))
+        records = preview.parsed(parser, first, parser.framing(messages))
+        found = Counter(format_of_fields(record.fields) for record in records)
         if found and (shape := found.most_common(1)[0][0]) and not proposal.inputs.pivot:
             proposal.set("format", shape, "The records have this format's fields.")
-            return [replace(each, framing=each.framing and replace(each.framing, format=shape)) for each in sample]
-    return sample
 
 
-def guess_roles(proposal: Proposal, sample: list[Messages], max_sensors: int) -> dict[str, Column]:
-    """Set the time, pivot, key and label where the user has not. Returns each field's values as text."""
-    roles = Roles(proposal.inputs, max_sensors)
-    records = _records(roles, sample)
-    names = Counter(name for record in records for name in record.fields)
-    common = [name for name, count in names.items() if count >= MOSTLY * len(records)]
-    columns = {name: [text(record.fields.get(name)) for record in records] for name in common}
-    times = _guess_time(proposal, roles, records, columns)
-    if not proposal.inputs.narrow and times:
-        _guess_pivot(proposal, columns)
+def keep_conventions(proposal: Proposal, framings: list[Framing]) -> None:
+    """Write down what the reader has found, since the next file may not show it and a topic is not searched."""
+    for name, reason in CONVENTIONS.items():
+        found = {getattr(framing, name) for framing in framings}
+        found -= {None} if name in ("decimal", "date_order") else set()
+        is_declared = name == "join" and any(framing.reordered for framing in framings)
+        if len(found) == 1 and found - {None, "."} and getattr(proposal.inputs, name) is None and not is_declared:
+            proposal.set(name, found.pop(), reason)
+    if numbering := sorted(frozenset().union(*(framing.numbering for framing in framings))):
+        proposal.set("ignore", (*proposal.inputs.ignore, *numbering), "What numbers the records measures nothing.")
+
+
+def guess_roles(proposal: Proposal, source: Source) -> Preview:
+    """Set the pivot, key and label where the user has not. Returns the records that were looked at."""
+    max_sensors = source.config.model.max_sensors
+    records, keys, framing = _spread(source.skim(proposal.inputs), Parser(Roles(proposal.inputs, max_sensors)))
+
+    def seen() -> Preview:
+        return Preview(records, Roles(proposal.inputs, max_sensors), framing, keys)
+
+    unkeyed = Preview(records, Roles(proposal.inputs, max_sensors), framing)
+    if not (proposal.inputs.narrow or source.config.inputs.join) and (pivot := find_pivot(unkeyed)):
+        _propose_pivot(proposal, seen(), pivot)
     if proposal.inputs.key is None and not any(record.key for record in records):
-        keys = [key for messages in sample for key in messages.keys or () if key]
-        if (not keys or _are_tags(keys, proposal, columns)) and proposal.inputs.format not in NARROW_FORMATS:
-            _guess_key(proposal, columns, times)
-            if keys and proposal.inputs.key is None:
-                proposal.set("key", "", "The message keys name sensors, not machines, so there is one model.")
-    _guess_labels(proposal, columns)
-    return columns
+        pivot_tags = set(seen().texts(proposal.inputs.pivot[0])) if proposal.inputs.pivot else None
+        if any(keys) and set(keys) == pivot_tags:
+            keys = []
+            proposal.set("key", "", "The message keys name sensors, not machines, so they are set aside.")
+        if proposal.inputs.format not in NARROW_FORMATS and not any(keys) and (key := find_key(seen(), True)):
+            proposal.set("key", ",".join(key.fields), key.reason)
+    _guess_labels(proposal, seen())
+    return seen()
 
 
-def keep_conventions(proposal: Proposal, sample: list[Messages]) -> None:
-    """Write down what these files prove, since the next file may not."""
-    framings = [messages.framing for messages in sample if messages.framing]
-    orders, marks = ({getattr(each, name) for each in framings} - {None} for name in ("date_order", "decimal"))
-    if len(orders) == 1 and not proposal.inputs.date_order:
-        proposal.set("date_order", orders.pop(), "A date after the 12th shows it. Another file may have none.")
-    if marks == {","} and not proposal.inputs.decimal:
-        proposal.set("decimal", ",", "The numbers have decimal commas.")
+def _propose_pivot(proposal: Proposal, seen: Preview, pivot: tuple[str, str]) -> None:
+    """Series whose readings share a time cannot be joined on it."""
+    joined = Preview(seen.records, Roles(proposal.but(pivot=pivot, join=None), seen.roles.max_sensors), seen.framing)
+    apart = key.fields if (key := find_key(joined)) else ()
+    moments = list(zip(seen.keys, seen.times.tolist(), *map(seen.texts, (pivot[0], *apart)), strict=True))
+    readings = set(zip(moments, seen.texts(pivot[1]), strict=True))
+    if len(set(moments)) >= preview.MOSTLY * len(readings):
+        proposal.inputs = proposal.but(join=None)
+        proposal.set("pivot", pivot, "Each record holds one sensor: its name, and its value.")
+    elif proposal.inputs.key is None:
+        reason = "It tells series apart. They have several readings at one time, so each gets a model of its own."
+        proposal.set("key", ",".join((*apart, pivot[0])), reason)
 
 
-def _records(roles: Roles, sample: list[Messages]) -> list[Record]:
-    parser, found = Parser(roles), []
-    for messages in sample:
-        for payload in filter(None, messages.payloads):
-            with suppress(BadRecord):
-                found += parser.records(payload, parser.framing(messages))
-    return [record for record in found if isinstance(record, Record)]
+def _spread(batches: Iterable[Messages], parser: Parser) -> tuple[list[Record], list[str], Framing]:
+    """The first records and some from all the rest, with their message keys. Also how the first are to be read."""
+    kept: list[tuple[Record, str]] = []
+    spread: list[list[tuple[Record, str]]] = []
+    framings: list[Framing] = []
+    spacing, seen, most = 1, 0, SPREAD_RECORDS
+    for messages in batches:
+        framing = parser.framing(messages)
+        first = 0 if framings else len(list(preview.first_few(messages.payloads)))
+        if not framings:
+            most = min(most, max(preview.LOOKED_AT, SPREAD_BYTES // (1 + len(messages.payloads[0] or b""))))
+            framings.append(framing)
+        kept += [pair for place in range(first) for pair in preview.keyed(parser, messages, place)]
+        while len(spread) + len(messages.offsets) // spacing > most:
+            spread, spacing = spread[::2], 2 * spacing + 1  # odd, so that series which take turns all show
+        places = range(first + (-seen - first) % spacing, len(messages.offsets), spacing)
+        spread += [preview.keyed(parser, messages, place) for place in places]
+        seen += len(messages.offsets)
+    kept += [pair for pairs in spread for pair in pairs][: 2 * SPREAD_RECORDS]
+    return [record for record, _ in kept], [key for _, key in kept], framings[0]
 
 
-def _guess_time(proposal: Proposal, roles: Roles, records: list[Record], columns: dict[str, Column]) -> Column:
-    """Returns the times as text, or nothing if there are none."""
-    if records and records[0].time is not None:
-        return [text(record.time) for record in records]
-    with suppress(BadRecord):
-        if named := roles.plan(tuple(columns)).time:
-            return list(map(" ".join, zip(*(columns[name] for name in named), strict=True)))
-    for name, column in columns.items() if proposal.inputs.time is None else ():
-        if all(map(looks_like_time, filter(None, column[:20]))) and len(set(column)) > 1 and column[0]:
-            proposal.set("time", name, "Its values look like times.")
-            return column
-    return []
-
-
-def _guess_pivot(proposal: Proposal, columns: dict[str, Column]) -> None:
-    values = [name for name in columns if VALUE_NAME.fullmatch(name)]
-    tags = [name for name in columns if TAG_NAME.fullmatch(name) and name != proposal.inputs.key]
-    tags = [name for name in tags if 1 < len(set(columns[name])) <= len(columns[name]) / FEWEST_PER_KEY]
-    if values and tags:
-        tag = min(tags, key=lambda name: bool(MACHINE_NAME.fullmatch(name)))
-        proposal.set("pivot", (tag, values[0]), "Each record holds one sensor: its name, and its value.")
-
-
-def _are_tags(keys: list[bytes], proposal: Proposal, columns: dict[str, Column]) -> bool:
-    pivot = proposal.inputs.pivot
-    return bool(pivot) and set(keys) == {tag.encode() for tag in columns.get(pivot[0], ())}
-
-
-def _guess_key(proposal: Proposal, columns: dict[str, Column], times: Column) -> None:
-    inputs = proposal.inputs
-    moments = list(zip(times, columns.get(inputs.pivot[0], times), strict=True) if inputs.pivot else times)
-    repeats = len(moments) - len(set(moments))
-    ranked = defaultdict(list)
-    for name, column in columns.items():
-        distinct = set(column)
-        if name in (*inputs.pivot, inputs.time, inputs.mode, inputs.label, *inputs.sensors) or "" in distinct:
-            continue
-        is_text = all((amount := number(value, ".")) != amount and not looks_like_time(value) for value in column[:20])
-        is_named = bool(MACHINE_NAME.fullmatch(name)) and not (inputs.pivot and name.lower() == "unit")
-        is_code = is_text or (is_named and all(map(str.isdecimal, distinct)))
-        if is_code and len(distinct) <= len(column) / FEWEST_PER_KEY:
-            left = len(moments) - len(set(zip(moments, column, strict=False)))
-            if repeats > len(moments) / 10 and left <= (1 - MOSTLY) * repeats:
-                ranked[0, not is_named, "It tells apart records that have the same time."].append(name)
-            elif is_named and (is_text or name.lower().endswith(("id", "unit"))):
-                ranked[1, False, "It is named like a machine. Each of its values gets a model."].append(name)
-    if ranked:
-        best = min(ranked)
-        proposal.set("key", max(ranked[best], key=lambda name: len(set(columns[name]))), best[2])
-
-
-def _guess_labels(proposal: Proposal, columns: dict[str, Column]) -> None:
-    roles = Roles(proposal.inputs, len(columns))
-    labels = [name for name in columns if looks_like_label(name) and len(set(columns[name])) <= FEW_CLASSES]
-    labels = [name for name in labels if roles.is_sensor(name) and name not in roles.wanted.names]
+def _guess_labels(proposal: Proposal, seen: Preview) -> None:
+    labels = [name for name in (seen.plan.sensors if seen.plan else ()) if looks_like_label(name)]
+    labels = [name for name in seen.names if name in labels and name not in seen.roles.wanted.names]
+    labels = [name for name in labels if len(set(seen.texts(name))) <= FEW_CLASSES]
     if labels and proposal.inputs.label is None:
         proposal.set("label", labels.pop(0), "It is named like a label: `backtest` reads it, and it is no sensor.")
     if labels:

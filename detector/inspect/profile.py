@@ -1,8 +1,7 @@
 """The sample after decoding, sensor by sensor."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,46 +40,62 @@ class Profile:
     row_keys: Ints
     """Each row's key, as its place in `keys`."""
     times: Ints
+    files: Ints
+    """Each row's file or topic, by number."""
     sensors: dict[str, Series]
     rejects: list[Reject]
 
     @classmethod
-    def of(cls, batches: Iterable[Decoded]) -> "Profile":
+    def of(cls, batches: Sequence[Decoded], sources: Sequence[str | None]) -> "Profile":
+        """There is a source for each batch."""
         numbers: dict[str, int] = {}
         keys: list[int] = []
-        times: list[int] = []
-        found: dict[str, tuple[list[int], list[float]]] = defaultdict(lambda: ([], []))
-        rejects = []
-        for batch in batches:
-            rows, values = batch.rows, batch.rows.values.tolist()
-            assert rows.time is not None
-            for row, (layout, start) in enumerate(
-                zip(rows.layout.tolist(), rows.start.tolist(), strict=True), len(keys)
-            ):
-                for place, name in enumerate(rows.layouts[layout], start):
-                    if math.isfinite(values[place]):
-                        found[name][0].append(row)
-                        found[name][1].append(values[place])
+        found: dict[str, list[tuple[Ints, Floats]]] = defaultdict(list)
+        for rows in (batch.rows for batch in batches):
+            for layout, names in enumerate(rows.layouts):
+                places = np.flatnonzero(rows.layout == layout)
+                for at, name in enumerate(names):
+                    values = rows.values[rows.start[places] + at]
+                    if (present := np.isfinite(values)).any():
+                        found[name].append((places[present] + len(keys), values[present]))
             keys += [numbers.setdefault(key, len(numbers)) for key in rows.keys or [""] * len(rows)]
-            times += rows.time.tolist()
-            rejects += batch.rejects
-        row_keys, row_times = np.array(keys, np.int64), np.array(times, np.int64)
-        sensors = {name: _series(*found[name], row_keys, row_times) for name in sorted(found)}
-        return cls(list(numbers), row_keys, row_times, sensors, rejects)
+        row_keys, times = np.array(keys, np.int64), np.concatenate([batch.rows.time for batch in batches])
+        files = np.repeat(list(map(sources.index, sources)), [len(batch.rows) for batch in batches])
+        sensors = {name: _series(found[name], row_keys, times) for name in sorted(found)}
+        return cls(
+            list(numbers), row_keys, times, files, sensors, [each for batch in batches for each in batch.rejects]
+        )
 
     def missing_share(self, series: Series) -> float:
         """Among the rows of the keys that have the sensor at all."""
-        return 1 - len(series.rows) / int(self._rows_by_key[np.unique(series.keys)].sum())
+        return 1 - len(series.rows) / int(self.rows_by_key[np.unique(series.keys)].sum())
 
     @cached_property
-    def gaps(self) -> Ints:
-        """The nanoseconds from each row of a key to its next."""
-        order = np.argsort(self.row_keys, kind="stable")
-        return time_steps(self.row_keys[order], self.times[order])
-
-    @cached_property
-    def _rows_by_key(self) -> Ints:
+    def rows_by_key(self) -> Ints:
         return np.bincount(self.row_keys)
+
+    @cached_property
+    def places(self) -> Ints:
+        """Each row's place among those of its key."""
+        places, firsts = np.empty_like(self.row_keys), self.rows_by_key.cumsum() - self.rows_by_key
+        places[np.argsort(self.row_keys, kind="stable")] = np.arange(len(places)) - np.repeat(firsts, self.rows_by_key)
+        return places
+
+    @cached_property
+    def neighbours(self) -> tuple[Ints, Ints]:
+        """Of the rows with times: each that has a next one of its key, and that next one."""
+        order = np.argsort(self.row_keys, kind="stable")
+        order = order[self.times[order] != NO_TIME]
+        same = np.diff(self.row_keys[order]) == 0
+        return order[:-1][same], order[1:][same]
+
+    @cached_property
+    def latest(self) -> Ints:
+        """For each row, the latest time that its key has had."""
+        latest, order = self.times.copy(), np.argsort(self.row_keys, kind="stable")
+        for rows in np.split(order, self.rows_by_key.cumsum()[:-1]):
+            latest[rows] = np.maximum.accumulate(latest[rows])
+        return latest
 
 
 def time_steps(keys: Ints, times: Ints) -> Ints:
@@ -89,7 +104,7 @@ def time_steps(keys: Ints, times: Ints) -> Ints:
     return np.diff(times)[keys[1:] == keys[:-1]]
 
 
-def _series(rows: list[int], values: list[float], keys: Ints, times: Ints) -> Series:
-    order = np.argsort(keys[rows], kind="stable")
-    places = np.array(rows)[order]
-    return Series(places, keys[places], times[places], np.array(values)[order])
+def _series(parts: list[tuple[Ints, Floats]], keys: Ints, times: Ints) -> Series:
+    rows, values = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((rows, keys[rows]))
+    return Series(rows[order], keys[rows[order]], times[rows[order]], values[order])

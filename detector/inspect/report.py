@@ -1,7 +1,9 @@
 """The findings as comments, above a config that runs as it is."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import yaml
@@ -9,11 +11,13 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from detector.config import SECTIONS, Config, dump, mqtt, variable
+from detector.decode.preview import Preview
 from detector.decode.record import some
-from detector.decode.roles import Roles, fields_in, time_rank
 from detector.decode.settings import InputSettings
+from detector.inspect.drivers import Drivers
 from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile
+from detector.inspect.rules import Angle, Sentinels
 from detector.model.rows import NO_TIME, iso_time
 from detector.records import Messages
 from detector.text import counted, printable
@@ -24,40 +28,76 @@ WIDE = 10_000
 """No line is wrapped: the rest of it would not be a comment."""
 
 
-def write(
-    config: Config,
-    proposal: Proposal,
-    sample: Sequence[Messages],
-    profile: Profile,
-    fields: Mapping[str, Sequence[str]],
-    warnings: Sequence[str],
-) -> str:
+class Findings(NamedTuple):
+    sample: Sequence[Messages]
+    is_whole: bool
+    profile: Profile
+    seen: Preview
+    warnings: Sequence[str]
+    sentinels: Sequence[Sentinels]
+    angles: Sequence[Angle]
+    drivers: Drivers
+
+
+def write(config: Config, proposal: Proposal, found: Findings) -> str:
     """The whole YAML document."""
-    findings = [*_overview(proposal.inputs, sample, profile, list(fields)), "", *_table(profile)]
-    findings += ["", "Warnings", *(f"- {warning}" for warning in warnings)] if warnings else []
-    return "\n".join([*map(_comment, findings), "", *_settings(config, proposal)]) + "\n"
+    lines = [*_overview(proposal.inputs, found), "", *_table(found.profile)]
+    lines += ["", "Warnings", *(f"- {warning}" for warning in found.warnings)] if found.warnings else []
+    suggestions = [line and _comment(line) for line in (*_about_inputs(found.drivers), *_about_rules(found))]
+    return "\n".join([*map(_comment, lines), "", *_settings(config, proposal), *suggestions]) + "\n"
 
 
-def _overview(inputs: InputSettings, sample: Sequence[Messages], profile: Profile, fields: list[str]) -> Iterator[str]:
-    framing, times = sample[0].framing, profile.times[profile.times != NO_TIME]
-    roles = Roles(inputs, len(fields))
-    time_fields = fields_in(inputs.time) or [name for name in fields if time_rank(name) is not None][:2]
-    records = counted(sum(len(messages.offsets) for messages in sample), "record")
-    yield f"Sample  {records}, giving {counted(len(profile.times), 'row')}"
+def _overview(inputs: InputSettings, found: Findings) -> Iterator[str]:
+    profile, plan, framing = found.profile, found.seen.plan, found.sample[0].framing
+    records = counted(sum(len(messages.offsets) for messages in found.sample), "record")
+    more = "" if found.is_whole or framing is None else "; there may be more, and --records N reads on"
+    yield f"Sample  {records}, giving {counted(len(profile.times), 'row')}{more}"
     yield f"Format  {inputs.format or (framing.format if framing else 'avro' if inputs.registry else 'json')}"
     default = "the file" if inputs.key_by_file else "the tags or the message key"
     keys = f"{counted(len(profile.keys), 'key')}: {some(profile.keys)}"
     yield "Key     " + ("none, so one model" if profile.keys == [""] else f"{inputs.key or default}, with {keys}")
-    if len(times):
+    if len(times := profile.times[profile.times != NO_TIME]):
         span = f"from {iso_time(int(times.min()))} to {iso_time(int(times.max()))}"
-        yield f"Time    {some(time_fields) or 'the timestamps of the messages'}, {span}"
+        zone = f", in the zone {zone}" if (zone := (plan and plan.zone) or found.seen.framing.zone) else ""
+        yield f"Time    {some(plan.time if plan else ()) or 'the timestamps of the messages'}{zone}, {span}"
     else:
         yield "Time    none"
     yield f"Label   {inputs.label or 'none'}"
-    placed = {*profile.sensors, *fields_in(inputs.key), *time_fields, *roles.pivot, inputs.label}
-    placed |= {"t"} if inputs.format == "kepware" else set()
-    if others := [name for name in fields if name not in placed]:
+    placed = {*profile.sensors, *(plan.placed if plan else ()), *(["t"] if inputs.format == "kepware" else [])}
+    if others := [name for name in found.seen.names if name not in placed]:
         yield f"Others  {some(others)} (not sensors)"
+
+
+def _about_inputs(drivers: Drivers) -> Iterator[str]:
+    if drivers.reasons:
+        yield from ("", "These seem to drive the machine. An input explains the other sensors, and is never blamed.")
+        yield from (f"- {name}: {reason}." for name, reason in drivers.reasons.items())
+    if drivers.together:
+        yield from [] if drivers.reasons else [""]
+        yield f"These move together: {some(drivers.together)}. If one of them is the load, list it under `inputs`."
+    if drivers.reasons:
+        yield from ("If you agree, take the # from the next line.", _line("inputs", list(drivers.reasons)))
+
+
+def _about_rules(found: Findings) -> Iterator[str]:
+    rules: dict[str, dict[str, Any]] = defaultdict(dict)
+    yield from [""] if found.sentinels or found.angles else []
+    for name, values, count in found.sentinels[:MOST_SENSORS]:
+        rules[name]["sentinels"] = exact = [
+            int(value) if value % 1 == 0 and abs(value) < 1e15 else value for value in values
+        ]
+        listed = " and ".join(map(str, exact))
+        yield f"- {name}: {listed} may be a sentinel for no reading, far from the rest in {counted(count, 'row')}."
+    for name, period, crossings in found.angles[:MOST_SENSORS]:
+        rules[name]["wraps"] = int(period) if period % 1 == 0 else period
+        yield f"- {name}: it may be an angle, spanning a circle and crossing its ends {counted(crossings, 'time')}."
+    if rules:
+        yield from ("If you agree, take the # from the lines below.", "rules:")
+        for name, rule in rules.items():
+            yield (
+                "  "
+                + yaml.safe_dump({name: rule}, default_flow_style=True, allow_unicode=True, width=WIDE).strip()[1:-1]
+            )
 
 
 def _table(profile: Profile) -> Iterator[str]:
@@ -74,7 +114,7 @@ def _table(profile: Profile) -> Iterator[str]:
 
 
 def _settings(config: Config, proposal: Proposal) -> Iterator[str]:
-    yield _line("source", config.source[0] if len(config.source) == 1 else list(config.source))
+    yield _line("source", proposal.paths or (config.source[0] if len(config.source) == 1 else list(config.source)))
     chosen = yaml.safe_load(dump(msgspec.structs.replace(config, inputs=proposal.inputs))) or {}
     for name, owner in SECTIONS.items():
         given, defaults = msgspec.to_builtins(getattr(config, name)), msgspec.to_builtins(owner())

@@ -10,7 +10,7 @@ import msgspec
 from detector.config import Config
 from detector.config.mqtt import BY_TOPIC, parse_urls
 from detector.decode.decoder import Decoder
-from detector.decode.roles import time_rank
+from detector.decode.names import time_rank
 from detector.errors import DetectorError
 from detector.mqtt.connection import Connection, connect
 from detector.mqtt.inbox import Batch, Inbox

@@ -3,7 +3,7 @@
 Such a run would use up its files and page falsely. A flag may change as long as the records still meet their models.
 """
 
-from detector.decode.roles import Patterns
+from detector.decode.names import Patterns
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
 from detector.model.engine import Engine

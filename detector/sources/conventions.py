@@ -1,84 +1,175 @@
-"""Looks ahead in a file for its decimal mark and its order of day and month, where the first rows leave them open."""
+"""The one place that decides what the settings leave open about a file, for `run` and `inspect` alike."""
 
 import logging
 import re
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 
-from detector.decode.formats.csv import cells
+from detector.decode import preview
 from detector.decode.lines import Lines
-from detector.decode.record import BadRecord, shown
+from detector.decode.parser import Parser
+from detector.decode.preview import Preview
+from detector.decode.record import Framing, Record, shown
+from detector.decode.roles import Roles
+from detector.decode.series import FEWEST_STEPS, comes_in_parts, find_numbering
 from detector.decode.settings import InputSettings
+from detector.decode.time_finder import find_time
 from detector.decode.values import EITHER_MARK, decimal_mark
+from detector.errors import DetectorError, UsageError
+from detector.model.settings import ModelSettings
+from detector.sources import order
 
 log = logging.getLogger(__name__)
 
 LOOK_AHEAD = 2**25
-"""Bytes, at most."""
+"""Bytes, at most, in which to look for a number or a date that settles a doubt."""
 FIRST_BYTES = 2**14
 """A file with dates has one this early."""
-FIRST_ROWS = 100
-"""Where no number has a comma, these are enough."""
 ENOUGH_CELLS = 200
 """That show a decimal mark. A file in which they disagree has no one mark."""
-DAY_OR_MONTH = re.compile(rb"(?<![\w./:-])(\d\d?)(\\?/|-)(\d\d?)\2(?:(?:19|20)\d\d(?!\d)|\d\d(?=[ T,;\t\"]))")
-DECIMAL_COMMA, QUOTED_COMMA = re.compile(rb",(?<=\d,)\d"), re.compile(rb'"[-+ ]*+[\d.]++,\d')
+DAY_OR_MONTH = re.compile(
+    rb"(?<![\w./:-])(\d\d?)(\\?/|-| )(\d\d?)\2(?:(?:19|20)\d\d(?!\d)|(?<! )\d\d(?=[ T,;\t\"]|$))", re.MULTILINE
+)
+
+Batch = tuple[Sequence[bytes], Framing]
 
 
 class Conventions:
-    """What the rows seen so far prove."""
+    """What the records seen so far prove."""
 
     def __init__(self, inputs: InputSettings) -> None:
-        self.decimal: str | None = inputs.decimal
-        self.date_order: str | None = inputs.date_order
-        self._marks: list[str] = []
-        self._dotted: str | None = None
-        self._open_decimal = self._open_order = False
-        self._seen = 0
+        self.roles = Roles(inputs, ModelSettings().max_sensors)
+        self._inputs, self.parser = inputs, Parser(self.roles)
+        self._records: list[Record] = []
+        self._first: list[bytes | None] = []
+        self._date_order: str | None = inputs.date_order
+        self._marks: dict[str, str] = {}
+        """By decimal mark, a cell that proves it."""
+        self._either: dict[str, str] = {}
+        """By mark, a cell in which it may be either kind."""
+        self._has_open_order = False
+        self._size = self._proofs = 0
+
+    @property
+    def has_enough(self) -> bool:
+        return len(self._first) >= preview.RECORDS or (
+            self._size >= preview.BYTES and len(self._first) >= preview.FEWEST
+        )
 
     @property
     def in_doubt(self) -> bool:
-        """Whether a value has been seen that more rows might settle, and it is not too late to read them."""
-        doubt = (self._open_decimal and not self.decimal and not self._marks) or (
-            self._open_order and not self.date_order
-        )
-        return doubt and self._seen < LOOK_AHEAD
+        """Whether a value has been seen that more records might settle, and it is not too late to read them."""
+        return (self._has_open_decimal or (self._has_open_order and not self._date_order)) and self._size < LOOK_AHEAD
 
-    def see(self, lines: Lines, delimiter: str | None) -> None:
-        """Look at more rows. Only CSV, which has a `delimiter`, has a decimal mark."""
+    @property
+    def _has_open_decimal(self) -> bool:
+        return "," in self._either and not self._marks and not self._inputs.decimal
+
+    def see(self, payloads: Sequence[bytes | None], framing: Framing) -> None:
+        """Look at more records."""
+        first = [] if self.has_enough else list(preview.first_few(chain(self._first, payloads)))[len(self._first) :]
+        records = list(preview.parsed(self.parser, first, framing))
+        self._first += first
+        self._records += records
+        self._see_numbers(records)
+        if self._has_open_decimal:
+            self._see_numbers(preview.parsed(self.parser, payloads[len(first) :], framing))
+        is_text = isinstance(payloads, Lines | list | tuple)
+        lines = Lines.of(payloads if is_text else first)
         text = lines.text[lines.starts[0] : lines.ends[-1]] if lines else b""
-        self._seen += len(text)
-        if self.date_order is None and (self._open_order or DAY_OR_MONTH.search(text, 0, FIRST_BYTES)):
+        self._size += len(text) or LOOK_AHEAD // 32
+        if self._date_order is None and (self._has_open_order or DAY_OR_MONTH.search(text, 0, FIRST_BYTES)):
             self._see_dates(text)
-        commas = QUOTED_COMMA if delimiter == "," else DECIMAL_COMMA
-        if delimiter and not self.decimal and not self._marks:
-            self._see_numbers(lines if self._open_decimal or commas.search(text) else lines[:FIRST_ROWS], delimiter)
 
-    def tell(self, path: str, delimiter: str) -> None:
-        """Say how numbers are read, where that is not as usual or not certain."""
-        if self._marks and self.decimal == ",":
-            log.info("%s: numbers have decimal commas", path)
-        elif self._dotted and delimiter == ";" and not self.decimal:
-            remedy = "if it marks thousands, set --decimal ','"
-            log.warning("%s: the point in %s is read as a decimal point: %s", path, shown(self._dotted), remedy)
+    def decide(self, framing: Framing) -> Preview:
+        """The first records, with the framing under which they and the rest are to be read."""
+        framing = replace(framing, decimal=self._decimal(framing), date_order=self._date_order)
+        framing = replace(framing, **find_time(Preview(self._records, self.roles, framing))._asdict())
+        seen = Preview(self._records, self.roles, framing)
+        is_split = self._inputs.join is None and not self._inputs.narrow and comes_in_parts(seen)
+        seen.framing = replace(framing, numbering=find_numbering(seen), join=framing.join or is_split or None)
+        return seen
+
+    def _decimal(self, framing: Framing) -> str | None:
+        given, proven = self._inputs.decimal, next(iter(self._marks)) if len(self._marks) == 1 else None
+        if given and proven and proven != given and self._proofs >= len(self._records) / 10:
+            problem = f"numbers such as {shown(self._marks[proven])} have the decimal mark {proven!r}"
+            raise UsageError(f"{framing.path}: {problem}, but --decimal is {given!r}")
+        if given:
+            return given
+        if proven == ",":
+            log.info("%s: numbers have decimal commas", framing.path)
+        elif "." in self._either and framing.delimiter == ";" and not proven:
+            cell, remedy = shown(self._either["."]), "if it marks thousands, set --decimal ','"
+            log.warning("%s: the point in %s is read as a decimal point: %s", framing.path, cell, remedy)
+        return proven
 
     def _see_dates(self, text: bytes) -> None:
-        self._open_order = True
+        self._has_open_order = True
         for match in DAY_OR_MONTH.finditer(text):
             first, second = int(match[1]), int(match[3])
             if 0 < min(first, second) <= 12 < max(first, second) <= 31:
-                self.date_order = "dmy" if first > 12 else "mdy"
+                self._date_order = "dmy" if first > 12 else "mdy"
                 return
 
-    def _see_numbers(self, lines: Lines, delimiter: str) -> None:
-        for line in lines:
-            with suppress(BadRecord):
-                for cell in cells(line.decode(errors="replace"), delimiter):
+    def _see_numbers(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if self._proofs >= ENOUGH_CELLS:
+                return
+            for name, cell in record.fields.items():
+                if type(cell) is str and ("," in cell or "." in cell) and name not in self.roles.ignored:
                     if EITHER_MARK.fullmatch(cell):
-                        self._open_decimal = self._open_decimal or "," in cell
-                        self._dotted = self._dotted or (cell if "." in cell else None)
-                    elif ("," in cell or "." in cell) and (mark := decimal_mark(cell)):
-                        self._marks.append(mark)
-            if len(self._marks) >= ENOUGH_CELLS:
+                        self._either.setdefault(cell[-4], cell)
+                    elif mark := decimal_mark(cell):
+                        self._marks.setdefault(mark, cell)
+                        self._proofs += 1
+
+
+def settled(batches: Iterable[Batch], inputs: InputSettings, is_pipe: bool) -> Iterator[Batch]:
+    """A table's batches, oldest first and with its conventions. The first are held back until those are known.
+
+    A pipe's are held only for a doubt, and only until it idles.
+    """
+    batches, conventions = iter(batches), Conventions(inputs)
+    held: list[Sequence[bytes]] = []
+    framing, damage = Framing(""), None
+    try:
+        for payloads, own in batches:
+            if len(payloads):
+                held.append(payloads)
+                conventions.see(payloads, framing := own)
+            elif not held:
+                yield payloads, own
+                continue
+            if (is_pipe and not len(payloads)) or ((is_pipe or conventions.has_enough) and not conventions.in_doubt):
                 break
-        if len(set(self._marks)) == 1:
-            self.decimal = self._marks[0]
+    except DetectorError as error:
+        damage = error  # what came before it is still read
+    if held:
+        yield from _ordered(
+            chain(_drained(held), (payloads for payloads, _ in batches)), conventions.decide(framing), is_pipe
+        )
+    if damage:
+        raise damage
+
+
+def _ordered(batches: Iterator[Sequence[bytes]], seen: Preview, is_pipe: bool) -> Iterator[Batch]:
+    framing, steps_back = seen.framing, order.steps_back(seen)
+    by_series = framing.reordered == order.BY_SERIES or (not is_pipe and order.may_be_by_series(seen))
+    if is_pipe and not by_series:
+        if steps_back >= FEWEST_STEPS:
+            problem = f"the records come with the newest first, and a pipe ({framing.path}) cannot be put in order"
+            raise DetectorError(f"{problem}: save them to a file, and name that")
+    elif steps_back or by_series:
+        if steps_back:
+            log.info("%s %s, so it is read from its end", framing.path, order.NEWEST_FIRST)
+        framing = replace(framing, reordered=order.NEWEST_FIRST if steps_back else order.BY_SERIES)
+        batches = order.in_order(batches, seen.roles, framing, bool(steps_back), by_series)
+    for payloads in batches:
+        yield payloads, framing
+
+
+def _drained(batches: list[Sequence[bytes]]) -> Iterator[Sequence[bytes]]:
+    while batches:
+        yield batches.pop(0)

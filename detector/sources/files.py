@@ -3,23 +3,26 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
+from urllib.parse import unquote
 
 import numpy as np
 
 from detector.config.mqtt import is_mqtt
 from detector.decode.lines import Lines
-from detector.decode.record import Framing, some
+from detector.decode.record import some
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
 from detector.records import Messages
 from detector.sources.avro_file import read_avro
 from detector.sources.chunks import CHUNK, as_utf8, is_pipe, opened, read_chunks, unpacked
+from detector.sources.conventions import Batch, settled
 from detector.sources.parquet_file import ParquetFile
-from detector.sources.text_file import Batch, read_text
+from detector.sources.text_file import read_text
+from detector.sources.workbook import read_workbook
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +36,8 @@ EXTENSIONS = {
     ".avro": "avro",
     ".lp": "influx",
 }
-WORKBOOKS = (".xlsx", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 ROTATED = re.compile(r"(?<=[a-z])[._-](\d[\d_.-]*)$")
 """What logrotate adds after a file's extension: `pump.csv.1` or `pump.csv-20240301`."""
 
@@ -86,36 +90,54 @@ class FileReader:
         return self._done, self._total
 
     def __iter__(self) -> Iterator[Messages]:
-        if self._path.lower().endswith(WORKBOOKS):
-            raise UsageError(f"{self._path} is a workbook: save the sheet as CSV")
         with opened(self._path, self._size) as file:
-            offset = self._skip
-            for payloads, framing in self._parquet(file) if self._format == "parquet" else self._records(file):
-                yield Messages(payloads, np.arange(offset, offset + len(payloads)), self._source, framing=framing)
-                offset += len(payloads)
+            offset = 0
+            for payloads, framing in self._batches(file):
+                skip, offset = max(0, self._skip - offset), offset + len(payloads)
+                payloads = payloads[skip:] if skip else payloads
+                yield Messages(payloads, np.arange(offset - len(payloads), offset), self._source, framing=framing)
         self._done = self._total or self._done
 
-    def _parquet(self, file: IO[bytes]) -> Iterator[tuple[Sequence[bytes], Framing]]:
-        if is_pipe(file):
-            raise UsageError("Parquet cannot be read from a pipe, since its index is at the end: name the file")
-        parquet = ParquetFile(unpacked(file, self._path), self._path, self._skip, self._inputs.max_record_bytes)
+    def _batches(self, file: IO[bytes]) -> Iterator[Batch]:
+        partitions = _partitions(self._path)
+        for table in self._tables(file):
+            placed = ((payloads, replace(own, constants=own.constants + partitions)) for payloads, own in table)
+            batches = settled(placed, self._inputs, is_pipe(file))
+            is_small = self._total is not None and self._total < CHUNK and is_plain_text(self._path, self._inputs)
+            yield from _as_one(batches) if is_small and not self._skip else batches
+
+    def _tables(self, file: IO[bytes]) -> Iterable[Iterable[Batch]]:
+        """A workbook has one for each sheet, and any other file is one."""
+        is_workbook = self._path.lower().endswith(WORKBOOKS)
+        if (is_workbook or self._format == "parquet") and is_pipe(file):
+            kind = "A workbook" if is_workbook else "Parquet"
+            raise UsageError(f"{kind} cannot be read from a pipe, since its index is at the end: name the file")
+        if is_workbook:
+            return read_workbook(file, self._path, self._inputs)
+        return [self._parquet(file) if self._format == "parquet" else self._records(file)]
+
+    def _parquet(self, file: IO[bytes]) -> Iterator[Batch]:
+        parquet = ParquetFile(unpacked(file, self._path), self._path, self._inputs.max_record_bytes)
         for batch in parquet:
             self._done = round(parquet.share_read * (self._total or 0))
             yield batch
 
-    def _records(self, file: IO[bytes]) -> Iterator[tuple[Sequence[bytes], Framing]]:
+    def _records(self, file: IO[bytes]) -> Iterator[Batch]:
         if self._format == "avro":
             batches = read_avro(unpacked(file, self._path), self._path, self._inputs.max_record_bytes)
         else:
             chunks = as_utf8(read_chunks(file, self._path), self._inputs.encoding, self._path)
-            batches = read_text(chunks, self._format, self._inputs, self._path)
-        if self._total is not None and self._total < CHUNK and self._format != "avro" and not self._skip:
-            batches = _as_one(batches) if not self._path.lower().endswith(".gz") else batches
-        skip = self._skip
+            batches = read_text(chunks, self._format, self._inputs, self._path, is_pipe(file))
         for lines, framing in batches:
             self._done = self._done + int(lines.sizes.sum()) if self._total is None else file.tell()
-            yield lines[skip:] if skip else lines, framing
-            skip = max(0, skip - len(lines))
+            yield lines, framing
+
+
+def _partitions(path: str) -> tuple[tuple[str, str], ...]:
+    """The fields of the folders named FIELD=VALUE, as Hive and Spark write them."""
+    folders = os.fsencode(os.path.dirname(path)).decode(errors="backslashreplace").split("/")
+    pairs = [tuple(map(unquote, folder.split("=", 1))) for folder in folders if "=" in folder[1:]]
+    return tuple({name: "" if value == NO_PARTITION else value for name, value in pairs}.items())
 
 
 def _as_one(batches: Iterator[Batch]) -> Iterator[Batch]:
@@ -131,9 +153,10 @@ def _files_under(folder: str) -> list[str]:
     visible.sort(key=_order)
     if not visible:
         raise UsageError(f"the folder {folder} holds no files")
-    chosen = [path for path in visible if format_of_name(path)] or visible
-    if passed := [path for path in visible if not format_of_name(path)] if len(chosen) < len(visible) else []:
-        log.info("Not read, having no data file's extension: %s.", some(passed))
+    chosen = [path for path in visible if format_of_name(path)]
+    chosen = chosen or [path for path in visible if path.lower().endswith(WORKBOOKS)] or visible
+    if passed := sorted(set(visible) - set(chosen), key=_order):
+        log.info("Not read, having none of the other files' extensions: %s.", some(passed))
     return chosen
 
 

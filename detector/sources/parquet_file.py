@@ -17,11 +17,11 @@ MOST_READ = 2**27
 
 
 class ParquetFile:
-    """Iterate it for batches of rows. The first `skip` are passed over, and `limit` is `max_record_bytes`."""
+    """Iterate it for batches of rows. `limit` is `max_record_bytes`."""
 
-    def __init__(self, file: IO[bytes], path: str, skip: int, limit: int) -> None:
+    def __init__(self, file: IO[bytes], path: str, limit: int) -> None:
         self.share_read = 0.0
-        self._file, self._path, self._skip, self._limit = file, path, skip, limit
+        self._file, self._path, self._limit = file, path, limit
 
     def __iter__(self) -> Iterator[tuple[Sequence[bytes], Framing]]:
         import pyarrow
@@ -29,7 +29,7 @@ class ParquetFile:
         try:
             file, done = self._open(), 0
             for batch in _evened(self._reads(file)):
-                rows = ParquetRows(batch.slice(min(len(batch), max(0, self._skip - done))))
+                rows = ParquetRows(batch)
                 done += len(batch)
                 self.share_read = done / max(1, file.metadata.num_rows)
                 yield rows, Framing("parquet", self._path, rows.names)

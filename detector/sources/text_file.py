@@ -1,17 +1,19 @@
 """A text file or pipe as batches of records, with what the decoder must know about them."""
 
 import codecs
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import chain
 
 from detector.decode.lines import Lines
 from detector.decode.record import Framing
 from detector.decode.settings import InputSettings
 from detector.decode.shapes import format_of_lines
-from detector.sources.conventions import Conventions
+from detector.sources.annotated_csv import ANNOTATED, AnnotatedCsv
 from detector.sources.csv_file import CsvFile
+from detector.sources.json_document import unwrapped
+from detector.sources.line_breaks import INFLUX, Quoting, rejoined
 from detector.sources.lines import SPREAD_JSON, one_record_a_line, split_lines
+from detector.sources.order import BY_SERIES
 
 START_BYTES = 2**16
 START_LINES = 5
@@ -20,7 +22,9 @@ START_LINES = 5
 Batch = tuple[Lines, Framing]
 
 
-def read_text(chunks: Iterator[bytes], format: str | None, inputs: InputSettings, path: str) -> Iterator[Batch]:
+def read_text(
+    chunks: Iterator[bytes], format: str | None, inputs: InputSettings, path: str, is_pipe: bool
+) -> Iterator[Batch]:
     """Batches of records, one for each chunk at least, so an idle pipe gives empty ones."""
     start = b""
     for chunk in chunks:
@@ -30,15 +34,19 @@ def read_text(chunks: Iterator[bytes], format: str | None, inputs: InputSettings
         yield Lines.of([]), Framing(format or "csv", path)
     start = start.removeprefix(codecs.BOM_UTF8)
     format = format or format_of_lines(_first_lines(start))
-    chunks = chain([start], chunks)
-    if format == "csv":
-        return (yield from _settled(_csv_batches(CsvFile(chunks, inputs, path), path), inputs))
-    if format != "influx" and SPREAD_JSON.match(start):
-        chunks = one_record_a_line(chunks)
-    batches = split_lines(chunks, inputs.max_record_bytes)
-    if format == "influx":
-        batches = map(_without_comments, batches)
-    yield from _settled(((lines, Framing(format, path)) for lines in batches), inputs)
+    chunks, limit = chain([start], chunks), inputs.max_record_bytes
+    framing = Framing(format, path)
+    if format == "csv" and ANNOTATED.match(start) and not (inputs.pivot or inputs.time or inputs.columns):
+        batches = iter(AnnotatedCsv(rejoined(split_lines(chunks, limit), Quoting.of_csv(","), limit)))
+        framing = Framing("telegraf", path, join=True, reordered=BY_SERIES)
+    elif format == "csv":
+        return (yield from _csv_batches(CsvFile(chunks, inputs, path, is_pipe), path))
+    elif format == "influx":
+        batches = rejoined(map(_without_comments, split_lines(chunks, limit)), INFLUX, limit)
+    else:
+        batches = split_lines(one_record_a_line(chunks) if SPREAD_JSON.match(start) else chunks, limit)
+        batches = unwrapped(batches) if format == "json" and not is_pipe else batches
+    yield from ((lines, framing) for lines in batches)
 
 
 def _without_comments(lines: Lines) -> Lines:
@@ -62,28 +70,10 @@ def _tells_format(start: bytes, format: str | None) -> bool:
 
 def _csv_batches(file: CsvFile, path: str) -> Iterator[Batch]:
     for lines in file:
-        header = file.header
-        yield lines, Framing("csv", path, header.columns, header.delimiter) if header else Framing("csv", path)
-
-
-def _settled(batches: Iterable[Batch], inputs: InputSettings) -> Iterator[Batch]:
-    """Hold the first batches back while later rows may yet settle how they are to be read, or until a pipe idles."""
-    batches, conventions = iter(batches), Conventions(inputs)
-    held: list[Batch] = []
-    for lines, framing in batches:
-        if not lines and not held:
-            yield lines, framing
-            continue
-        held.append((lines, framing))
-        conventions.see(lines, framing.delimiter if framing.columns else None)
-        if not lines or not conventions.in_doubt:
-            break
-    if held:
-        conventions.tell(held[0][1].path, held[0][1].delimiter)
-    for lines, framing in chain(_drained(held), batches):
-        yield lines, replace(framing, decimal=conventions.decimal, date_order=conventions.date_order)
-
-
-def _drained(batches: list[Batch]) -> Iterator[Batch]:
-    while batches:
-        yield batches.pop(0)
+        if (header := file.header) is None:
+            yield lines, Framing("csv", path)
+        else:
+            yield (
+                lines,
+                Framing("csv", path, header.columns, header.delimiter, zone=header.zone, optional=header.optional),
+            )

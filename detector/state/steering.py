@@ -2,14 +2,16 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from fnmatch import fnmatchcase
 
 from detector.errors import UsageError
 from detector.model.actions import Command
+from detector.model.engine import Engine
 from detector.model.results import KeyStatus
+from detector.model.rows import iso_time
 from detector.spelling import nearest
 from detector.state import models
 from detector.state.directory import POLL_SECONDS, Locked, StateDirectory, models_of, saved_entries
@@ -21,17 +23,15 @@ PATIENCE = 10.0
 """Seconds to wait for a run to take a command. After that it stays queued."""
 FAR_BEHIND = 86_400
 """Seconds by which a key's records must trail the clock to count as history rather than live."""
+CLOCKS_DIFFER = 60
+"""Seconds by which two sound clocks may."""
 KEYS_AT_ONCE = 5000
-"""Loaded together to look for a sensor."""
+"""Loaded together to look for a sensor or a time."""
 
 
 def check(folder: str, command: Command) -> list[str]:
     """The saved keys that the command is for. Raises if there are none."""
-    entries = saved_entries(folder)
-    keys = targets([entries], command)
-    if command.until is not None:
-        _warn_of_an_end_out_of_reach(models_of(entries, keys[:1]).engine.status(keys[0])[0], command.until)
-    return keys
+    return targets([saved_entries(folder)], command)
 
 
 def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str]:
@@ -40,19 +40,25 @@ def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str
     if not any(matches):
         known = [key for entries in states for key in matching(entries, "*")]
         raise UsageError(f"no key matches {command.key!r}; {_hint(command.key, known, 'keys')}")
+    if command.until is not None:
+        _check_end([status for engine in _engines(states, matches) for status in engine.status("*")], command.until)
     if command.sensor is None:
         return sorted({key for keys in matches for key in keys})
     found, sensors = set(), set()
-    for entries, keys in zip(states, matches, strict=True):
-        for first in range(0, len(keys), KEYS_AT_ONCE):
-            engine = models_of(entries, keys[first : first + KEYS_AT_ONCE]).engine
-            for key in engine.keys("*"):
-                sensors.update(own := engine.sensors(key))
-                found.update([key] if command.sensor in own else [])
+    for engine in _engines(states, matches):
+        for key in engine.keys("*"):
+            sensors.update(own := engine.sensors(key))
+            found.update([key] if command.sensor in own else [])
     if not found:
         hint = _hint(command.sensor, sorted(sensors), "sensors")
         raise UsageError(f"{command.key!r} has no sensor {command.sensor!r}; {hint}")
     return sorted(found)
+
+
+def _engines(states: Sequence[Mapping[str, bytes]], matches: Sequence[list[str]]) -> Iterator[Engine]:
+    for entries, keys in zip(states, matches, strict=True):
+        for first in range(0, len(keys), KEYS_AT_ONCE):
+            yield models_of(entries, keys[first : first + KEYS_AT_ONCE]).engine
 
 
 def matching(entries: Mapping[str, bytes], pattern: str) -> list[str]:
@@ -91,11 +97,25 @@ def _hint(word: str | None, known: Sequence[str], plural: str) -> str:
     return f"the {plural} are {listed(known)}" if known else f"there are no {plural} yet"
 
 
-def _warn_of_an_end_out_of_reach(status: KeyStatus, until: int) -> None:
+def _check_end(statuses: Sequence[KeyStatus], until: int) -> None:
     """A hold ends by event time, which need not be near the time on the operator's clock."""
-    if status.time is None:
-        log.warning("the records of %r have no time, so the hold will last until `detector resume`", status.key)
+    if untimed := [status.key for status in statuses if status.time is None]:
+        log.warning("the records of %r have no time, so the hold will last until `detector resume`", untimed[0])
+    timed = [(datetime.fromisoformat(status.time).timestamp(), status) for status in statuses if status.time]
+    if not timed:
         return
-    latest, end = datetime.fromisoformat(status.time).timestamp(), until / 1e9
-    if end <= latest or latest + FAR_BEHIND < time.time() < end:
-        log.warning("a hold ends by event time, and the latest record of %r is from %s", status.key, status.time)
+    now, end = time.time(), until / 1e9
+    latest, newest = max(timed, key=lambda pair: pair[0])
+    if over := [status.key for moment, status in timed if end <= moment]:
+        problem = f"the hold would end at {iso_time(until)}, and {newest.key!r} already has a record from {newest.time}"
+        if latest <= now + CLOCKS_DIFFER:
+            cause = "Give a later end; a time with no zone is read in `timezone`, by default UTC"
+        elif latest <= now + FAR_BEHIND:
+            cause = "Its records run ahead of this clock, as local times do when read as UTC: check --timezone"
+        else:
+            cause = "Its records are dated in the future: check its clock, or leave the end out"
+        if len(over) == len(statuses):
+            raise UsageError(f"{problem}. {cause}")
+        log.warning("%s will not be held: %s. %s", listed(over), problem, cause)
+    elif latest + FAR_BEHIND < now < end:
+        log.warning("a hold ends by event time, and the latest record of %r is from %s", newest.key, newest.time)

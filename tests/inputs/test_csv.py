@@ -101,6 +101,14 @@ def test_a_point_marks_thousands_where_commas_mark_decimals(file):
     assert file("a;b\n1.234;5,5\n").values == [{"a": 1234, "b": 5.5}]
 
 
+def test_a_number_with_the_wrong_decimal_mark_is_refused(file):
+    with pytest.raises(DetectorError, match=r"'0\.999' have the decimal mark '\.', but --decimal is ','"):
+        file("a;b\n0.999;1\n1.001;1\n", decimal=",")
+    for right, wrong in ("2,5", "0.999"), ("2.5", "0,999"):
+        result = file("a;b\n" + f"{right};1\n" * 300 + f"{wrong};1\n")
+        assert (result.causes, "--decimal" in result.rejects[0].reason) == ([(300, "ambiguous")], True)
+
+
 def test_a_point_that_may_mark_thousands_is_pointed_out(file, caplog):
     assert file("a;b\n1.234;5\n987;6\n").values[0]["a"] == 1.234
     assert "'1.234'" in caplog.text

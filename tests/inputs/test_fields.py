@@ -5,6 +5,7 @@ import logging
 
 import pytest
 
+from detector.decode.names import looks_like_label
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
 from tests.support.records import decode
@@ -31,7 +32,9 @@ def test_keys(file):
     assert decode(['{"a": 1}', '{"k": null}'], key="k").causes == [(0, "no_field"), (1, "no_field")]
 
 
-@pytest.mark.parametrize("condition", ["flow < 0.5", "flow==0", "state == stop", "state != 'run'"])
+@pytest.mark.parametrize(
+    "condition", ["flow < 0.5", "flow==0", "state == stop", "state != 'run'", "Flow * 2 < 1 and not pump < 8"]
+)
 def test_off_when(file, condition):
     assert file(TABLE, off_when=condition).column("off") == [False, True]
 
@@ -40,8 +43,8 @@ def test_a_missing_value_does_not_turn_the_machine_off():
     assert decode(['{"a": null}', '{"b": 1}'], off_when="a != 1").column("off") == [False, False]
 
 
-@pytest.mark.parametrize("condition", ["flow", "flow = 1", "state < run", "a < 1 and b < 2", "state == a or b"])
-def test_a_condition_that_is_not_one_comparison_is_refused(condition):
+@pytest.mark.parametrize("condition", ["flow", "flow = 1", "state == a or b"])
+def test_a_condition_that_is_no_comparison_is_refused(condition):
     with pytest.raises(UsageError, match="off_when"):
         InputSettings(off_when=condition)
 
@@ -68,6 +71,47 @@ def test_counters_become_rates_per_key_with_none_at_a_reset():
     for batch in (1, 7):
         result = decode(messages, key="k", counters=("n",), batch=batch, restart=True)
         assert [row.get("n") for row in result.values] == [None, None, 3, 10, None, 1, None]
+
+
+@pytest.mark.parametrize("slip", [10**6, -(10**6), -3])
+def test_a_wrong_time_gives_no_wrong_rate(slip):
+    messages = [json.dumps({"time": 1_700_000_000 + at + slip * (at in (5, 6)), "n": 10 * at}) for at in range(12)]
+    rates = [row.get("n") for row in decode(messages, counters=("n",), batch=1, restart=True).values]
+    assert rates == [None, 10, 10, 10, 10, None, 10, None, 10, 10, 10, 10]
+
+
+def test_a_name_in_a_setting_may_be_in_another_letter_case_if_only_one_fits(file):
+    given = {"key": "PUMP", "time": "Time", "mode": "State", "label": "Note", "ignore": ("FLOW",)}
+    [_, row] = file(TABLE, sensors=("Heat [°C]", "f*"), **given).rows
+    assert (row.key, row.values, row.mode, row.label) == ("8", (("heat [°C]", 3),), "stop", "y")
+    assert file(TABLE, counters=("HEAT [°C]",)).values[1]["heat [°C]"] == 1
+    assert file("t,T,a\n1,2,3\n", ignore=("t",)).values == [{"T": 2, "a": 3}]
+    with pytest.raises(UsageError, match="no record has a field 'KEY'"):
+        file("key,Key,a\n1,2,3\n", key="KEY")
+
+
+def test_a_space_that_cannot_be_seen_makes_no_second_machine(file):
+    names = ["pump 1", "pump\u00a01", "pump 1\u00a0", "\ufeffpump\u202f1\u200b"]
+    assert set(file("a,the\u00a0pump\n" + "".join(f"1,{name}\n" for name in names), key="the pump").column("key")) == {
+        "pump 1"
+    }
+    assert set(decode(['{"a": 1}'] * 2, keys=[name.encode() for name in names[:2]]).column("key")) == {"pump 1"}
+
+
+def test_a_rule_for_no_sensor_is_named(caplog):
+    rules = ["flwo", "f*", "x*", "pump"]
+    decode(['{"flow": 1, "pump": 1}'], key="pump", options={"rules": rules})
+    assert [message.split("'")[1] for message in caplog.messages] == ["flwo", "x*", "pump"]
+    assert "did you mean 'flow'" in caplog.messages[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "is_label"),
+    [("Fault Detection Ground Truth", True), ("Machine failure", True), ("isAnomaly", True), ("ATT_FLAG", True),
+     ("fault_current", False), ("target_speed", False), ("default", False)],
+)  # fmt: skip
+def test_a_label_is_known_by_its_words(name, is_label):
+    assert looks_like_label(name) == is_label
 
 
 def test_the_user_is_told_once_of_each_field(caplog):

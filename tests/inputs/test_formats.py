@@ -78,6 +78,23 @@ def test_debezium_gives_the_row_after_and_passes_over_deletions():
     assert (result.values, result.tombstones, result.rejects) == ([{"a": 2}] * 2, 2, [])
 
 
+def test_debeziums_decimals_need_no_schema():
+    def row(digits):
+        return {"a": {"scale": 2, "value": digits}}
+
+    changes = [{"op": "c", "after": row(digits)} for digits in ("+y4=", "1234")]
+    assert decode(*changes, row("BNI=")).values == [{"a": -12.34}, {"a": -26588.24}, {"a": 12.34}]
+    assert decode(row("1234")).values == [{"a.scale": 2, "a.value": 1234}]
+
+
+def test_an_influx_string_may_hold_line_breaks(file):
+    content = (
+        'pump a=1,note="x\npump a=9 \\"y\\"\nz" 1700000000\npump a=2,note="never closed\npump a=3,note="b" 1700000001\n'
+    )
+    for result in file(content, "a.lp"), decode(content, format="influx"):
+        assert (result.values, len(result.rejects)) == ([{"a": 1}, {"a": 3}], 1)
+
+
 def test_telegraf():
     metric = {"fields": {"load": 1.5}, "name": "cpu", "tags": {"host": "a", "core": "0"}, "timestamp": 1458229140}
     result = decode(metric, {"metrics": [metric, metric]}, {"name": "cpu"}, format="telegraf")

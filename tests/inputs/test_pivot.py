@@ -49,10 +49,45 @@ def test_a_repeated_reading_is_harmless_and_a_conflicting_one_is_rejected():
     assert (result.values, result.causes) == ([{"a": 1}], [(2, "duplicate")])
 
 
-def test_one_time_far_ahead_does_not_make_a_key_late_for_ever():
-    result = join([(1, "a", 1), (10**9, "a", 1), (10**9 + 1, "a", 1), *((time, "a", 1) for time in range(2, 302))])
-    assert len(result.rejects) == CLOCK_RESET - 1
-    assert result.rows[-1].nanoseconds == 301 * 10**9
+def ticks(times, tags="ab"):
+    return [(1_700_000_000 + time, tag, time) for time in times for tag in tags]
+
+
+def seconds(result):
+    return [time // 10**9 - 1_700_000_000 for time in result.column("nanoseconds")]
+
+
+@pytest.mark.parametrize("settings", [{}, {"lateness": 2}, {"grid": 1}])
+@pytest.mark.parametrize(
+    "future", [[900], [900, 901, 902], [10**6, 10**8, 10**7], list(range(900, 1200))], ids=lambda times: len(times)
+)
+def test_readings_from_the_future_cost_only_themselves(future, settings):
+    readings = ticks([*range(10), *future, *range(10, 20)])
+    result = join(readings, **settings)
+    present = [(time, row) for time, row in zip(seconds(result), result.values, strict=True) if time < 900]
+    assert (present, result.rejects) == ([(time, {"a": time, "b": time}) for time in range(20)], [])
+    assert sorted(seconds(result))[20:] == sorted(future)
+    assert join(readings, batch=1, restart=True, **settings) == result
+
+
+def test_one_sensor_with_a_wrong_clock_splits_no_row_of_the_others():
+    readings = ticks(range(5)) + [
+        (time + 9000 * (tag == "x"), tag, value) for time, tag, value in ticks(range(5, 50), "axb")
+    ]
+    assert [row for row in join(readings).values if "x" not in row] == [{"a": at, "b": at} for at in range(50)]
+
+
+def test_a_real_gap_changes_no_row():
+    times = [*range(10), *range(900, 910)]
+    assert seconds(join(ticks(times))) == times
+
+
+@pytest.mark.parametrize("count", [10, 300])
+def test_a_clock_that_is_set_back_for_a_while_leaves_what_is_held(count):
+    readings = [(1_700_001_000, "c", 7), *ticks([*range(1000, 1010), *range(count), *range(1010, 1020)])]
+    result = join(readings, max_age=100)
+    assert result.values[-10:] == [{"a": time, "b": time, "c": 7} for time in range(1010, 1020)]
+    assert len(result.rejects) == min(2 * count, CLOCK_RESET - 1)
 
 
 def test_a_tag_may_hold_the_mode_or_turn_the_machine_off():

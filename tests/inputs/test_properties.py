@@ -30,7 +30,7 @@ SHAPES = {
     "json": ('{"time": "@t", "pump": "@k", "flow": @v, "motor": {"amps": @v, "axes": [@v, @v]}, "m": @i}', {}),
     "json keyed": ('{"ts":@s,"pump":@i,"flow":"@v","m":"@k","l":@i}', {"key": "pump", "mode": "m", "label": "l"}),
     "json off": ('{"date":"2024-03-01","time":"@c","a":"@k","b":@i,"flow":@v}', {"key": "a,b", "off_when": "flow < 0"}),
-    "json commas": ('{"time": @s.25, "flow": "@v", "heat": @v, "level": "@i,5"}', {"decimal": ","}),
+    "json commas": ('{"time": @s.25, "flow": "@d", "heat": @v, "level": "@i,5"}', {"decimal": ","}),
     "json framed": ('\0\0\0\0\1{"time": @s000000123, "flow": @v, "on": true}', {"counters": ("flow",)}),
     "connect": (
         '{"schema": {"fields": [{"field": "flow", "optional": true}]}, "payload": {"flow": @v, "time": @s000}}',
@@ -45,10 +45,10 @@ SHAPES = {
     "influx keyed": ("pump,id=@k flow=@v,level=@v", {"format": "influx", "key": "id"}),
     "csv": ("@t,@k,@v, @v ,@i", {"format": "csv", "columns": ("time", "k", "a", "b", "m"), "key": "k", "mode": "m"}),
     "csv commas": (
-        '@s;"@k";@i,25;"@v";',
+        '@s;"@k";@i,25;"@d";',
         {"format": "csv", "columns": ("ts", "k", "a", "b", ""), "delimiter": ";", "decimal": ","},
     ),
-    "csv quoted": ('"@v",@v,"@i,5"', {"format": "csv", "columns": ("a", "b", "c"), "decimal": ","}),
+    "csv quoted": ('"@d",@i,"@i,5"', {"format": "csv", "columns": ("a", "b", "c"), "decimal": ","}),
     "narrow": ('{"time": @s, "tag": "@k", "value": @v}', {"pivot": ("tag", "value"), "grid": 4, "ignore": ("b",)}),
     "narrow off": ('{"time": @s, "tag": "@k", "value": @v}', {"pivot": ("tag", "value"), "off_when": "a < 0"}),
     "prometheus": (
@@ -75,6 +75,7 @@ def message(shape, number, chance, odd=0.0):
         "i": lambda: str(chance.randrange(3)),
         "v": lambda: repr(round(chance.gauss(0, 10 ** chance.randrange(-6, 6)), chance.randrange(25))),
     }
+    fillers["d"] = lambda: fillers["v"]().replace(".", ",")
     first, *rest = shape.split("@")
     parts = [(chance.choice(ODD_VALUES) if chance.random() < odd else fillers[part[0]]()) + part[1:] for part in rest]
     return (first + "".join(parts)).encode()
@@ -179,7 +180,7 @@ def files():
         "b.csv": b"\xef\xbb\xbfA title\r\n\r\n" + frame.to_csv(sep=";", decimal=",", lineterminator="\r\n").encode(),
         "a.json": frame.to_json(orient="records", indent=1, date_format="iso").encode(),
         "a.txt": frame.to_json(orient="records", lines=True, date_format="iso").encode(),
-        "a.lp": b"# a comment\n" + b"pump,id=a flow=1.5 1700000000\n" * 30,
+        "a.lp": b"# a comment\n" + b"".join(b"pump,id=a flow=1.5 %d\n" % (1_700_000_000 + at) for at in range(30)),
         "a.csv.gz": gzip.compress(frame.to_csv().encode(), mtime=0),
         "a.parquet": frame.to_parquet(),
         "a.parquet.gz": gzip.compress(frame.to_parquet(), mtime=0),

@@ -1,7 +1,9 @@
 import json
 
+import pandas as pd
 import pytest
 
+from detector.errors import UsageError
 from tests.support.records import decode
 
 MOMENT = "2024-03-17T14:05:09Z"
@@ -20,6 +22,9 @@ def times(*values, **settings):
         "3/17/24 2:05:09 PM", "17-Mar-2024 14:05:09", "17-MAR-24 14:05:09", "Mar 17, 2024 2:05:09\u202fpm",
         "Sun, 17 Mar 2024 14:05:09 GMT", "2024-03-17T15:05:09+01:00[Europe/Berlin]", 1710684309, 1710684309.0,
         "1710684309", 1710684309000, 1710684309000000, 1710684309000000000, "1.710684309E+12",
+        "17 03 2024 14:05:09", "2024 03 17 14:05:09", "17. 3. 2024 14:05:09", "2024. 03. 17. 14:05:09",
+        "2024-Mar-17 14:05:09", "3/17/2024 2:05:09 p.m.", "03/17/2024 14:05:09:000", "2024-03-17 09:05:09 EST",
+        "2024-03-17 15:05:09 +0100 CET", "Sun Mar 17 2024 15:05:09 GMT+0100 (Central European Standard Time)",
     ],
 )  # fmt: skip
 def test_spellings(value, eager_scanner):
@@ -64,9 +69,88 @@ def test_units_and_zones():
     assert [time[11:16] for time in local.column("time")] == ["11:00", "10:00", "12:00"]
 
 
-def test_a_spreadsheets_day_number_is_pointed_out(file, caplog):
-    file("time,a\n45368.5,1\n")
-    assert "--time-unit" in caplog.text
+def test_a_number_that_may_be_a_spreadsheets_day_is_never_taken_for_1970(file):
+    for result in file("time,a\n45368.5,1\n45369,1\n"), times(45368.5, 45369):
+        assert (result.causes, "--time-unit" in result.rejects[0].reason) == (
+            [(0, "ambiguous"), (1, "ambiguous")],
+            True,
+        )
+    assert file("date,a\n45368,1\n").column("time") == ["2024-03-17T00:00:00Z"]
+    assert file("Time (s),a\n45368,1\n").column("nanoseconds") == [45368 * 10**9]
+    assert times(1, 45368, batch=1, restart=True).column("nanoseconds") == [10**9, 45368 * 10**9]
+
+
+def test_a_date_with_no_dashes_on_a_topic_gets_a_warning_with_the_remedy(caplog):
+    times(20240101)
+    assert "set --time-format %Y%m%d" in caplog.text
+
+
+def test_a_unit_in_the_name_applies_to_the_time_since_a_start(file):
+    assert file("Time [ms],a\n0,1\n250,1\n").column("nanoseconds") == [0, 250 * 10**6]
+
+
+@pytest.mark.parametrize(
+    ("format", "value"),
+    [("%Y-%j %H%M%S", "2024-077 140509"), ("%a %b %d %H:%M:%S %z %Y", "Sun Mar 17 15:05:09 +0100 2024"),
+     ("%y%m%d%H%M%S", 240317140509), ("%d.%m.%Y %H.%M.%S", "17.03.2024 14.05.09")],
+)  # fmt: skip
+def test_a_format_covers_the_rest(format, value, eager_scanner):
+    result = times(value, MOMENT, time_format=format)
+    assert (result.column("time"), result.causes) == ([MOMENT], [(1, "time")])
+
+
+def test_a_format_may_span_several_fields_and_must_be_one(file):
+    content = "yr,doy,hm,a\n2024,77,1505,1\n"
+    result = file(content, time="yr,doy,hm", time_format="%Y %j %H%M", timezone="Europe/Berlin")
+    assert (result.column("time"), result.values) == (["2024-03-17T14:05:00Z"], [{"a": 1}])
+    for format in "yyyy-MM-dd", "%Q", "%d %d":
+        with pytest.raises(UsageError, match="time_format"):
+            times(1, time_format=format)
+
+
+@pytest.mark.parametrize(
+    ("name", "hour"),
+    [("time_utc", "12"), ("Time (UTC+2)", "10"), ("timestamp [-03:00]", "15"), ("Time (CET)", "03"), ("time", "03")],
+)
+def test_a_zone_in_the_name_comes_before_the_setting_unless_it_is_an_abbreviation(name, hour):
+    result = decode([json.dumps({name: "2024-07-01 12:00", "a": 1})], timezone="Asia/Tokyo")
+    assert result.column("time") == [f"2024-07-01T{hour}:00:00Z"]
+
+
+def test_an_abbreviation_with_several_meanings_needs_the_setting():
+    assert "--timezone" in times("2024-01-01 12:00 CST").rejects[0].reason
+    assert times("2024-01-01 12:00 CST", timezone="Asia/Shanghai").column("time") == ["2024-01-01T04:00:00Z"]
+
+
+@pytest.mark.parametrize("steps", [30, 4, 2, 1])
+@pytest.mark.parametrize(
+    ("zone", "start", "minutes"),
+    [("Europe/Berlin", "2024-10-26 22:00Z", 60), ("America/New_York", "2024-11-03 03:00Z", 60),
+     ("Australia/Lord_Howe", "2024-04-06 13:00Z", 30), ("Europe/Berlin", "2024-03-30 22:00Z", 60)],
+)  # fmt: skip
+def test_the_hour_that_repeats_is_read_in_order_for_each_key_and_sensor(zone, start, minutes, steps, file):
+    moments = pd.date_range(start, periods=6 * steps, freq=pd.Timedelta(minutes=minutes) / steps)
+    local = [f"{moment:%F %T}" for moment in moments.tz_convert(zone)]
+    expected = [moment.value for moment in moments]
+    wide = [json.dumps({"time": time, "k": key, "a": 1}) for time in local for key in "xy"]
+    result = decode(wide, key="k", timezone=zone, batch=7, restart=True)
+    assert result.column("nanoseconds")[::2] == result.column("nanoseconds")[1::2] == expected
+    narrow = [f"{time},{tag},1.5\n" for time in local for tag in "ab"]
+    for lines in narrow, narrow[::2] + narrow[1::2], narrow[::-1]:
+        result = file("time,tag,value\n" + "".join(lines), pivot=("tag", "value"), timezone=zone)
+        assert (result.column("nanoseconds"), result.values[-1], result.rejects) == (expected, {"a": 1.5, "b": 1.5}, [])
+
+
+def test_a_reading_a_little_late_in_the_repeated_hour_stays_in_its_pass():
+    result = times(*(f"2024-10-27 02:{minute}" for minute in ("10", "11", "09", "12", "12")), timezone="Europe/Berlin")
+    assert {time[11:13] for time in result.column("time")} == {"00"}
+
+
+def test_a_time_with_no_date_goes_on_past_midnight():
+    result = times("23:58", "00:00", "23:59", "00:01", "17:00", "08:00", batch=1, restart=True)
+    assert [time[8:16] for time in result.column("time")] == [
+        "01T23:58", "02T00:00", "01T23:59", "02T00:01", "02T17:00", "03T08:00",
+    ]  # fmt: skip
 
 
 def test_repeated_and_backward_times_are_kept_in_their_order():

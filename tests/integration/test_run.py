@@ -138,9 +138,9 @@ def test_backtest_takes_its_files_from_the_config_too(cli, tmp_path):
     assert "name a FILE" in errors(cli("backtest"))[0]
 
 
-def test_a_date_with_no_dashes_gets_a_warning_with_the_remedy(cli, tmp_path):
+def test_a_date_with_no_dashes_is_a_date(cli, tmp_path):
     (tmp_path / "a.csv").write_text("date,flow\n20240101,1\n20240102,2\n")
-    assert "if it is a date, write it as 2024-01-01" in cli("run", "a.csv").stderr
+    assert '"time":"2024-01-02T00:00:00Z"' in cli("run", "a.csv", "--scores", "-").stdout
 
 
 @pytest.mark.parametrize("flag", ["--scores", "--state", "--warmup", "--ignore"])

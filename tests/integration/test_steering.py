@@ -1,6 +1,7 @@
 """`accept`, `hold`, `resume` and `reset` on a state folder, at rest and under a run."""
 
 import os
+import time
 from pathlib import Path
 from subprocess import PIPE
 
@@ -68,6 +69,16 @@ def test_a_hold_ends_by_event_time(cli, end):
 
 def test_a_hold_by_the_clock_on_old_records_gets_a_warning(cli):
     assert "is from 2024-01-01T00:05:49Z" in cli("hold", "pump-0", *MODELS, "--for", "2h").stderr
+
+
+def test_a_hold_that_is_over_by_the_records_clock_is_refused_with_the_likely_cause(cli, tmp_path):
+    past = cli("hold", "pump-0", *MODELS, "--until", "2024-01-01T00:01Z")
+    assert (past.exit_code, "has a record from 2024-01-01T00:05:49Z. Give a later end" in past.stderr) == (2, True)
+    assert carry_on(cli)["pump-0"] == [None] * 250
+    (tmp_path / "local.csv").write_text(f"time,flow\n{int(time.time()) + 3 * 3600},1\n")
+    cli("run", tmp_path / "local.csv", "--state", tmp_path / "local")
+    ahead = cli("hold", "", "--state", tmp_path / "local", "--for", "2h")
+    assert (ahead.exit_code, "check --timezone" in ahead.stderr) == (2, True)
 
 
 def test_holding_one_sensor_leaves_the_others_judged(cli):

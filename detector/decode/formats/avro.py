@@ -5,9 +5,11 @@ from typing import Any
 
 import msgspec
 
-from detector.decode.formats import json
+from detector.decode.formats import connect, json
 from detector.decode.record import BadRecord, Record
 from detector.decode.registry import Registry
+
+_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
 def schema_id(payload: bytes | None) -> int | None:
@@ -43,8 +45,8 @@ def load(payload: bytes, limits: json.Limits, registry: Registry) -> Any:
 
 
 def as_json(value: Any) -> bytes:
-    """A value of Avro or Parquet as JSON. Times and decimals become text that the shared rules read."""
-    return msgspec.json.encode(_without_bytes(value), enc_hook=str)
+    """A value of Avro or Parquet as JSON. Times become text that the shared rules read."""
+    return _encode(_without_bytes(value))
 
 
 def _without_bytes(value: Any) -> Any:
@@ -53,4 +55,4 @@ def _without_bytes(value: Any) -> Any:
         return {name: _without_bytes(item) for name, item in value.items()}
     if type(value) is list:
         return [_without_bytes(item) for item in value]
-    return "0x" + value.hex() if type(value) is bytes else value
+    return connect.RAW + value.hex() if type(value) is bytes else value

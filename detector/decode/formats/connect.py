@@ -1,6 +1,7 @@
 """The envelopes of Kafka Connect and Debezium."""
 
 import base64
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -10,12 +11,17 @@ DECIMAL = "org.apache.kafka.connect.data.Decimal"
 VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
 DATES = ("org.apache.kafka.connect.data.Date", "io.debezium.time.Date")
 CONVERTED = (DECIMAL, VARIABLE_DECIMAL, *DATES)
+RAW = "0x:"
+"""Starts the raw bytes of Avro and Parquet, in hexadecimal. No number or base64 starts so."""
+BYTES = re.compile(rf"{RAW}[0-9a-f]+|(?:[A-Za-z0-9+/]{{4}})*[A-Za-z0-9+/]{{2}}[A-Za-z0-9+/=]{{2}}")
 WIDEST_DECIMAL = 128
 """Bytes. No wider number fits in a float."""
 
 
 def may_convert(message: bytes) -> bool:
-    """Whether a schema in the message might have `unwrap` change a value."""
+    """Whether `unwrap` might change a value of the message."""
+    if b'"scale"' in message and b'"value"' in message:
+        return True
     return b"schema" in message and (b"\\u" in message or any(kind.encode() in message for kind in CONVERTED))
 
 
@@ -25,11 +31,13 @@ def unwrap(value: Any) -> Any:
     if has_schema(value):
         schema, value = value["schema"], value["payload"]
     try:
-        if type(value) is dict and _is_change(value):
+        if is_change := type(value) is dict and _is_change(value):
             value = value["after"]
             schema = schema and next((field for field in schema["fields"] if field["field"] == "after"), None)
         if type(value) is dict and type(schema) is dict:
             _convert(value, schema)
+        if type(value) is dict:
+            _convert_scaled(value, is_change)
     except (TypeError, KeyError, ValueError, ArithmeticError, AttributeError):
         raise BadRecord("shape", "the payload does not fit the Kafka Connect schema beside it") from None
     return value
@@ -60,8 +68,17 @@ def _convert(row: dict[str, Any], schema: dict[str, Any]) -> None:
             _convert(value, field)
 
 
+def _convert_scaled(row: dict[str, Any], is_change: bool) -> None:
+    """Debezium's `{"scale", "value"}` needs no schema. Outside its envelope, digits are just digits."""
+    for name, field in row.items():
+        if type(field) is dict and len(field) == 2 and type(field.get("scale")) is int:
+            digits = field.get("value")
+            if type(digits) is str and BYTES.fullmatch(digits) and (is_change or not digits.isdecimal()):
+                row[name] = _decimal(digits, field["scale"])
+
+
 def _decimal(encoded: str, scale: Any) -> float:
-    digits = base64.b64decode(encoded, validate=True)
+    digits = bytes.fromhex(encoded[len(RAW) :]) if encoded.startswith(RAW) else base64.b64decode(encoded, validate=True)
     if len(digits) > WIDEST_DECIMAL:
         raise ValueError
     return float(Decimal(int.from_bytes(digits, signed=True)).scaleb(-int(scale)))

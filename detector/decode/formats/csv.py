@@ -21,10 +21,10 @@ def cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in rows[0]]
 
 
-def record(line: bytes, columns: Sequence[str], delimiter: str) -> Record:
-    """The row's cells by name. Columns with no name are left out."""
+def record(line: bytes, columns: Sequence[str], delimiter: str, optional: int = 0) -> Record:
+    """The row's cells by name. Columns with no name are left out, and the last `optional` may be absent."""
     row = cells(as_text(line), delimiter)
-    if len(row) != len(columns) and (any(row[len(columns) :]) or any(columns[len(row) :])):
+    if len(row) != len(columns) and (any(row[len(columns) :]) or any(columns[len(row) : len(columns) - optional])):
         raise BadRecord("shape", f"the row has {counted(len(row), 'cell')}, and the header has {len(columns)}")
     fields = dict(zip(columns, row, strict=False))
     fields.pop("", None)

@@ -4,22 +4,29 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, takewhile
 
 from detector.decode.formats.csv import cells
+from detector.decode.names import time_rank
 from detector.decode.record import BadRecord, as_text, shown
-from detector.decode.roles import time_rank
 from detector.decode.settings import InputSettings
 from detector.decode.times import is_time
-from detector.decode.values import NO_READING, number
+from detector.decode.values import NO_READING, loose_number
+from detector.decode.zones import zone_in
 
 DELIMITERS = "\t;,|"
 """In a tie the earlier wins, since a comma is likelier than the others to be part of a name or a number."""
-HEAD_ROWS = 100
+HEAD_ROWS = 500
 """The header and the first data are looked for in this many rows."""
+MODEL_ROWS = 20
+"""The last so many of them that hold values show what a row of data is like."""
 JUDGED_CELLS = 50
 """Enough of a row to tell names from values."""
 UNNAMED = re.compile(r"Unnamed: \d+")
 """What pandas calls an index column that it has read and written again."""
+TIME, NUMBER, WORD, EMPTY = "tnw-"
+"""What a cell may hold."""
 
 
 @dataclass(frozen=True)
@@ -29,22 +36,51 @@ class Header:
     row: int | None
     """The header's place among the rows; None if the settings gave the names."""
     first_data: int
+    optional: int = 0
+    """So many of the last columns are left off the rows, as a logger's remarks are."""
+    zone: str | None = None
+    """If a row of units gives one for the time."""
 
 
-@dataclass(frozen=True)
 class _Row:
-    cells: list[str]
-    values: int
-    """How many of the first cells hold a number or a time."""
-    filled: int
+    """Split and judged only if it is looked at."""
 
-    @classmethod
-    def of(cls, line: bytes, delimiter: str) -> "_Row":
+    def __init__(self, line: bytes, delimiter: str) -> None:
+        self._line, self._delimiter = line, delimiter
+
+    @cached_property
+    def cells(self) -> list[str]:
         try:
-            row = cells(line.decode(errors="replace"), delimiter)
+            return cells(self._line.decode(errors="replace"), self._delimiter)
         except BadRecord:
-            row = []
-        return cls(row, sum(map(_is_value, row[:JUDGED_CELLS])), sum(map(bool, row)))
+            return []
+
+    @cached_property
+    def kinds(self) -> str:
+        return "".join(map(_kind, self.cells[:JUDGED_CELLS]))
+
+    @property
+    def values(self) -> int:
+        return self.kinds.count(TIME) + self.kinds.count(NUMBER)
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @property
+    def named_width(self) -> int:
+        return max((place + 1 for place, cell in enumerate(self.cells) if cell), default=0)
+
+    @property
+    def names_time(self) -> bool:
+        names = [cell for cell in self.cells[:JUDGED_CELLS] if len(cell) < 100]
+        return TIME not in self.kinds and any(time_rank(cell) is not None for cell in names)
+
+    @property
+    def may_be_names(self) -> bool:
+        """Sensors may be called by numbers beside a time, or from 0 up, as pandas names an array's columns."""
+        names = [cell for cell in self.cells if cell]
+        return not self.values or self.names_time or (len(names) > 1 and names == list(map(str, range(len(names)))))
 
 
 def find_header(lines: Sequence[bytes], inputs: InputSettings) -> Header | None:
@@ -53,11 +89,12 @@ def find_header(lines: Sequence[bytes], inputs: InputSettings) -> Header | None:
     for delimiter in inputs.delimiter or DELIMITERS:
         if delimiter != DELIMITERS[0] and not inputs.delimiter and not any(delimiter.encode() in x for x in lines):
             continue
-        rows = [_Row.of(line, delimiter) for line in lines[:HEAD_ROWS]]
+        rows = [_Row(line, delimiter) for line in lines[:HEAD_ROWS]]
         if header := _given(rows, delimiter, inputs.columns) if inputs.columns else _written(rows, delimiter):
             if header.row is not None and not inputs.delimiter and _hides_columns(header, lines[header.row]):
                 continue
-            data = [row for row in rows[header.first_data :] if _fits(row, header.columns)]
+            required = header.columns[: len(header.columns) - header.optional]
+            data = [row for row in rows[header.first_data :][-MODEL_ROWS:] if _fits(row, header.columns, required)]
             share = sum(row.values for row in data) / max(1, sum(min(row.filled, JUDGED_CELLS) for row in data))
             found.append(((len(header.columns) > 1 and bool(data), share), header))
     if not found:
@@ -75,7 +112,7 @@ def no_header(lines: Sequence[bytes]) -> BadRecord:
     except BadRecord as error:
         return error
     delimiter = max(DELIMITERS, key=first.count)
-    names, row = (_Row.of(line, delimiter) for line in (lines[0], lines[:HEAD_ROWS][-1]))
+    names, row = (_Row(line, delimiter) for line in (lines[0], lines[:HEAD_ROWS][-1]))
     if row.values and not names.values and 1 < len(names.cells) != len(row.cells):
         problem = f"the first row has {len(names.cells)} cells, and rows of numbers have {len(row.cells)}"
         return BadRecord("shape", f"{problem}: check --delimiter, and that decimal commas are in quotes")
@@ -94,59 +131,85 @@ def _given(rows: list[_Row], delimiter: str, columns: tuple[str, ...]) -> Header
 
 
 def _written(rows: list[_Row], delimiter: str) -> Header | None:
-    with_values = [row for row in rows if row.values]
-    if not with_values:
+    """A preamble may hold numbers, times and whole tables. So the data is found first, and the header above it."""
+    latest = list(islice((row for row in reversed(rows) if row.values), 2 * MODEL_ROWS))
+    if not (latest := latest[: (len(latest) + 1) // 2]):
         return None
-    latest = with_values[len(with_values) // 2 :]  # a title may hold numbers too
-    width = Counter(len(row.cells) for row in latest).most_common(1)[0][0]
-    filled = min(3, max(row.filled for row in latest))
-    body = [place for place, row in enumerate(rows) if row.values and len(row.cells) == width and row.filled >= filled]
-    above = rows[: body[0] + 1] if body else rows
-    timed = [place for place, row in enumerate(rows[:-1]) if _names_time(row) and len(row.cells) >= width - 1]
-    named = [place for place, row in enumerate(above) if _is_names(row, width)]
-    named = [place for place in timed if _is_names(rows[place], width)][:1] or named or timed[:1]
-    if not named:
+    width = Counter(len(row.cells) for row in reversed(latest)).most_common(1)[0][0]
+    model = [row for row in latest if len(row.cells) == width]
+    first = next((place for place, row in enumerate(rows) if place and _is_like(row, model)), len(rows) - 1)
+    if (place := _names_row(rows[:first], width)) is None:
         return None
-    place = max(named, key=lambda place: (rows[place].filled, -place))
-    first_data = place + 1
-    while first_data < len(rows) and _is_units(rows[first_data], rows[place]):
+    names, first_data = rows[place], place + 1
+    while first_data < len(rows) and _is_units(rows[first_data], names):
         first_data += 1
     if first_data == len(rows):
         return None
-    return Header(delimiter, _columns(rows[place].cells, rows[first_data].cells), place, first_data)
+    times = [at for at, kind in enumerate(model[0].kinds) if kind == TIME]
+    units = " ".join(row.cells[at] for row in rows[place + 1 : first_data] for at in times if at < len(row.cells))
+    columns = _columns(names.cells, [rows[first_data], *model])
+    optional = len(columns) - width if names.named_width > width else 0
+    return Header(delimiter, columns, place, first_data, optional, zone_in(units, None))
 
 
-def _is_names(row: _Row, width: int) -> bool:
-    names = [cell for cell in row.cells if cell]
-    counts = len(names) > 1 and names == [str(place) for place in range(len(names))]  # as pandas names an array's
-    named_width = max((place + 1 for place, cell in enumerate(row.cells) if cell), default=0)
-    return (counts or not row.values) and 0 < named_width <= width <= len(row.cells) + 1 and width < 2 * len(row.cells)
+def _is_like(row: _Row, model: list[_Row]) -> bool:
+    """Whether the row has times just where most of the model's have, and starts with a word only if they do."""
+    if not row.values or len(row.cells) < len(model[0].cells) or row.named_width > 2 * len(model[0].cells):
+        return False
+    usual = [Counter(kinds).most_common(1)[0][0] for kinds in zip(*(each.kinds for each in model), strict=True)]
+    if any(
+        (wanted == TIME) != (kind == TIME) and wanted in (TIME, NUMBER)
+        for kind, wanted in zip(row.kinds, usual, strict=False)
+    ):
+        return False
+    is_labelled = row.kinds[0] == WORD != usual[0] or row.names_time
+    return not is_labelled and (TIME in usual or row.filled >= min(3, max(each.filled for each in model)))
 
 
-def _names_time(row: _Row) -> bool:
-    names = [cell for cell in row.cells[:JUDGED_CELLS] if len(cell) < 100]
-    return any(time_rank(cell) is not None for cell in names) and not any(map(is_time, names))
+def _names_row(rows: list[_Row], width: int) -> int | None:
+    """In the last run of rows without values that has one to fit: the first to name a time, or else the fullest."""
+    end = len(rows)
+    while end:
+        run = list(takewhile(lambda place: rows[place].may_be_names, reversed(range(end))))[::-1]
+        fitting = [place for place in run if _can_name(rows[place], width, is_last=place == len(rows) - 1)]
+        if fitting:
+            timed = [place for place in fitting if rows[place].names_time and 2 * rows[place].filled >= width]
+            return timed[0] if timed else max(fitting, key=lambda place: (min(rows[place].filled, width), -place))
+        end -= len(run) or 1
+    return None
+
+
+def _can_name(row: _Row, width: int, is_last: bool) -> bool:
+    """It may name more columns than the rows fill, if nothing else suggests that it is a title."""
+    most = 2 * width + 1 if (is_last and width > 1) or row.names_time else width
+    return 0 < row.named_width <= most and width <= len(row.cells) + 1 and width < 2 * len(row.cells)
 
 
 def _is_units(row: _Row, header: _Row) -> bool:
-    return not row.values and _fits(row, header.cells) and not all(cell in NO_READING for cell in row.cells)
+    fits = _fits(row, header.cells, header.cells)
+    return not row.values and fits and not all(cell in NO_READING for cell in row.cells)
 
 
-def _fits(row: _Row, columns: Sequence[str]) -> bool:
-    return not any(row.cells[len(columns) :]) and not any(columns[len(row.cells) :])
+def _fits(row: _Row, columns: Sequence[str], required: Sequence[str]) -> bool:
+    return not any(row.cells[len(columns) :]) and not any(required[len(row.cells) :])
 
 
-def _columns(names: list[str], first_row: list[str]) -> tuple[str, ...]:
+def _columns(names: list[str], rows: list[_Row]) -> tuple[str, ...]:
+    """A name that comes twice, such as Unit, is left out if it holds only words."""
     columns = ["" if UNNAMED.fullmatch(name) else " ".join(name.splitlines()) for name in names]
-    if not columns[0] and first_row and is_time(first_row[0]) and all(time_rank(name) is None for name in columns):
+    if not columns[0] and rows[0].kinds[:1] == TIME and all(time_rank(name) is None for name in columns):
         columns[0] = "time"  # a data frame's index of times
-    if twice := [name for name, count in Counter(columns).items() if name and count > 1]:
-        raise BadRecord("duplicate", f"two columns are both called {shown(twice[0])}: rename one in the header")
+    counts = Counter(columns)
+    for at, name in enumerate(columns):
+        if name and counts[name] > 1:
+            if any(_kind(cell) != WORD for row in rows for cell in row.cells[at : at + 1]):
+                raise BadRecord("duplicate", f"two columns are both called {shown(name)}: rename one in the header")
+            columns[at] = ""
     return tuple(columns)
 
 
-def _is_value(cell: str) -> bool:
+def _kind(cell: str) -> str:
     if not any(map(str.isdigit, cell[:40])):
-        return cell.lower() in ("true", "false")
-    amount = number(cell, ".")
-    return amount == amount or is_time(cell)
+        return NUMBER if cell.lower() in ("true", "false") else EMPTY if cell in NO_READING else WORD
+    amount = loose_number(cell)
+    return NUMBER if amount == amount else TIME if is_time(cell) else WORD

@@ -13,6 +13,8 @@ LINE = re.compile(
     rf"(?P<measurement>(?:[^\\, ]|\\.)++)(?P<tags>(?:,{NAME}={NAME})*+) +"
     rf"(?P<fields>{NAME}=(?:{VALUE})(?:,{NAME}=(?:{VALUE}))*+)(?: +(?P<time>-?[0-9]{{1,{LONGEST_NAME}}}))?"
 )
+WHOLE_LINE = re.compile(r'#.*+|(?:="(?:[^\\"]|\\[\s\S])*+"(?![^, \r\n])|.)++')
+"""A string may hold line breaks."""
 TAG = re.compile(rf",({NAME})=({NAME})")
 FIELD = re.compile(rf"({NAME})=({VALUE}),?")
 NUMBER = re.compile(r"([-+]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)|(-?[0-9]{1,20})i|([0-9]{1,20})u")
@@ -25,7 +27,8 @@ NOT_FINITE = ("nan", "inf", "+inf", "-inf")
 
 def parse(payload: bytes, limits: Limits) -> list[Record | BadRecord]:
     """A record for each line but comments. Its key is the measurement and tags, as in `pump,id=a`."""
-    lines = [line.strip() for line in as_text(payload).split("\n")]
+    message = as_text(payload)
+    lines = [line.strip() for line in (WHOLE_LINE.findall(message) if '"' in message else message.split("\n"))]
     return each([line for line in lines if line and line[0] != "#"], lambda line: _record(line, limits))
 
 

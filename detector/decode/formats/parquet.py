@@ -1,26 +1,28 @@
 """A batch of Parquet rows: a table for the fast path, and each row as JSON for whatever needs the record."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from detector.decode.formats.avro import as_json
+from detector.decode.names import time_rank
 from detector.decode.record import Field, Own
-from detector.decode.roles import time_rank
 from detector.decode.time_columns import spelled
+from detector.decode.values import text
 from detector.model.rows import Floats
 
 UNNAMED_INDEX = "__index_level_"
 """How the name that pandas gives an unnamed index starts."""
+SPELLED_AT_ONCE = 256
 
 
 class ParquetRows(Sequence[bytes]):
     """Nested names are joined with dots, and times are ISO text. If `names` is set, it is a `record.Table` too."""
 
     def __init__(self, batch: Any) -> None:
-        self.places = np.arange(batch.num_rows)
+        self._batch, self.places = batch, np.arange(batch.num_rows)
+        self._lines: dict[int, bytes] = {}
         self.has: set[Own] = set()
         self._columns: dict[Any, Any] = {}
         timed = any(time_rank(name) is not None for name in batch.schema.names)
@@ -34,13 +36,18 @@ class ParquetRows(Sequence[bytes]):
         return len(self.places)
 
     def __getitem__(self, place: Any) -> Any:
-        if place == 0:  # the example of a table must not cost the rest
-            return as_json({name: column[0].as_py() for name, column in self._columns.items()})
+        if isinstance(place, slice):
+            return ParquetRows(self._batch[place])
+        if place not in self._lines:  # one example must not cost the rest
+            first, count = range(len(self))[place], SPELLED_AT_ONCE if place - 1 in self._lines else 1
+            columns = {name: _as_python(column.slice(first, count)) for name, column in self._columns.items()}
+            rows = range(min(count, len(self) - first))
+            self._lines = {place + at: as_json({name: each[at] for name, each in columns.items()}) for at in rows}
         return self._lines[place]
 
     @property
     def names(self) -> tuple[str, ...] | None:
-        """The fields of every row, or None if lists make them differ from row to row."""
+        """The fields of every row, or None if lists or maps make them differ from row to row."""
         return None if any(column.type.num_fields for column in self._columns.values()) else tuple(self._columns)
 
     def numbers(self, fields: Sequence[Field]) -> Floats:
@@ -67,17 +74,32 @@ class ParquetRows(Sequence[bytes]):
         if types.is_struct(column.type):
             for field, inner in zip(column.type, column.flatten(), strict=True):
                 self._add(f"{name}.{field.name}", inner)
-        elif types.is_temporal(column.type) or types.is_decimal(column.type):
+        elif types.is_temporal(column.type):
             self._columns[name] = column.cast("string")
+        elif types.is_decimal(column.type):  # by way of text, which rounds as the same number in CSV would
+            self._columns[name] = column.cast("string").cast("float64")
         elif types.is_floating(column.type):
             self._columns[name] = column.cast("float64")
-        elif "binary" not in str(column.type):
+        elif column.type.num_fields or "binary" not in str(column.type):
             self._columns[name] = column
 
-    @cached_property
-    def _lines(self) -> list[bytes]:
-        columns = {name: column.to_pylist() for name, column in self._columns.items()}
-        return [as_json({name: column[row] for name, column in columns.items()}) for row in range(len(self))]
+
+def _as_python(column: Any) -> list[Any]:
+    values = column.to_pylist()
+    return [_with_maps(value, column.type) for value in values] if "map<" in str(column.type) else values
+
+
+def _with_maps(value: Any, kind: Any) -> Any:
+    """Arrow gives a map as a list of pairs, whose order means nothing."""
+    from pyarrow import types
+
+    if value is None or not kind.num_fields:
+        return value
+    if types.is_map(kind):
+        return {text(key): _with_maps(item, kind.item_type) for key, item in value}
+    if types.is_struct(kind):
+        return {field.name: _with_maps(value[field.name], field.type) for field in kind}
+    return [_with_maps(item, kind.value_type) for item in value]
 
 
 def _floats(array: Any) -> Floats:

@@ -57,6 +57,10 @@ class Scanned:
             kept = np.delete(np.arange(len(fits)), invalid)
             self.places, self._numbers, self._spans = self.places[kept], numbers[kept], spans[kept]
 
+    @property
+    def names(self) -> Any:
+        return self._template.marked.fields.keys()
+
     def numbers(self, fields: Sequence[Field]) -> Floats:
         holes = [self._hole(field) for field in fields]
         numbers = self._numbers.take([hole or 0 for hole in holes], 1)

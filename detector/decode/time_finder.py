@@ -1,0 +1,147 @@
+"""Finds the time among a preview's columns by their values. A name only settles a tie."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from detector.decode.names import TIME_NAMES, time_rank, words_of
+from detector.decode.preview import LOOKED_AT, MOSTLY, Preview
+from detector.decode.reading import joined_time
+from detector.decode.record import BadRecord
+from detector.decode.times import CLOCK, COMPACT, EXCEL_EPOCH, LAST_EXCEL_DAY, Calendar, is_time, looks_like_time
+from detector.decode.values import text
+
+MOMENT, DATE, TIME_OF_DAY, NAMED_NUMBER, EPOCH, OTHER = range(6)
+"""What a column may hold, from the best time to none."""
+JUDGED = 100
+"""Times whose order is looked at."""
+IN_ORDER = 0.8
+"""The share of a time's steps that go one way. A date of manufacture has no order."""
+ENOUGH_ROWS = 20
+"""A value that stays the same for so many is a worse time than any that moves."""
+DIGIT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
+DIGIT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:(?:[01]\d|2[0-3])(?:[0-5]\d)?)?")
+PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
+UNIT_IN_NAME = {"s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "millis": "ms", "us": "us", "ns": "ns"}
+SINCE_1970 = 10**9
+"""A smaller count is a time since the start of a recording, whose size says nothing of its unit."""
+
+
+class Found(NamedTuple):
+    """As the settings of these names. `time` is None if the name alone finds it."""
+
+    time: str | None = None
+    time_unit: str | None = None
+    time_format: str | None = None
+
+
+class _Candidate(NamedTuple):
+    kind: int
+    fields: tuple[str, ...]
+    unit: str | None = None
+    format: str | None = None
+
+
+def find_time(preview: Preview) -> Found:
+    """What the settings leave open."""
+    inputs, plan = preview.roles.inputs, preview.plan
+    if plan is None or not preview.records or preview.records[0].time is not None or inputs.time == "":
+        return Found()
+    taken = plan.placed - set(plan.time) | preview.roles.wanted.names
+    free = [name for name in preview.names if name not in taken and name not in preview.roles.ignored]
+    candidates = list(_candidates(preview, list(plan.time) if inputs.time else free, plan.time))
+    usable = [each for each in candidates if each.fields == plan.time or (not inputs.time and _in_order(preview, each))]
+    if not usable:
+        return Found()
+    best = min(usable, key=lambda each: (_stands_still(preview, each), each.kind, each.fields != plan.time))
+    if best.fields != plan.time and _stands_still(preview, best):
+        return Found()
+    time = None if best.fields == plan.time else ",".join(best.fields)
+    return Found(time) if inputs.time_unit or inputs.time_format else Found(time, best.unit, best.format)
+
+
+def _candidates(preview: Preview, names: list[str], named: tuple[str, ...]) -> Iterator[_Candidate]:
+    alone = [_alone(preview, name, (name,) == named) for name in names]
+    yield from (each for each in alone if each.kind != OTHER)
+    dates, clocks = ([each.fields[0] for each in alone if each.kind == kind] for kind in (DATE, TIME_OF_DAY))
+    if len(named) == 2 and any(each.fields == named[1:] and each.kind == MOMENT for each in alone):
+        yield _Candidate(MOMENT, named)
+    yield from (_Candidate(MOMENT, (date, clock)) for date in dates[:2] for clock in clocks[:2])
+    by_word = {words_of(name): name for name in names if not preview.is_tag(name)}
+    count = next((at for at, part in enumerate(PARTS) if part not in by_word), len(PARTS))
+    if count >= 3:
+        fields = tuple(by_word[part] for part in islice(PARTS, count))
+        yield _Candidate(MOMENT if count > 3 else DATE, fields, None, " ".join(islice(PARTS.values(), count)))
+
+
+def _alone(preview: Preview, name: str, is_named: bool) -> _Candidate:
+    texts = [each for record in preview.records[:LOOKED_AT] if (each := text(record.fields.get(name)))]
+    if not texts:
+        return _Candidate(OTHER, (name,))
+    if format := preview.roles.inputs.time_format:
+        return _Candidate(MOMENT if _read(Calendar(format=format), texts[:1]) else OTHER, (name,))
+    middle = texts[len(texts) // 2]
+    if all(map(DIGIT_DATE.fullmatch, texts)) and len(set(map(len, texts))) == 1:
+        return _Candidate(DATE if len(middle) == 8 else MOMENT, (name,), None, DIGIT_FORMATS[len(middle)])
+    if is_time(middle) or COMPACT.fullmatch(middle):
+        clock = CLOCK.fullmatch(middle)
+        kind = MOMENT if COMPACT.fullmatch(middle) else DATE if not clock else MOMENT if clock["date"] else TIME_OF_DAY
+        return _Candidate(kind, (name,))
+    if looks_like_time(middle):
+        return _Candidate(MOMENT if is_named else EPOCH if len(set(texts)) > 2 else OTHER, (name,))
+    if is_named or name == preview.names[0]:
+        return _counted(preview, name, is_named)
+    return _Candidate(OTHER, (name,))
+
+
+def _counted(preview: Preview, name: str, is_named: bool) -> _Candidate:
+    """A spreadsheet's days, or the time since a recording began."""
+    counts = preview.numbers(name)
+    if not len(counts := counts[np.isfinite(counts)]):
+        return _Candidate(OTHER, (name,))
+    unit = UNIT_IN_NAME.get(words_of(name.replace("µ", "u")).rpartition(" ")[2])
+    if unit is None and EXCEL_EPOCH <= counts.min() <= counts.max() < LAST_EXCEL_DAY:
+        says_date = is_named and (rank := time_rank(name)) is not None and TIME_NAMES[rank].startswith("date")
+        if says_date or _steps_like_days(counts):
+            return _Candidate(MOMENT if is_named else EPOCH, (name,), "excel")
+    return _Candidate(NAMED_NUMBER if is_named else OTHER, (name,), unit if counts.max() < SINCE_1970 else None)
+
+
+def _steps_like_days(counts: np.ndarray) -> bool:
+    """As days, the usual step is about a whole number of seconds. As seconds, it is no round number."""
+    steps = np.diff(np.unique(counts))
+    if not len(steps):
+        return False
+    step = float(np.median(steps))
+    is_regular = float(np.mean(np.abs(steps - step) <= step / 10 + 1e-5)) >= MOSTLY
+    return (step < 1e-3 or abs(step * 1000 - round(step * 1000)) > 1e-3) and (is_regular or step < 1 / 24)
+
+
+def _stands_still(preview: Preview, candidate: _Candidate) -> bool:
+    return len(preview) >= ENOUGH_ROWS and all(len(set(preview.texts(name))) == 1 for name in candidate.fields)
+
+
+def _in_order(preview: Preview, candidate: _Candidate) -> bool:
+    """Machines whose clocks differ may take turns, so rows far apart are compared too."""
+    parts = zip(*(preview.texts(name)[:: max(1, len(preview) // JUDGED)] for name in candidate.fields), strict=True)
+    format = preview.roles.inputs.time_format or candidate.format
+    values = [joined_time(each, format) for each in parts]
+    for order in "dmy", "mdy":
+        times = np.array(_read(Calendar(order, candidate.unit, format=format), values))
+        for lag in (1, len(times) // 4 + 1) if len(times) >= MOSTLY * len(values) else ():
+            steps = np.sign(times[lag:] - times[:-lag])
+            if max((steps > 0).sum(), (steps < 0).sum()) >= IN_ORDER * np.abs(steps).sum():
+                return True
+    return False
+
+
+def _read(calendar: Calendar, values: list[str]) -> list[int]:
+    times = []
+    for value in values:
+        with suppress(BadRecord):
+            times.append(calendar.read(value))
+    return times

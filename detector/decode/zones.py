@@ -1,0 +1,63 @@
+"""Time zones as exports spell them. A zone is a name such as Europe/Berlin, or a fixed offset such as -05:00."""
+
+import re
+from datetime import timedelta, timezone, tzinfo
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+_BY_OFFSET = {
+    "-10:00": "HST", "-09:00": "AKST", "-08:00": "PST AKDT", "-07:00": "MST PDT", "-06:00": "MDT", "-05:00": "EST CDT",
+    "-04:00": "EDT", "+00:00": "WET", "+01:00": "CET MEZ WEST", "+02:00": "CEST MESZ EET SAST", "+03:00": "EEST MSK",
+    "+08:00": "AWST HKT SGT", "+09:00": "JST KST", "+09:30": "ACST", "+10:00": "AEST", "+10:30": "ACDT",
+    "+11:00": "AEDT", "+12:00": "NZST", "+13:00": "NZDT",
+}  # fmt: skip
+ABBREVIATIONS = {name: offset for offset, names in _BY_OFFSET.items() for name in names.split()}
+"""Those with one common meaning."""
+AMBIGUOUS = ("CST", "IST", "BST", "AST")
+"""Each is used in several parts of the world, so only the `timezone` setting can say which."""
+PAIRS = {
+    "CET/CEST": "Europe/Berlin", "MEZ/MESZ": "Europe/Berlin", "EET/EEST": "Europe/Athens", "WET/WEST": "Europe/Lisbon",
+    "GMT/BST": "Europe/London", "EST/EDT": "America/New_York", "CST/CDT": "America/Chicago",
+    "MST/MDT": "America/Denver", "PST/PDT": "America/Los_Angeles", "AEST/AEDT": "Australia/Sydney",
+}  # fmt: skip
+"""Winter and summer time together stand for a zone that changes between them."""
+
+REGION = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+){1,2}")
+OFFSET = re.compile(r"(?:UTC|GMT) ?([-+])([01]?\d)(?::?([0-5]\d))?(?!\d)|[ (\[]([-+])([01]\d):([0-5]\d)", re.IGNORECASE)
+UNIVERSAL = re.compile(r"(?:(?<![A-Za-z])(?i:utc|gmt)|UTC|Utc|GMT)(?![a-z])")
+
+
+def zone_in(name: str, otherwise: str | None) -> str | None:
+    """The zone that a column's name gives. An abbreviation yields to `otherwise`, since CET is said all year round.
+
+    >>> zone_in("Date Time, GMT-05:00", "Europe/Berlin"), zone_in("Zeit (MEZ)", None), zone_in("time", None)
+    ('-05:00', '+01:00', None)
+    """
+    name = name.replace("−", "-")
+    for pair, zone in PAIRS.items():
+        if pair in name or "/".join(pair.split("/")[::-1]) in name:
+            return otherwise or zone
+    if region := next(filter(is_region, REGION.findall(name)), None):
+        return region
+    if offset := OFFSET.search(name):
+        sign, hours, minutes = offset.groups()[:3] if offset[1] else offset.groups()[3:]
+        return f"{sign}{int(hours):02}:{minutes or '00'}"
+    if UNIVERSAL.search(name):
+        return "+00:00"
+    return otherwise or next(filter(None, map(ABBREVIATIONS.get, re.findall("[A-Z]+", name))), None)
+
+
+def is_region(name: str) -> bool:
+    """Whether the time zone database has this name."""
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True
+
+
+@lru_cache(64)
+def rules_of(zone: str) -> tzinfo:
+    if zone[0] in "+-":
+        return timezone(int(zone[0] + "1") * timedelta(hours=int(zone[1:3]), minutes=int(zone[4:])))
+    return ZoneInfo(zone)

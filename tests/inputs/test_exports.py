@@ -1,0 +1,358 @@
+"""One table of readings, as loggers, instruments, dashboards and spreadsheets export it."""
+
+import gzip
+import json
+import logging
+from datetime import UTC, datetime, timedelta
+
+import fastavro
+import pandas as pd
+import pyarrow as pa
+import pytest
+import xlsxwriter
+from pyarrow import parquet
+
+from detector.errors import DetectorError, UsageError
+from tests.support.command import json_lines
+from tests.support.records import read
+
+TIMES = [datetime(2024, 3, 13, 20) + timedelta(minutes=10 * at) for at in range(40)]
+TABLE = [(at, time, 30.25 + at * at % 7, 4.5 + at * at % 5) for at, time in enumerate(TIMES)]
+VALUES = [{"flow": flow, "amps": amps} for _, _, flow, amps in TABLE]
+ISO = [f"{time.isoformat()}Z" for time in TIMES]
+
+
+def rows(pattern, hours=0, table=TABLE):
+    """`pattern` may use n, t, flow and amps, and as numbers the seconds since 1970 and a spreadsheet's days."""
+    return "".join(
+        pattern.format(
+            n=n + 1,
+            t=time + timedelta(hours=hours),
+            flow=flow,
+            amps=amps,
+            s=int(time.replace(tzinfo=UTC).timestamp()),
+            days=(time - datetime(1899, 12, 30)) / timedelta(days=1),
+        )
+        + "\n"
+        for n, time, flow, amps in table
+    )
+
+
+CHANNELS = "".join(f"{101 + at},probe {at},Temp (Type K),None,0.016,C,False,1,0\n" for at in range(120))
+EXPORTS = {
+    "campbell toa5": '"TOA5","Mast","CR1000","E4","Std.32","CPU:a.CR1","77","Min10"\n'
+    '"TIMESTAMP","RECORD","flow","amps"\n'
+    '"TS","RN","l/s","A"\n"","","Avg","Smp"\n' + rows('"{t}",{n},{flow},{amps}'),
+    "hobo": '\ufeff"Plot Title: 2034"\n"#","Date Time, GMT-05:00","flow","amps","Host Connected","End Of File"\n'
+    + rows("{n},{t:%m/%d/%y %I:%M:%S %p},{flow},{amps}", -5),
+    "hoboconnect": "#,Date-Time (EDT),flow,amps\n" + rows("{n},{t:%m/%d/%Y %H:%M:%S},{flow},{amps}", -4),
+    "keysight benchlink": "Name:,Data 1\nOwner:,lab\nAcquisition Date:,3/13/2024 8:00:00 PM\nTotal Channels:,120\n"
+    "Channel,Name,Function,Range,Resolution,Unit,Scale,Gain,Offset\n"
+    + CHANNELS
+    + "Scan  Control:,Start Action:,Immediately,Stop Action:,User Terminated\nScan,Time,flow,amps\n"
+    + rows("{n},{t:%m/%d/%Y %H:%M:%S}:000,{flow},{amps}"),
+    "keysight benchvue": "Model:,34972A\nStart Time:,2024-03-13 20:00:00\nScan Sweep Time (Sec),Scan Number,flow,amps\n"
+    + rows("{t}.000,{n},{flow:+E},{amps:+E}"),
+    "graphtec": 'Vendor,"GRAPHTEC"\nSampling interval,10min\nStart time,2024-03-13,20:00:00\nAMP settings\n'
+    "CH,Signal name,Input,Range\nCH1,flow,DC,50V\nData\nNo.,Date&Time,flow,amps\nNO.,Time,V,V\n"
+    + rows("{n},{t:%Y/%m/%d %H:%M:%S},+ {flow},+  {amps}"),
+    "fluke": '"run.csv"\n"3/13/2024 20:00:00"\n"bench 2"\n4\n"Record #","Time","flow","amps"\n"","","VDC","ADC"\n'
+    + rows("{n},{t:%m/%d/%Y %H:%M:%S},{flow},{amps}"),
+    "handheld meter": "Place\tDate\tTime\tflow\tUnit\tamps\tUnit\n"
+    + rows("{n}\t{t:%Y/%m/%d\t%H:%M:%S}\t{flow}\tL\t{amps}\tA"),
+    "german logger": "Gerät:;testo 176\nStart:;13.03.2024;21:00:00\nMin:;1,5;2,5;3\nMessung;Datum;Uhrzeit;flow;amps\n"
+    ";;MEZ;l/s;A\n"
+    + rows("{n};{t:%d,%m,%Y;%H:%M:%S};{flow};{amps}", 1).replace(",", "_").replace(".", ",").replace("_", "."),
+    "a table of settings first": "Start Time,End Time,Rate\n2024-03-13 20:00,2024-03-14 02:30,600\nwhen,flow,amps\n"
+    + rows("{t},{flow},{amps}"),
+    "grafana": 'sep=,\n"Time","flow","amps"\n' + rows("{t},{flow} °C,{amps}%"),
+    "thingspeak": "created_at,entry_id,flow,amps,latitude,status\n" + rows("{t} UTC,{n},{flow},{amps},,"),
+    "thingspeak in its zone": "created_at,entry_id,flow,amps\n" + rows("{t} CET,{n},{flow},{amps}", 1),
+    "thingspeak's api": json.dumps(
+        {
+            "channel": {"id": 9},
+            "feeds": [{"created_at": t, "entry_id": 1, **v} for t, v in zip(ISO, VALUES, strict=True)],
+        }
+    ),
+    "thingsboard, newest first": "Timestamp;Entity Name;flow;amps\n"
+    + rows("{t};pump;{flow};{amps}", table=TABLE[::-1]),
+    "a sensor a row": "Timestamp;flow;amps\n" + rows("{t};{flow};\n{t};;{amps}"),
+    "a sensor a message": rows('{{"ts": {s}000, "flow": {flow}}}\n{{"ts": {s}000, "amps": {amps}}}'),
+    "elapsed time beside the clock": "Time (s),Zeitpunkt,flow,amps\n" + rows("{n}0.5,{t},{flow},{amps}"),
+    "a date of manufacture": "created_at,seen,flow,amps\n" + rows("2020-01-01 10:00,{t},{flow},{amps}"),
+    "an unnamed count since 1970": "flow,amps,when\n" + rows("{flow},{amps},{s}"),
+    "year, month and day": "Year,Month,Day,Hour,Minute,flow,amps\n" + rows("{t:%Y,%-m,%-d,%-H,%-M},{flow},{amps}"),
+    "digits for a date": "STATIONS_ID;MESS_DATUM;flow;amps;eor\n" + rows("  44;{t:%Y%m%d%H%M};{flow};{amps};eor"),
+    "a spreadsheet's days": "time,flow,amps\n" + rows("{days},{flow},{amps}"),
+    "rounded days with no name": "Zeit,flow,amps\n" + rows("{days:.5f},{flow},{amps}"),
+    "a zone by its region": "time (America/New_York),flow,amps\n" + rows("{t},{flow},{amps}", -4),
+    "midnight at 24:00": "time,flow,amps\n" + rows("{t},{flow},{amps}").replace("14 00:00", "13 24:00"),
+}
+
+
+@pytest.mark.parametrize("content", EXPORTS.values(), ids=list(EXPORTS))
+def test_an_export_gives_the_clean_table_and_no_warning(file, content, caplog):
+    result = file(content, "export.txt")
+    assert (result.values, result.column("time"), result.rejects) == (VALUES, ISO, [])
+    assert not [record.message for record in caplog.records if record.levelno > logging.INFO]
+
+
+@pytest.mark.parametrize("x", ["{n}0,500000", ""], ids=["with an x column", "without"])
+def test_labview(file, x):
+    head = (
+        "LabVIEW Measurement\t\nWriter_Version\t2\nSeparator\tTab\nDecimal_Separator\t,\nDate\t2024/03/13\n"
+        "Time\t20:00:00,9389457\n***End_of_Header***\t\n\t\nChannels\t2\t\t\nSamples\t100\t100\t\n"
+        "Date\t2024/03/13\t2024/03/13\t\nTime\t20:00:00,93\t20:00:00,93\t\nX_Dimension\tTime\tTime\t\n"
+        "X0\t0,00E+0\t0,00E+0\t\nDelta_X\t10,000000\t10,000000\t\n***End_of_Header***\t\t\t\nX_Value\tflow\tamps\tComment\n"
+    )
+    result = file(head + rows(x + "\t{flow}\t{amps}").replace(".", ","), "run.lvm")
+    assert (result.values, result.rejects) == (VALUES, [])
+
+
+def test_a_row_that_is_cut_short_is_still_rejected_where_remarks_are_left_off(file):
+    result = file("time,flow,amps,remark\n" + rows("{t},{flow},{amps}") + "2024-04-01,1,2,hot\n2024-04-02,1\n")
+    assert (len(result.rows), result.causes) == (41, [(41, "shape")])
+
+
+def test_numbers_with_a_unit_that_may_be_rescaled_are_pointed_out(file, caplog):
+    assert file("Time,power,heat\n2024-03-01,1.2 kW,3\n").values == [{"heat": 3}]
+    assert "'power' holds '1.2 kW'" in caplog.text
+
+
+def test_what_only_looks_like_a_time_or_a_record_number_is_left_alone(file):
+    born = [f"19{at * 37 % 90 + 10}-01-15" for at in range(40)]
+    table = pd.DataFrame(VALUES).assign(born=born, uv_index=3, NO=7, odometer=[45_000 + at * at for at in range(40)])
+    result = file(table[["odometer", "born", "uv_index", "NO", "flow"]].to_csv(index=False))
+    assert (set(result.column("time")), list(result.values[0])) == ({None}, ["NO", "flow", "odometer", "uv_index"])
+
+
+def test_a_record_number_can_be_asked_for(file):
+    content = "RECORD,Messung,flow\n" + rows("{n},{n},{flow}")
+    assert list(file(content, sensors=("*", "record"), counters=("Messung",)).values[1]) == [
+        "Messung",
+        "RECORD",
+        "flow",
+    ]
+
+
+def test_a_short_file_later_does_not_make_a_sensor_of_a_record_number(cli, tmp_path):
+    for name, part in ("1.csv", TABLE[:30]), ("2.csv", TABLE[30:]):
+        (tmp_path / name).write_text("time,Messung,flow\n" + rows("{t},{n},{flow}", table=part))
+        assert "Sensors: flow. Not sensors: Messung." in cli("run", tmp_path / name, "--state", tmp_path / "s").stderr
+
+
+ANNOTATED = (
+    "#group,false,false,true,true,false,false,true,true,true\n"
+    "#datatype,string,long,dateTime:RFC3339,dateTime:RFC3339,dateTime:RFC3339,double,string,string,string\n"
+    "#default,_result,,,,,,,,\n,result,table,_start,_stop,_time,_value,_field,_measurement,host\n"
+)
+SPAN = "2024-01-01T00:00:00Z,2025-01-01T00:00:00Z,{t:%FT%TZ}"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        ANNOTATED + rows(f",,0,{SPAN},{{flow}},flow,pump,7") + rows(f",,1,{SPAN},{{amps}},amps,pump,7"),
+        ANNOTATED
+        + rows(f",,0,{SPAN},{{flow}},flow,pump,7")
+        + "\n"
+        + ANNOTATED.replace("_field,_measurement,host", "host,_measurement,_field")
+        + rows(f",,1,{SPAN},{{amps}},7,pump,amps"),
+        ANNOTATED.splitlines(True)[3]
+        + rows(f",_result,0,{SPAN},{{flow}},flow,pump,7\n,_result,1,{SPAN},{{amps}},amps,pump,7"),
+        "#group,false,false,false,true,true,false,false\n#datatype,string,long,dateTime:RFC3339,string,string,double,double\n"
+        ",result,table,_time,_measurement,host,flow,amps\n" + rows(",,0,{t:%FT%TZ},pump,7,{flow},{amps}"),
+        "#datatype measurement,tag,double,double,dateTime:RFC3339\nm,host,flow,amps,time\n"
+        + rows("pump,7,{flow},{amps},{t:%FT%TZ}"),
+    ],
+    ids=["one table", "tables that differ", "no annotations", "pivoted", "for influx write"],
+)
+def test_influx_annotated_csv(file, content):
+    result = file(content)
+    assert (result.values, result.column("time"), set(result.column("key"))) == (VALUES, ISO, {"pump,host=7"})
+    assert not result.rejects
+
+
+def test_annotated_csv_with_a_pivot_is_plain_csv(file):
+    content = ANNOTATED + rows(f",,0,{SPAN},{{flow}},flow,pump,7") + rows(f",,1,{SPAN},{{amps}},amps,pump,7")
+    result = file(content, pivot=("_field", "_value"))
+    assert (result.values, set(result.column("key"))) == (VALUES, {""})
+
+
+def history(name, table=TABLE):
+    return [{"entity_id": name, "state": str(row[2 + (name == "amps")]), "last_changed": f"{row[1]}"} for row in table]
+
+
+@pytest.mark.parametrize(
+    ("content", "pivot"),
+    [
+        (pd.DataFrame(history("flow") + history("amps")).to_csv(index=False), "entity_id,state"),
+        (
+            pd.DataFrame(history("flow", TABLE[::-1]) + history("amps", TABLE[::-1])).to_csv(index=False),
+            "entity_id,state",
+        ),
+        (json.dumps([history("flow"), history("amps")]), "entity_id,state"),
+        ("Series;Time;Value\n" + rows("flow;{t};{flow}") + rows("amps;{t};{amps}"), "Series,Value"),
+        ("Zeit;Messstelle;Wert\n" + rows("{t};flow;{flow}\n{t};amps;{amps}"), "Messstelle,Wert"),
+        (
+            json.dumps(
+                {
+                    name: [{"ts": t, "value": v[name]} for t, v in zip(ISO, VALUES, strict=True)][::-1]
+                    for name in VALUES[0]
+                }
+            ),
+            "series,value",
+        ),
+    ],
+    ids=["home assistant", "newest first", "its api", "grafana", "other names", "thingsboard's api"],
+)
+def test_series_as_rows_are_pointed_out_and_joined_in_any_order(file, content, pivot, caplog):
+    file(content, "export.txt")
+    assert f"set --pivot {pivot} or --key" in caplog.text
+    caplog.clear()
+    result = file(content, "export.txt", pivot=tuple(pivot.split(",")))
+    assert (result.values, result.column("time"), result.rejects, caplog.text) == (VALUES, ISO, [], "")
+
+
+@pytest.mark.parametrize(
+    ("content", "key"),
+    [
+        ("time,Anlage,flow\n" + rows("{t},a,{flow}\n{t},b,{flow}"), "Anlage"),
+        ("time,Anlage,flow\n" + rows("{t},a,{flow}") + rows("{t},b,{flow}"), "Anlage"),
+        ("time,Anlage,flow\n" + rows("{t},a,{flow}\n{t}.5,b,{amps}"), "Anlage"),
+        ("time,device_id,flow\n" + rows("{t},1,{flow}\n{t}.5,2,{flow}"), "device_id"),
+        ("machine,flow\n" + rows("a,{flow}") + rows("b,{flow}"), "machine"),
+        ("time,hall,bay,flow\n" + rows("{t},n,a,{flow}\n{t},n,b,{flow}\n{t},s,a,{flow}\n{t},s,b,{flow}"), "hall,bay"),
+        (
+            "time,Anlage,flow\n"
+            + "".join(f"{1_700_000_000 + at % 5000},{'ab'[at // 5000]},1\n" for at in range(10_000)),
+            "Anlage",
+        ),
+        (
+            "time,status,flow\n" + rows("{t},ok,{flow}", table=TABLE[:20]) + rows("{t},hot,{amps}", table=TABLE[20:]),
+            None,
+        ),
+    ],
+    ids=["same times", "in blocks", "in turns", "numbered", "no time", "two fields", "long blocks", "a status"],
+)
+def test_machines_are_not_merged_in_silence(file, content, key, caplog):
+    file(content)
+    assert f"set --key {key}." in caplog.text if key else not caplog.text
+    caplog.clear()
+    file(content, key=key)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz", "a.jsonl", "a.parquet"])
+def test_a_long_file_with_the_newest_first_is_read_from_its_end(name, tmp_path):
+    table = pd.DataFrame({"time": pd.date_range("2024-03-01", periods=50_000, freq="s"), "flow": 0.5}).assign(
+        flow=lambda table: table.index * 7 % 1000 / 8
+    )
+    newest_first = table[::-1].reset_index(drop=True)
+    content = {".csv": newest_first.to_csv().encode(), "quet": newest_first.to_parquet()}.get(
+        name.removesuffix(".gz")[-4:]
+    )
+    content = content or newest_first.to_json(orient="records", lines=True, date_format="iso").encode()
+    (tmp_path / name).write_bytes(gzip.compress(content, 1) if name.endswith(".gz") else content)
+    result = read(tmp_path / name)
+    assert [row["flow"] for row in result.values] == table.flow.tolist()
+
+
+def test_a_pipe_with_the_newest_first_is_refused(tmp_path):
+    from subprocess import run
+
+    from tests.support.command import COMMAND
+
+    done = run([*COMMAND, "run", "-"], input=EXPORTS["thingsboard, newest first"], capture_output=True, text=True)
+    assert (done.returncode, "newest first" in done.stderr) == (1, True)
+
+
+def test_a_newer_export_with_the_newest_first_goes_on_where_the_last_ended(cli, tmp_path):
+    path, scored = tmp_path / "export.csv", []
+    for part in TABLE[:25], TABLE:
+        path.write_text("time,flow\n" + rows("{t},{flow}", table=part[::-1]))
+        scored += json_lines(cli("run", path, "--state", tmp_path / "state", "--scores", "-").stdout)
+    assert [line["time"] for line in scored] == ISO
+
+
+def workbook(path, **sheets):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm"}) as book:
+        for name, table in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(table):
+                sheet.write_row(at + 1, 1, row)
+    return path
+
+
+def sheet(table):
+    return [["Pump house"], ["Exported", TIMES[-1]], [], ["No.", "Zeit", "flow", "amps"], ["", "", "l/s", "A"], *table]
+
+
+def test_a_workbook_with_titles_notes_and_a_sheet_for_each_period(tmp_path, caplog):
+    notes, summary = [["Read me"], ["Made by hand"]], [["", "min", "max"], ["flow", 1, 2], ["amps", 3, 4]]
+    path = workbook(
+        tmp_path / "a.xlsx", notes=notes, one=sheet(TABLE[:30]), two=sheet(TABLE[30:]), sum=summary, empty=[]
+    )
+    result = read(path)
+    assert (result.values, result.column("time"), result.rejects, caplog.text) == (VALUES, ISO, [], "")
+    assert read(path, sheet="TWO").values == VALUES[30:]
+    with pytest.raises(UsageError, match="no sheet 'three'; its sheets are notes, one"):
+        read(path, sheet="three")
+
+
+def test_a_workbook_with_a_sheet_for_each_machine(tmp_path, caplog):
+    path = workbook(tmp_path / "a.xlsx", **{"1": sheet(TABLE), "2": sheet(TABLE[::-1])})
+    read(path)
+    assert "set --key sheet" in caplog.text
+    result = read(path, key="sheet")
+    assert (result.values, result.column("key")) == (VALUES * 2, ["1"] * 40 + ["2"] * 40)
+
+
+def test_a_workbook_with_its_dates_and_times_apart_and_numbers_as_text(tmp_path):
+    table = [[time.date(), time.time(), str(flow).replace(".", ","), amps] for _, time, flow, amps in TABLE]
+    result = read(workbook(tmp_path / "a.xlsx", one=[["Datum", "Uhrzeit", "flow", "amps"], *table]))
+    assert (result.values, result.column("time")) == (VALUES, ISO)
+
+
+def test_a_workbook_too_large_to_hold_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        (one := book.add_worksheet()).write(0, 0, "flow")
+        one.write(2**20 - 1, 2**14 - 1, 1)
+    with pytest.raises(DetectorError, match="limit"):
+        read(tmp_path / "a.xlsx")
+
+
+def test_a_parquet_map_goes_by_name_at_any_depth(tmp_path):
+    maps = pa.array(
+        [list(row.items())[:: (-1) ** at] for at, row in enumerate(VALUES)], pa.map_(pa.string(), pa.float64())
+    )
+    parquet.write_table(pa.table({"m": maps, "s": pa.StructArray.from_arrays([maps], ["m"])}), tmp_path / "a.parquet")
+    named = [{f"{top}.{name}": value for top in ("m", "s.m") for name, value in row.items()} for row in VALUES]
+    assert read(tmp_path / "a.parquet").values == named
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv"])
+def test_folders_named_by_a_field_give_it_to_their_files(file, tmp_path, name):
+    (tmp_path / (folder := "year=2024/date=2024-03-13/machine=pump%2F1")).mkdir(parents=True)
+    table = pd.DataFrame(VALUES).assign(time=TIMES)
+    result = file(
+        table.to_csv(index=False) if name == "a.csv" else table.to_parquet(), f"{folder}/{name}", key="machine"
+    )
+    assert (result.values, result.column("time"), set(result.column("key"))) == (VALUES, ISO, {"pump/1"})
+
+
+def test_avro_in_zstandard(tmp_path):
+    schema = {"type": "record", "name": "R", "fields": [{"name": name, "type": "double"} for name in VALUES[0]]}
+    with (tmp_path / "plain").open("w+b") as plain:
+        for row in VALUES:
+            fastavro.schemaless_writer(plain, schema, row)
+    block = pa.compress((tmp_path / "plain").read_bytes(), "zstd", asbytes=True)
+    with (tmp_path / "a.avro").open("wb") as out:
+        out.write(b"Obj\1")
+        header = {"avro.schema": json.dumps(schema).encode(), "avro.codec": b"zstandard"}
+        fastavro.schemaless_writer(out, {"type": "map", "values": "bytes"}, header)
+        out.write(b"s" * 16)
+        fastavro.schemaless_writer(out, "long", len(VALUES))
+        fastavro.schemaless_writer(out, "bytes", block)
+        out.write(b"s" * 16)
+    assert read(tmp_path / "a.avro").values == VALUES
