@@ -24,6 +24,8 @@ class Messages:
     """Kafka message timestamps, in nanoseconds."""
     framing: Any = None
     """What a file's reader tells the decoder, such as a CSV header. None for Kafka."""
+    headers: Sequence[Any] = ()
+    """Of each Kafka message: its pairs of a name and bytes, or None."""
 
 
 @dataclass(slots=True)

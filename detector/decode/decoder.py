@@ -90,10 +90,11 @@ class Decoder:
 
     def ready(self, messages: Messages) -> bool:
         """False while the Schema Registry is down and the batch needs it. `decode` would wait."""
-        return self._parser.ready(messages)
+        return self._parser.ready(self._parser.with_frames(messages))
 
     def decode(self, messages: Messages) -> Decoded:
         """The batch's rows and rejects. Raises UsageError if a setting names a field that does not exist."""
+        messages = self._parser.with_frames(messages)
         batch = Batch(messages, self._parser, self._reading, self._pivot)
         if not self._has_begun and len(messages.offsets):
             self._has_begun, self._roles.numbering = True, batch.framing.numbering

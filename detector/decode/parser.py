@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -49,12 +50,19 @@ class Parser:
             raise UsageError("parquet is a format of files, not of Kafka messages")
         return messages.framing or self._of_messages
 
+    def with_frames(self, messages: Messages) -> Messages:
+        """The messages, with any schema's id that came in a header moved to the front, where it usually is."""
+        if not (self._reads_avro and any(headers := messages.headers)):
+            return messages
+        keys = messages.keys and avro.framed(messages.keys, headers, "key")
+        return replace(messages, payloads=avro.framed(messages.payloads, headers, "value"), keys=keys, headers=())
+
     def ready(self, messages: Messages) -> bool:
         """Whether the schemas that the batch needs are at hand, or known not to exist."""
         if messages.framing is not None or not self._reads_avro:
             return True
         keys = messages.keys or () if self._inputs.key is None else ()
-        return self._registry.ready({avro.schema_id(payload) or 0 for payload in (*messages.payloads, *keys)} - {0})
+        return self._registry.ready(set(filter(None, map(avro.schema_id, (*messages.payloads, *keys)))))
 
     def records(self, payload: bytes, framing: Framing) -> list[Record | BadRecord]:
         """The records of one message; none if it tells of a deletion. Raises BadRecord."""

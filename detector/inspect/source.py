@@ -7,7 +7,9 @@ from dataclasses import replace
 from detector.config import Config
 from detector.config.kafka import is_kafka
 from detector.config.mqtt import is_mqtt
+from detector.decode.parser import Parser
 from detector.decode.record import Framing
+from detector.decode.roles import Roles
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError, UsageError
 from detector.records import Messages
@@ -47,7 +49,8 @@ class Source:
         elif any(map(is_kafka, config.source)):
             from detector.kafka.source import sample
 
-            self._kept = list(_first(sample(config, self._count), self._count, MOST_BYTES))
+            parser = Parser(Roles(config.inputs, config.model.max_sensors))
+            self._kept = list(_first(map(parser.with_frames, sample(config, self._count)), self._count, MOST_BYTES))
         else:
             self.paths = expand(config.source)
             if all(map(is_file, self.paths)):

@@ -61,4 +61,4 @@ def setup_for(config: Config, topic: str, several: bool) -> Setup:
 def as_messages(batch: Batch, source: str | None) -> Messages:
     stamps = np.array(batch.times, np.int64)
     times = np.where((stamps < 0) | (stamps > LATEST_MS), NO_TIME, stamps * 10**6)
-    return Messages(batch.values, np.array(batch.offsets, np.int64), source, batch.keys, times)
+    return Messages(batch.values, np.array(batch.offsets, np.int64), source, batch.keys, times, headers=batch.headers)

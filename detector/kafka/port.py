@@ -61,6 +61,8 @@ class Batch:
     values: Sequence[bytes | None] = ()
     times: Sequence[int] = ()
     """Milliseconds, or -1."""
+    headers: Sequence[Any] = ()
+    """Of each record: its pairs of a name and bytes, or None."""
 
 
 @dataclass(frozen=True, eq=False)

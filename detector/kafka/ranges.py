@@ -55,6 +55,7 @@ class Scanner:
 
 def split(batch: Batch, offset: int) -> tuple[Batch, Batch]:
     """The records before the offset, and the rest."""
-    count, columns = bisect_left(batch.offsets, offset), (batch.offsets, batch.keys, batch.values, batch.times)
+    count = bisect_left(batch.offsets, offset)
+    columns = batch.offsets, batch.keys, batch.values, batch.times, batch.headers
     head, tail = [column[:count] for column in columns], [column[count:] for column in columns]
     return Batch(batch.place, offset, *head), Batch(batch.place, batch.next, *tail)  # type: ignore[arg-type]

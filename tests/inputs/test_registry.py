@@ -1,8 +1,10 @@
 import datetime
 import decimal
+import json
 import random
 import subprocess
 import threading
+import uuid
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from detector.decode.decoder import Decoder
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError
 from detector.records import Messages
-from tests.support.command import wait_for
+from tests.support.command import json_lines, wait_for
 from tests.support.records import decode
 from tests.support.registry import framed, gateway
 
@@ -53,6 +55,72 @@ def test_references_to_other_subjects(registry):
     number = registry.register("set", record("Set", motor="Motor"), references=references)
     message = framed(number, record("Set", motor=motor), {"motor": {"amps": 2}})
     assert decode([message], registry=registry.url).values == [{"motor.amps": 2}]
+
+
+def test_a_union_of_references_at_the_top(registry):
+    kinds = {"Fan": record("Fan", rpm="double"), "Valve": record("Valve", fan="Fan", lift="double")}
+    references = [{"name": name, "subject": name, "version": 1} for name in kinds]
+    registry.register("Fan", kinds["Fan"])
+    registry.register("Valve", kinds["Valve"], references=references[:1])
+    number = registry.register("either", list(kinds), references=references)
+    values = {"rpm": 1}, {"fan": {"rpm": 2}, "lift": 3}
+    result = decode([framed(number, list(kinds.values()), value) for value in values], registry=registry.url)
+    assert (result.values, result.rejects) == ([{"rpm": 1}, {"fan.rpm": 2, "lift": 3}], [])
+
+
+def test_a_reference_that_was_deleted_is_still_asked_for(registry):
+    registry.register("gone", gone := record("Gone", amps="double"))
+    number = registry.register(
+        "holder", record("H", g="Gone"), references=[{"name": "Gone", "subject": "gone", "version": 1}]
+    )
+    with gateway(registry) as gate:
+        gate.canned["/subjects/gone/versions/1"] = 404, b'{"error_code": 40401}'
+        assert decode([framed(number, record("H", g=gone), {"g": {"amps": 2}})], registry=gate.url).values == [
+            {"g.amps": 2}
+        ]
+
+
+def test_debeziums_decimal_in_avro(registry):
+    schema = record("Change", op="string", after=record("Row", a=record("Decimal", scale="int", value="bytes")))
+    message = registry.writer("change", schema)({"op": "c", "after": {"a": {"scale": 2, "value": b"\x04\xd2"}}})
+    assert decode([message], registry=registry.url).values == [{"a": 12.34}]
+
+
+def test_a_guid_in_a_header(registry, flow):
+    guid, schema = uuid.UUID(int=7), json.dumps({"schema": json.dumps(record("Pump", flow="double"))}).encode()
+    headers = [[("__value_schema_id", b"\1" + each.bytes)] for each in (guid, uuid.UUID(int=8))]
+    with gateway(registry) as gate:
+        gate.canned[f"/schemas/guids/{guid}"] = 200, schema
+        decoded = Decoder(InputSettings(registry=gate.url)).decode(
+            Messages([flow[5:]] * 2, np.arange(2), headers=headers)
+        )
+    assert (decoded.rows.values.tolist(), [reject.cause for reject in decoded.rejects]) == ([1.5], ["schema"])
+
+
+@pytest.mark.parametrize("client", ["kafka-python", "confluent"])
+def test_ids_in_the_headers_of_a_topic(registry, broker, cli, client):
+    registry.register("inner", inner := record("Inner", flow="double"))
+    references = [{"name": "Inner", "subject": "inner", "version": 1}]
+    number = registry.register("outer", record("Outer", inner="Inner"), references=references)
+    value, key = (
+        framed(number, record("Outer", inner=inner), {"inner": {"flow": 1}}),
+        registry.writer("key", {"type": "string"})("a"),
+    )
+    topic, producer = broker.topic(), broker.producer(lambda *_: None)
+    for header in [
+        ("__value_schema_id", value[:5]),
+        ("apicurio.value.contentId", number.to_bytes(8)),
+        ("apicurio.value.globalId", registry.global_id("outer").to_bytes(8)),
+        ("apicurio.value.globalId", (10**6).to_bytes(8)),
+    ]:
+        producer.produce(topic, value[5:], key[5:], headers=[header, ("__key_schema_id", key[:5]), ("trace", None)])
+    producer.produce(topic, value, key)
+    producer.flush(30)
+    flags = "--registry", registry.url, "--set", f"kafka.client={client}"
+    result = cli("run", broker.url(topic), *flags, "--stop-at-end", "--scores", "-")
+    assert [(line["offset"], line["key"]) for line in json_lines(result.stdout)] == [(at, "a") for at in (0, 1, 2, 4)]
+    assert "schema 1000000 is not in the registry" in result.stderr
+    assert "giving 4 rows" in cli("inspect", broker.url(topic), *flags).stdout
 
 
 def test_json_in_the_same_frame(registry):

@@ -64,6 +64,12 @@ class Registry:
         number = self.register(subject, schema)
         return lambda value: framed(number, schema, value)
 
+    def global_id(self, subject):
+        """Of the subject's latest version, in Apicurio's own API."""
+        root = self.url.removesuffix(API)
+        with urllib.request.urlopen(f"{root}/apis/registry/v2/groups/default/artifacts/{subject}/meta") as answer:
+            return json.load(answer)["globalId"]
+
     def answers(self):
         with contextlib.suppress(OSError), urllib.request.urlopen(f"{self.url}/subjects"):
             return True
@@ -92,6 +98,8 @@ class _Forward(BaseHTTPRequestHandler):
         gate.paths.append(self.path)
         if self.headers["Authorization"] != gate.login:
             status = 401
+        if status is None and self.path in gate.canned:
+            status, body = gate.canned[self.path]
         if status is None:
             try:
                 answer = urllib.request.urlopen(gate.target + self.path)
@@ -110,9 +118,13 @@ class _Forward(BaseHTTPRequestHandler):
 
 @contextlib.contextmanager
 def gateway(registry, login=None, certificate=None):
-    """Has a `url` and the `paths` asked for. Set `failure` to a status to answer with, or to 0 to hang up."""
+    """Has a `url` and the `paths` asked for. Set `failure` to a status to answer with, or to 0 to hang up.
+
+    `canned` maps a path to a status and a body, for what Confluent's server has and Apicurio lacks.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Forward) as gate:
         gate.target, gate.login, gate.failure, gate.paths = registry.url, login, None, []
+        gate.canned = {}
         gate.url = f"http{'s' if certificate else ''}://127.0.0.1:{gate.server_port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -1,21 +1,40 @@
-"""Avro in a Schema Registry's framing: a zero byte, the schema's id, then the body."""
+"""Avro in a Schema Registry's framing: a byte for the kind of id, the schema's id, then the body."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from detector.decode.formats import connect, json
 from detector.decode.record import BadRecord, Record
-from detector.decode.registry import Registry
+from detector.decode.registry import GLOBAL_ID, GUID, NUMBER, WHOLE, Registry, SchemaId
 
+ID_BYTES = {NUMBER: 4, GUID: 16, GLOBAL_ID: 8}
 _encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
 
 
-def schema_id(payload: bytes | None) -> int | None:
+def schema_id(payload: bytes | None) -> SchemaId | None:
     """The id in the frame, if the payload has one."""
-    framed = payload is not None and len(payload) >= json.FRAME and payload[0] == 0
-    return int.from_bytes(payload[1 : json.FRAME]) if payload and framed else None
+    if not payload or payload[0] not in ID_BYTES or len(payload) <= ID_BYTES[payload[0]]:
+        return None
+    return SchemaId(payload[0], int.from_bytes(payload[1 : 1 + ID_BYTES[payload[0]]]))
+
+
+def framed(payloads: Sequence[bytes | None], headers: Sequence[Any], part: str) -> list[bytes | None]:
+    """The keys or the values, as `part` says, with each id that came in a header put in a frame."""
+    return [
+        _frame(dict(own), part) + payload if own and payload is not None else payload
+        for payload, own in zip(payloads, headers, strict=True)
+    ]
+
+
+def _frame(headers: dict[str, bytes | None], part: str) -> bytes:
+    if confluent := headers.get(f"__{part}_schema_id"):
+        return confluent
+    if content := headers.get(f"apicurio.{part}.contentId"):
+        return bytes([NUMBER]) + content[-ID_BYTES[NUMBER] :]
+    return bytes([GLOBAL_ID]) + number if (number := headers.get(f"apicurio.{part}.globalId")) else b""
 
 
 def parse(payload: bytes, limits: json.Limits, registry: Registry) -> list[Record | BadRecord]:
@@ -28,13 +47,13 @@ def load(payload: bytes, limits: json.Limits, registry: Registry) -> Any:
     from fastavro import schemaless_reader
 
     if (number := schema_id(payload)) is None:
-        raise BadRecord("syntax", "the message does not start with a zero byte and a schema's id, as Avro does")
-    schema = registry.schema(number)
+        raise BadRecord("syntax", "the message has no schema's id, at its start or in a header, as Avro needs")
+    schema, body = registry.schema(number), io.BytesIO(payload[1 + ID_BYTES[number.kind] :])
     if schema.kind == "JSON":
-        return json.load(payload[json.FRAME :], limits)
-    body = io.BytesIO(payload[json.FRAME :])
+        return json.load(body.read(), limits)
     try:
-        value = json.load(as_json(schemaless_reader(body, schema.avro)), limits)
+        whole: Any = schemaless_reader(body, schema.avro)
+        value = json.load(as_json(whole[WHOLE]), limits)
     except RecursionError:
         raise json.too_deep(limits) from None
     except (EOFError, ValueError, LookupError, ArithmeticError, MemoryError, OSError):

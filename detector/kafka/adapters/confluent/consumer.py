@@ -75,7 +75,8 @@ def _without_notices(messages: list[Any]) -> tuple[list[Any], dict[Place, int]]:
 def _batch(place: Place, run: list[Any]) -> Batch:
     offsets: list[Any] = list(map(Message.offset, run))
     times = list(map(itemgetter(1), map(Message.timestamp, run)))
-    return Batch(place, offsets[-1] + 1, offsets, list(map(Message.key, run)), list(map(Message.value, run)), times)
+    keys, values, headers = (list(map(part, run)) for part in (Message.key, Message.value, Message.headers))
+    return Batch(place, offsets[-1] + 1, offsets, keys, values, times, headers)  # type: ignore[arg-type]
 
 
 class ConfluentMember:

@@ -19,7 +19,7 @@ FIXED = {
     "key_deserializer": None,  # `poll` spins for ever once a deserializer has raised
     "value_deserializer": None,
 }
-COLUMNS = attrgetter("offset", "key", "value", "timestamp")
+COLUMNS = attrgetter("offset", "key", "value", "timestamp", "headers")
 POLL_RECORDS = 2000
 """The library parses records inside `poll`, so a longer batch would hold up the next commit."""
 
