@@ -7,7 +7,7 @@ from detector.decode.batch import NO_CONTEXT, Context
 from detector.decode.record import LONGEST_NAME, BadRecord, Framing, Record, shown
 from detector.decode.roles import Plan, Roles, name_too_long
 from detector.decode.times import CLOCK, Calendar, OrderUnknown, Recurring, UnitUnknown
-from detector.decode.values import NO_NEWS, loose_number, number, same_spaces, text
+from detector.decode.values import NO_NEWS, loose_number, normalised, number, text
 from detector.decode.wall_clock import WallClock
 
 KEY_JOINER = "/"
@@ -45,7 +45,7 @@ class Reading:
         parts = [text(record.fields[name]) for name in plan.key]
         if not all(parts):
             raise BadRecord("no_field", f"the key field {shown(plan.key[parts.index('')])} is empty")
-        key = same_spaces(record.key or message_key) if self._inputs.key is None else KEY_JOINER.join(parts)
+        key = normalised(record.key or message_key) if self._inputs.key is None else KEY_JOINER.join(parts)
         if len(key) > LONGEST_NAME:
             raise name_too_long(key)
         return self.in_file(key) if self.file_key else key

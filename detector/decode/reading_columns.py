@@ -13,7 +13,7 @@ from detector.decode.reading import KEY_JOINER, Reading, joined_time
 from detector.decode.record import LONGEST_NAME, BadRecord, Field, Own, Record, Table, Tag
 from detector.decode.roles import Plan
 from detector.decode.time_columns import read_counts, read_spelled, spelled
-from detector.decode.values import number, same_spaces, text
+from detector.decode.values import normalised, number, text
 from detector.model.rows import NO_TIME, Floats, Ints
 from detector.records import Messages
 
@@ -60,11 +60,11 @@ class Columns:
             parts = [self._names(self._values(name), required=True) for name in self._plan.key]
             keys = parts[0] if len(parts) == 1 else self._short(list(map(KEY_JOINER.join, zip(*parts, strict=True))))
         elif by_default and Own.KEY in self._table.has:
-            keys = self._short(_same_spaces(self._table.values(Own.KEY)))
+            keys = self._short(_normalised(self._table.values(Own.KEY)))
         elif by_default and messages.keys:
             whole = self._count == len(messages.keys)
             own = messages.keys if whole else [messages.keys[at] for at in self._table.places.tolist()]
-            keys = self._short(_same_spaces(message_keys(own)))
+            keys = self._short(_normalised(message_keys(own)))
         else:
             return [self._reading.file_key] * self._count
         return self._mapped(self._reading.in_file, keys, "") if self._reading.file_key else keys
@@ -107,7 +107,7 @@ class Columns:
 
     def _names(self, values: list[Any], required: bool = False) -> list[str]:
         try:
-            names = list(map(str.strip, _same_spaces(values)))
+            names = list(map(str.strip, _normalised(values)))
         except TypeError:
             names = self._mapped(text, values, "")
         if required and not all(names):
@@ -155,6 +155,6 @@ class _WithConstants:
         return b"" if field in self._constants else self._table.spelled(field)
 
 
-def _same_spaces(names: list[str]) -> list[str]:
+def _normalised(names: list[str]) -> list[str]:
     """Raises TypeError unless all are texts."""
-    return names if "".join(names).isascii() else list(map(same_spaces, names))
+    return names if "".join(names).isascii() else list(map(normalised, names))

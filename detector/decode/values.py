@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from decimal import Decimal
 
 from detector.decode.record import BadRecord, Tag, shown
@@ -55,7 +56,7 @@ def loose_number(cell: str, likely: str = ".") -> float:
 def text(value: object) -> str:
     """The value as a key, mode or label: "" if there is none, and the same for 7, 7.0 and "7"."""
     if isinstance(value, str):
-        return same_spaces(value).strip()
+        return normalised(value).strip()
     if value is None or value != value:
         return ""
     if isinstance(value, bool):
@@ -65,8 +66,9 @@ def text(value: object) -> str:
     return str(value)
 
 
-def same_spaces(name: str) -> str:
-    return name if name.isascii() else name.translate(INVISIBLE)
+def normalised(name: str) -> str:
+    """One spelling for texts that look the same: plain spaces, and accents joined to their letters."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name.translate(INVISIBLE))
 
 
 def decimal_mark(cell: str) -> str | None:

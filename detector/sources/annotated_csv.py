@@ -10,8 +10,10 @@ from detector.decode.formats.csv import cells
 from detector.decode.lines import Lines
 from detector.decode.record import BadRecord, as_text
 
-ANNOTATED = re.compile(rb"\s*(?:#(?:group|datatype|default)[ ,]|,?result,table,[^\n]*\b_field\b)")
-"""How such a file starts. The HTTP API leaves the annotations out by default."""
+ANNOTATED = re.compile(
+    rb'\s*(?:sep=.\s+)?(?:"?#(?:group|datatype|default)(?: [\w:]+)?"?([,;\t])|[,;\t]?result([,;\t])table\2.*\b_field\b)'
+)
+"""How such a file starts, up to its delimiter. The HTTP API leaves the annotations out by default."""
 BOOKKEEPING = ("", "result", "table", "_start", "_stop", "_time", "_measurement", "_field", "_value")
 
 
@@ -55,8 +57,8 @@ class _Table:
 class AnnotatedCsv:
     """Iterate it for batches of metrics. A row that fits no table goes on as it is, to be rejected."""
 
-    def __init__(self, batches: Iterable[Lines]) -> None:
-        self._batches = batches
+    def __init__(self, batches: Iterable[Lines], delimiter: str) -> None:
+        self._batches, self._delimiter = batches, delimiter
         self._notes: dict[str, list[str]] = {}
         self._table: _Table | None = None
         self._first_result: str | None = None
@@ -67,8 +69,8 @@ class AnnotatedCsv:
 
     def _metric(self, line: bytes) -> bytes | None:
         with suppress(BadRecord):
-            values = cells(as_text(line), ",")
-            if values[0].startswith("#"):
+            values = cells(as_text(line), self._delimiter)
+            if values[0].startswith(("#", "sep=")):
                 kind, _, first = values[0].partition(" ")
                 self._notes[kind] = [first, *values[1:]]
                 return None

@@ -36,8 +36,13 @@ def read_text(
     format = format or format_of_lines(_first_lines(start))
     chunks, limit = chain([start], chunks), inputs.max_record_bytes
     framing = Framing(format, path)
-    if format == "csv" and ANNOTATED.match(start) and not (inputs.pivot or inputs.time or inputs.columns):
-        batches = iter(AnnotatedCsv(rejoined(split_lines(chunks, limit), Quoting.of_csv(","), limit)))
+    if (
+        format == "csv"
+        and (annotated := ANNOTATED.match(start))
+        and not (inputs.pivot or inputs.time or inputs.columns)
+    ):
+        delimiter = (annotated[1] or annotated[2]).decode()
+        batches = iter(AnnotatedCsv(rejoined(split_lines(chunks, limit), Quoting.of_csv(delimiter), limit), delimiter))
         framing = Framing("telegraf", path, join=True, reordered=BY_SERIES)
     elif format == "csv":
         return (yield from _csv_batches(CsvFile(chunks, inputs, path, is_pipe), path))

@@ -114,6 +114,11 @@ def test_a_row_that_is_cut_short_is_still_rejected_where_remarks_are_left_off(fi
     assert (len(result.rows), result.causes) == (41, [(41, "shape")])
 
 
+def test_a_header_whose_names_were_split_at_their_commas_is_refused(file):
+    with pytest.raises(DetectorError, match="the first row has 5 cells, and rows of numbers have 3"):
+        file("Date Time, GMT-05:00,Temp, °C,RH\n" + rows("{t},{flow},{amps}"))
+
+
 def test_numbers_with_a_unit_that_may_be_rescaled_are_pointed_out(file, caplog):
     assert file("Time,power,heat\n2024-03-01,1.2 kW,3\n").values == [{"heat": 3}]
     assert "'power' holds '1.2 kW'" in caplog.text
@@ -171,6 +176,7 @@ def test_influx_annotated_csv(file, content):
     result = file(content)
     assert (result.values, result.column("time"), set(result.column("key"))) == (VALUES, ISO, {"pump,host=7"})
     assert not result.rejects
+    assert file("sep=;\n" + content.replace(",", ";").replace(".", ",")) == result  # as a spreadsheet saves it again
 
 
 def test_annotated_csv_with_a_pivot_is_plain_csv(file):

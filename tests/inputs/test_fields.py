@@ -98,6 +98,10 @@ def test_a_space_that_cannot_be_seen_makes_no_second_machine(file):
     assert set(decode(['{"a": 1}'] * 2, keys=[name.encode() for name in names[:2]]).column("key")) == {"pump 1"}
 
 
+def test_nor_does_an_accent_that_is_typed_apart(file):
+    assert set(file("a,k\n1,caf\u00e9\n1,cafe\u0301\n", key="k").column("key")) == {"caf\u00e9"}
+
+
 def test_a_rule_for_no_sensor_is_named(caplog):
     rules = ["flwo", "f*", "x*", "pump"]
     decode(['{"flow": 1, "pump": 1}'], key="pump", options={"rules": rules})

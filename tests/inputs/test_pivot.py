@@ -1,10 +1,16 @@
 import json
 import random
+from pathlib import Path
 
+import numpy as np
 import pytest
 
+from detector.decode.decoder import Decoder
 from detector.decode.pivot import CLOCK_RESET
-from tests.support.records import decode
+from detector.decode.settings import InputSettings
+from detector.records import Messages
+from detector.state.format import read_file
+from tests.support.records import Result, decode
 
 
 def join(readings, **settings):
@@ -122,3 +128,17 @@ def test_a_restart_at_any_cut_changes_nothing(settings):
     assert len(expected.rows) > 10
     for batch in range(1, len(readings)):
         assert join(readings, batch=batch, restart=True, **given) == expected
+
+
+def test_what_the_first_release_saved_goes_on():
+    """It had read, on 13/04/2024: gear low, speed 0, n 60 and a 1 at 10:00; n 120 at 10:01; and n 240 at 10:02."""
+    inputs = InputSettings(pivot=("tag", "value"), grid=60, counters=("n",), mode="gear", off_when="speed < 1")
+    decoder, result = Decoder(inputs), Result()
+    decoder.restore(read_file(Path(__file__).parents[1] / "fixtures" / "decoder-v1"))
+    readings = [("13/04/2024 10:03", "a", 2), ("13/04/2024 10:04", "speed", 9), ("01/05/2024 10:00", "a", 3)]
+    payloads = [json.dumps({"time": time, "tag": tag, "value": value}).encode() for time, tag, value in readings]
+    result.add(decoder.decode(Messages(payloads, np.arange(3))))
+    result.add(decoder.finish())
+    assert result.values == [{"a": 1, "n": 2, "speed": 0}, {"a": 2, "speed": 0}, {"a": 2, "speed": 9}, {"a": 3}]
+    assert (result.column("off"), set(result.column("mode"))) == ([True, True, False, False], {"low"})
+    assert result.rows[-1].time == "2024-05-01T10:00:00Z"

@@ -25,6 +25,7 @@ JUDGED_CELLS = 50
 """Enough of a row to tell names from values."""
 UNNAMED = re.compile(r"Unnamed: \d+")
 """What pandas calls an index column that it has read and written again."""
+QUOTED = re.compile(rb'"[^"]*"')
 TIME, NUMBER, WORD, EMPTY = "tnw-"
 """What a cell may hold."""
 
@@ -75,6 +76,11 @@ class _Row:
     def names_time(self) -> bool:
         names = [cell for cell in self.cells[:JUDGED_CELLS] if len(cell) < 100]
         return TIME not in self.kinds and any(time_rank(cell) is not None for cell in names)
+
+    @property
+    def may_be_split(self) -> bool:
+        """As a name such as `Temp, °C` is, if its quotes were lost."""
+        return self._delimiter.encode() + b" " in QUOTED.sub(b"", self._line)
 
     @property
     def may_be_names(self) -> bool:
@@ -181,7 +187,7 @@ def _names_row(rows: list[_Row], width: int) -> int | None:
 
 def _can_name(row: _Row, width: int, is_last: bool) -> bool:
     """It may name more columns than the rows fill, if nothing else suggests that it is a title."""
-    most = 2 * width + 1 if (is_last and width > 1) or row.names_time else width
+    most = 2 * width + 1 if ((is_last and width > 1) or row.names_time) and not row.may_be_split else width
     return 0 < row.named_width <= most and width <= len(row.cells) + 1 and width < 2 * len(row.cells)
 
 
