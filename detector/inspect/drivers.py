@@ -39,6 +39,8 @@ TWIN = 0.98
 """Two sensors that explain so much of each other at the same moment have a common cause."""
 STEADY = 0.9
 """The share of rows in which a setting keeps its value exactly."""
+FEWEST_SETTINGS = 5
+"""With fewer changes, one may fall beside another sensor's by chance."""
 LEADS = 0.05
 """The share of another sensor's next change that a sensor's last changes must foretell."""
 
@@ -78,9 +80,16 @@ class _Table:
         own = [count + at, 2 * count + at, 3 * count + at]
         return 1 - _left(self._lagged, at, [*own, count + other, 2 * count + other]) / _left(self._lagged, at, own)
 
+    def answers(self, name: str, to: str) -> bool:
+        """Whether the sensor's changes follow the other's. Two that only drift alike do not."""
+        if self._lagged is None:
+            return False
+        other = [lag * len(self.names) + self.names.index(to) for lag in range(3)]
+        return 1 - _left(self._lagged, self.names.index(name), other) >= LEADS
+
     def is_steady(self, name: str) -> bool:
         steps = np.diff(self._values[:, self.names.index(name)])[self._follows_on]
-        return bool(len(steps) and np.mean(steps == 0) >= STEADY and np.count_nonzero(steps) >= 3)
+        return bool(len(steps) and np.mean(steps == 0) >= STEADY and np.count_nonzero(steps) >= FEWEST_SETTINGS)
 
 
 def find_drivers(profile: Profile, inputs: InputSettings, sentinels: Mapping[str, list[float]]) -> Drivers:
@@ -108,10 +117,10 @@ def _likely_sign(table: _Table, name: str) -> str | None:
     others = [other for other in table.names if other != name]
     follower = max(others, key=lambda other: table.foretold(other, name))
     lead, lag = table.foretold(follower, name), max(table.foretold(name, other) for other in others)
-    has_twin = any(table.explained(other, [name]) >= TWIN and table.foretold(other, name) < lead for other in others)
+    has_twin = any(table.explained(other, [name]) >= TWIN and table.foretold(other, name) < 0.5 for other in others)
     if lead >= max(LEADS, 3 * lag) and table.explained(follower, [name]) >= EXPLAINS and not has_twin:
         return f"it moves before {follower} does"
-    is_main = max(table.explained(other, [name]) for other in others) >= 0.5
+    is_main = any(table.explained(other, [name]) >= 0.5 and table.answers(other, name) for other in others)
     return "it is named like a load" if _load_rank(name) < len(LOADS) and is_main else None
 
 
@@ -155,9 +164,12 @@ def _table(profile: Profile, counters: Patterns, sentinels: Mapping[str, list[fl
     if len(rows) < FEWEST_ROWS:
         return None
     values = values[rows].clip(*np.quantile(values[rows], [0.001, 0.999], axis=0))
-    varies = values.std(0) > 1e-12 * np.abs(values).max(0)
+    size, keys = np.abs(values).max(0), profile.row_keys[rows]
+    for own in np.split(values, np.flatnonzero(np.diff(keys)) + 1):
+        own -= own.mean(0)  # that machines differ is no sign that one sensor drives another
+    varies = values.std(0) > 1e-12 * size
     names = [name for name, kept in zip(names, varies, strict=True) if kept]
-    follows_on = (np.diff(profile.places[rows]) == 1) & (np.diff(profile.row_keys[rows]) == 0)
+    follows_on = (np.diff(profile.places[rows]) == 1) & (np.diff(keys) == 0)
     return _Table(names, values[:, varies], follows_on) if len(names) > 1 else None
 
 

@@ -141,8 +141,13 @@ def _spread(batches: Iterable[Messages], parser: Parser) -> tuple[list[Record], 
 
 
 def _guess_labels(proposal: Proposal, seen: Preview) -> None:
-    labels = [name for name in (seen.plan.sensors if seen.plan else ()) if looks_like_label(name)]
-    labels = [name for name in seen.names if name in labels and name not in seen.roles.wanted.names]
+    """A file of healthy history may have no label, so any record's field will do."""
+    names, placed = (
+        {name: None for record in seen.records for name in record.fields},
+        seen.plan.placed if seen.plan else (),
+    )
+    labels = [name for name in names if looks_like_label(name) and name not in placed and not seen.roles.pivot]
+    labels = [name for name in labels if seen.roles.is_sensor(name) and name not in seen.roles.wanted.names]
     labels = [name for name in labels if len(set(seen.texts(name))) <= FEW_CLASSES]
     if labels and proposal.inputs.label is None:
         proposal.set("label", labels.pop(0), "It is named like a label: `backtest` reads it, and it is no sensor.")

@@ -38,6 +38,8 @@ def inspect_source(config: Config, count: int | None) -> str:
         why = profile.rejects[0].reason if profile.rejects else "no field holds a number"
         raise DetectorError(f"no record in the sample is usable: {why}")
     sample = source.sample(proposal.inputs)
+    if len(unsure := [reject for reject in profile.rejects if reject.cause == "ambiguous"]) > len(profile.times):
+        raise DetectorError(f"most records in the sample need a setting that only you can give: {unsure[0].reason}")
     sentinels, angles = rules.find_sentinels(profile, config.model), rules.find_angles(profile)
     warnings += advice.advise(proposal, profile) + audit.findings(profile, sample, proposal.inputs, source.is_whole)
     drivers = find_drivers(profile, proposal.inputs, {each.sensor: each.values for each in sentinels})

@@ -1,5 +1,6 @@
 """The source that is inspected. Guessing takes several readings of it, each under other settings."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,6 +14,7 @@ from detector.decode.roles import Roles
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError, UsageError
 from detector.records import Messages
+from detector.sources.chunks import CHUNK
 from detector.sources.conventions import Conventions
 from detector.sources.digests import unheard
 from detector.sources.file_feed import is_file
@@ -21,7 +23,7 @@ from detector.sources.files import FileReader, expand
 FILE_RECORDS, STREAM_RECORDS = 250_000, 10_000
 """The size of a sample, unless it is given."""
 MOST_FILES = 200
-"""The sample is shared among the first so many."""
+"""The sample is shared among the first so many, by their sizes."""
 MOST_BYTES = 2**26
 """Of records in a sample, however wide they are."""
 SKIMMED_BYTES = 2**30
@@ -90,10 +92,11 @@ class Source:
 
     def _read(self, inputs: InputSettings, count: int, size: int) -> Iterator[Messages]:
         paths = self.paths[:MOST_FILES]
+        weights = [1 + os.path.getsize(path) if is_file(path) else CHUNK for path in paths]
         self.is_whole = len(paths) == len(self.paths)
         for done, path in enumerate(paths):
             reader = FileReader(path, inputs, path if len(self.paths) > 1 else None)
-            share, room = (-(-left // (len(paths) - done)) for left in (count, size))
+            share, room = (-(-left * weights[done] // sum(weights[done:])) for left in (count, size))
             taken = used = 0
             for messages in _first(reader, share, room, None if is_file(path) else PIPE_SECONDS):
                 taken, used = taken + len(messages.offsets), used + _size(messages)

@@ -101,6 +101,8 @@ def test_names_stay_text_and_secrets_stay_out(inspect, tmp_path):
 def test_a_source_with_nothing_usable_fails_with_the_cause(cli):
     result = cli("inspect", "-", input="time,a\n03/04/2020,1\n")
     assert (result.exit_code, result.stdout, "--date-order" in result.stderr) == (1, "", True)
+    result = cli("inspect", "-", input="time,a\n02/03/2020,1\n03/03/2020,1\n04/03/2020,1\n")
+    assert (result.exit_code, result.stdout, "--date-order" in result.stderr) == (1, "", True)
 
 
 def pump(count, step="1min", start="2024-03-01", seed=0):
@@ -232,3 +234,14 @@ def test_inputs_are_proposed_from_the_data_and_a_name_alone_is_not_enough(saved)
     report, _ = saved(pump(4000)[["time"]].assign(**sensors, **effects))
     assert sorted(accepted(report)["inputs"]) == ["a", "b", "outdoor_temp"]
     assert "b: it moves before d does, and explains" in report
+
+
+def test_a_difference_between_machines_drives_nothing(saved):
+    table = pd.concat(pump(500, seed=at).set_index("time").add(10 * at).assign(pump=f"p{at}") for at in range(3))
+    assert "inputs" not in saved(table.reset_index())[0]
+
+
+def test_a_label_that_the_first_file_lacks_is_found(inspect, tmp_path):
+    pump(900).to_csv(tmp_path / "a.csv", index=False)
+    pump(100, start="2024-03-01 15:00").assign(anomaly=[0, 1] * 50).to_csv(tmp_path / "b.csv", index=False)
+    assert inspect(tmp_path / "a.csv", tmp_path / "b.csv")[1] == {"label": "anomaly"}
