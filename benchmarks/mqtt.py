@@ -10,8 +10,9 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -22,6 +23,8 @@ from tests.support.mosquitto import Mosquitto
 
 KEYS, SENSORS = 100, 8
 FLOOR = 0.7
+VERSIONS = ("5", "3.1.1")
+"""Of the bare subscriber. We use 5, and paho by default 3.1.1, which costs it far less."""
 BARE = """
 import sys
 from paho.mqtt import client as paho, packettypes, properties
@@ -85,10 +88,9 @@ def follow(command: Iterable[object], lines: int, messages_per_line: int = 1) ->
     return done * messages_per_line / seconds, done * messages_per_line / cpu_seconds
 
 
-def ours(broker: Mosquitto, folder: Path, messages: Messages, version: str, narrow: bool = False) -> Rates:
+def ours(broker: Mosquitto, folder: Path, messages: Messages, narrow: bool = False) -> Rates:
     name = uuid.uuid4().hex[:12]
     command = [*DETECTOR, "run", f"{broker.url}/{name}/#", "--state", folder / name, "--scores", "-"]
-    command += ["--set", f"mqtt.version={version}"]
     subprocess.run([*command, "--stop-at-end"], check=True, capture_output=True)
     broker.publish((f"{name}/{topic}", payload) for topic, payload in messages)
     return follow(command, len(messages) // SENSORS - KEYS, SENSORS) if narrow else follow(command, len(messages))
@@ -101,32 +103,22 @@ def bare(broker: Mosquitto, messages: Messages, version: str) -> Rates:
     return follow([*command, len(messages)], len(messages))
 
 
-def compare(report: Report, work: str, contenders: list[Callable[[], Rates]], repeats: int) -> None:
-    rounds = [[once() for once in contenders] for _ in range(repeats)]
-    for column, unit in enumerate(("messages/s", "messages per CPU second")):
-        first, second = (Figure([results[which][column] for results in rounds]) for which in range(2))
-        report.compare(f"{work}, {unit}", first, "a bare paho subscriber", second, FLOOR)
-
-
 def main() -> None:
     quick = harness.start(__doc__, one_core=False)
-    count, repeats = (40_000, 1) if quick else (200_000, 5)
+    count, repeats = (40_000, 1) if quick else (100_000, 3)
     records, values = made_up(count)
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        Mosquitto(folder := Path(scratch)) as broker,
-        Report(f"MQTT with --state: {KEYS} keys, {SENSORS} sensors, all scores written") as report,
-    ):
-        for work, messages, version in (
-            ("records", records, "5"),
-            ("values", values, "5"),
-            ("records", records, "3.1.1"),
-        ):
-            contenders = [
-                partial(ours, broker, folder, messages, version, messages is values),
-                partial(bare, broker, messages, version),
-            ]
-            compare(report, f"{work}, MQTT {version}", contenders, repeats)
+    with tempfile.TemporaryDirectory() as scratch, Mosquitto(folder := Path(scratch)) as broker:
+        contenders = {
+            "records": partial(ours, broker, folder, records),
+            "values": partial(ours, broker, folder, values, narrow=True),
+            **{version: partial(bare, broker, records, version) for version in VERSIONS},
+        }
+        rounds = [{name: once() for name, once in contenders.items()} for _ in range(repeats)]
+    with Report(f"MQTT with --state: {KEYS} keys, {SENSORS} sensors, all scores written") as report:
+        for column, unit in enumerate(("messages/s", "messages per CPU second")):
+            found = {name: Figure([results[name][column] for results in rounds]) for name in contenders}
+            for work, version in product(("records", "values"), VERSIONS):
+                report.compare(f"{work}, {unit}", found[work], f"bare paho, MQTT {version}", found[version], FLOOR)
 
 
 if __name__ == "__main__":

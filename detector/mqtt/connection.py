@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from paho.mqtt import client as paho
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.subscribeoptions import SubscribeOptions
@@ -101,7 +101,7 @@ class Connection:
         """The broker had kept a session for this client id."""
         self.granted: list[int] = []
         """The QoS of each filter, once the broker has confirmed the subscription."""
-        self._client = client = paho.Client(
+        self._client = client = _Client(
             CallbackAPIVersion.VERSION2,
             terms.client_id,
             clean_session=None if is_v5 else not terms.lasting,
@@ -109,7 +109,7 @@ class Connection:
             reconnect_on_failure=False,
             manual_ack=True,
         )
-        client.connect_timeout = settings.timeout
+        client.connect_timeout, client.take = settings.timeout, self._take
         client.on_connect, client.on_disconnect, client.on_message = self._on_connect, self._on_close, self._on_message
         client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_answer
         client.on_publish = self._on_publish
@@ -172,7 +172,6 @@ class Connection:
     def close(self) -> None:
         """Closing a socket with unread bytes resets it, and the broker may then miss the last acknowledgements."""
         if not self._failure and 0 not in self._awaited:
-            self._client.on_message = None
             self.probe()
             deadline = time.monotonic() + 1
             while self._awaited and not self._failure and time.monotonic() < deadline:
@@ -271,9 +270,29 @@ class Connection:
         self._awaited.pop(packet, None)
 
     def _on_message(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
-        payload, now = bytes(message.payload), time.time_ns()
+        self._take(message.topic, bytes(message.payload), message.mid, message.dup, message.retain)
+
+    def _take(self, topic: str, payload: bytes, packet: int, is_resent: bool, is_retained: bool) -> None:
         self._size += len(payload)
-        self._messages.append(Received(message.topic, payload, now, message.mid, message.dup, message.retain))
+        self._messages.append(Received(topic, payload, time.time_ns(), packet, is_resent, is_retained))
+
+
+class _Client(paho.Client):
+    """For each message in MQTT 5, paho builds tables of every property, which takes longer than all else in a run.
+
+    So the usual message, at QoS 1 with no properties, is unpacked here. Any other goes paho's way, to `on_message`.
+    """
+
+    take: Callable[[str, bytes, int, bool, bool], None]
+
+    def _handle_publish(self) -> MQTTErrorCode:
+        flags, body = self._in_packet["command"], bytes(self._in_packet["packet"])
+        end = 2 + int.from_bytes(body[:2])  # of the topic; then come the packet id and the properties' length
+        if flags >> 1 & 3 != QOS or self.protocol != paho.MQTTv5 or body[end + 2 : end + 3] != b"\0":
+            return super()._handle_publish()
+        topic, packet = body[2:end].decode(errors="replace"), int.from_bytes(body[end : end + 2])
+        self.take(topic, body[end + 3 :], packet, bool(flags & 8), bool(flags & 1))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
 
 def _tls_context(broker: Broker, settings: MqttSettings) -> ssl.SSLContext | None:

@@ -14,6 +14,7 @@ from detector.errors import UsageError
 from tests.support.command import json_lines, started, wait_for
 from tests.support.mosquitto import lines_in, running
 from tests.support.receivers import hooked, timed
+from tests.support.servers import tool
 from tests.support.watched import WARMUP, Pumps, as_lines
 
 SENSORS = ("current", "flow", "pressure")
@@ -133,6 +134,15 @@ def test_a_retained_message_is_learned_only_when_it_is_news(drain, mosquitto):
     assert drain([]).scores == []
     mosquitto.publish([("plant/since", {"flow": 2})], retain=True)
     assert [[score["key"] for score in drain([]).scores] for _ in range(2)] == [["plant/since"], []]
+
+
+def test_a_message_with_properties_or_at_qos_2_is_read_as_a_plain_one(drain, mosquitto):
+    drain([])
+    for more in (["-q", "1"], ["-q", "2"], ["-q", "1", "-D", "publish", "user-property", "note", "x" * 200]):
+        where = ["-h", "127.0.0.1", "-p", str(mosquitto.port), "-V", "5", "-t", "plant/é"]
+        tool("mosquitto_pub", *where, "-m", '{"flow": 1}', *more)
+    scores = drain([], "--include-record").scores
+    assert [(score["key"], score["record"]) for score in scores] == [("plant/é", {"flow": 1})] * 3
 
 
 def test_a_filter_that_is_left_out_is_unsubscribed(drain):

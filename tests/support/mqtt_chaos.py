@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from itertools import count, takewhile
 from pathlib import Path
 
 from tests.support.command import COMMAND, json_lines
@@ -23,7 +24,10 @@ VERDICT = ("offset", "key", "score", "distance", "alarm")
 
 
 class Plant(threading.Thread):
-    """Publishes until told to stop: two pumps, each with a fault every few hundred records, and no time field."""
+    """Publishes until told to stop: two pumps at a time, with a fault every few hundred records and no time field.
+
+    They are replaced after a few faults, before a model could take those for normal.
+    """
 
     def __init__(self, broker):
         super().__init__(daemon=True)
@@ -31,8 +35,9 @@ class Plant(threading.Thread):
 
     def run(self):
         pumps = Pumps()
-        while not self.done.is_set():
-            first, second = (pumps.healthy(key, 2 * WARMUP) + pumps.faulty(key) for key in "ab")
+        for cycle in takewhile(lambda _: not self.done.is_set(), count()):
+            keys = (f"a{cycle // 5}", f"b{cycle // 5}")
+            first, second = (pumps.healthy(key, 2 * WARMUP) + pumps.faulty(key) for key in keys)
             records = [record for pair in zip(first, second, strict=True) for record in pair]
             for start in range(0, len(records), 20):
                 with self.lock:
