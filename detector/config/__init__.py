@@ -77,7 +77,8 @@ def keys() -> dict[str, Any]:
     """The type of every key. A key of a section is spelt like `kafka.NAME`."""
     owners: list[type[msgspec.Struct]] = [Config, *FLATTENED.values()]
     top = [field for owner in owners for field in fields(owner)]
-    found = {field.encode_name: field.type for field in top if field.name not in (*FLATTENED, *SECTIONS)}
+    parts = (*FLATTENED.values(), *SECTIONS.values())
+    found = {field.encode_name: field.type for field in top if field.type not in parts}
     return found | {f"{name}.{each.encode_name}": each.type for name, part in SECTIONS.items() for each in fields(part)}
 
 
@@ -92,7 +93,8 @@ def load(path: str | None = None, flags: Mapping[str, Any] | None = None) -> Con
     if values.get("key_by_file"):
         values.setdefault("no_data_after", 0.0)  # the end of a file is no outage
     settle_source(values)
-    parts = {name: build(owner, _take(values, owner)) for name, owner in FLATTENED.items()}
+    shared = {"timezone": values.get("timezone")}  # both the times and the seasons are read in it
+    parts = {name: build(owner, _take(values, owner) | shared) for name, owner in FLATTENED.items()}
     parts |= {name: build(owner, _take(values, owner, f"{name}.")) for name, owner in SECTIONS.items()}
     return build(Config, values | parts)
 

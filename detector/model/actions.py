@@ -8,13 +8,20 @@ import msgspec
 class Command(msgspec.Struct, frozen=True, kw_only=True, tag="command"):
     """An operator's order."""
 
-    verb: Literal["accept", "hold", "resume", "reset"]
+    verb: Literal["accept", "hold", "resume", "reset", "mark"]
     key: str
     """A key, or a glob of keys."""
     sensor: str | None = None
     """Limits the command to one sensor."""
     until: int | None = None
     """The event time, in nanoseconds, at which a hold ends."""
+    start: int | None = None
+    """And at which it begins, if not at once."""
+    incident: str | None = None
+    """The id of the incident to mark."""
+    verdict: Literal["false", "real"] | None = None
+    note: str | None = None
+    """The operator's text, for the command's events."""
 
 
 class Silence(msgspec.Struct, frozen=True, tag="silence"):

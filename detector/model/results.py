@@ -52,6 +52,12 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
     """The `time` of the incident's firing event."""
     note: str | None = None
     """An operator's text."""
+    context: dict[str, float] | None = None
+    """The readings of the inputs that most explain what was expected."""
+    latest: list[Blame] | None = None
+    """In a status only: the same sensors at the key's latest record."""
+    first: list[Blame] | None = None
+    """In a status only: the sensors as they were when the incident fired."""
 
 
 class Refusal(msgspec.Struct, frozen=True):
@@ -78,6 +84,8 @@ class Verdicts:
     """By row, for alarms, when asked for."""
     notices: list[str] = field(default_factory=list)
     """Things to tell the user, each once."""
+    expected: Floats | None = None
+    """When asked for: what each reading should have been, laid out as `Rows.values` is, or NaN."""
 
 
 class KeyStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -95,6 +103,10 @@ class KeyStatus(msgspec.Struct, frozen=True, kw_only=True):
     time: str | None
     held_until: str | None
     held_sensors: list[str] = []
+    sensor_holds: dict[str, str | None] = {}
+    """When each held sensor's hold ends."""
+    warming_sensors: list[str] = []
+    """Sensors that are not judged yet, in a key that is warm."""
     incidents: list[Event]
     """The latest event of each open incident."""
 

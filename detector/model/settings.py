@@ -26,12 +26,18 @@ class SensorRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     """The smallest departure from the expected value that may page, in the sensor's units."""
     direction: Literal["both", "up", "down"] = "both"
     """The departures that may page."""
+    wraps: float | None = None
+    """The sensor is an angle, and this much is a full turn."""
+    mute: tuple[Literal["anomaly", "drift", "stuck", "missing"], ...] = ()
+    """The kinds of incident that this sensor never raises."""
 
     def __post_init__(self) -> None:
         if not self.min <= self.max:
             raise UsageError(f"min ({self.min}) is above max ({self.max})")
         if not self.min_change >= 0:
             raise UsageError(f"min_change must be 0 or more, not {self.min_change}")
+        if self.wraps is not None and not 0 < self.wraps < math.inf:
+            raise UsageError(f"wraps is the size of a full turn, such as 360, not {self.wraps}")
 
 
 class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -40,6 +46,14 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     profile: Profile = "sensors"
     warmup: int | None = None
     """Records learned per key before the first verdict; by default 400, or 10 per modelled dimension if more."""
+    inputs: tuple[str, ...] = ()
+    """Names or globs of the sensors that drive the machine. They explain the others, and are never blamed."""
+    seasons: Literal["auto", "day", "week", "none"] = "auto"
+    """The cycles of the clock that may explain a sensor."""
+    timezone: str | None = None
+    """Where the hour and the weekday are taken; by default UTC."""
+    adapt: bool = True
+    """Off, a warm model judges against what it has, and learns no more."""
     alpha: float = 0.001
     """The share of healthy records that may raise `alarm`."""
     project: int | Literal["auto"] | None = None
@@ -65,6 +79,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     def __post_init__(self) -> None:
         self._require("profile", self.profile in get_args(Profile), "sensors, textbook or independent")
         self._require("warmup", self.warmup is None or _whole(self.warmup, 1), "a whole number from 1 to 2^63 - 1")
+        self._require("seasons", self.seasons in ("auto", "day", "week", "none"), "auto, day, week or none")
         self._require("alpha", 0 < self.alpha < 0.5, "above 0 and below 0.5")
         self._require("project", self.project in (None, "auto") or _whole(self.project, 1), "auto, or 1 or more")
         self._require("seed", _whole(self.seed, 0), "a whole number from 0 to 2^63 - 1")
