@@ -52,6 +52,8 @@ NARROW: Flags = {
 MODEL: Flags = {
     "profile": ("NAME", "sensors (time series; the default), independent or textbook."),
     "warmup": ("N", "Records learned per key before its first verdict. By default 400, or 10 per dimension if more."),
+    "inputs": ("A,B", "Sensors that drive the machine, such as load and weather. They are never blamed."),
+    "seasons": ("NAME", "The cycles of the clock that may explain a sensor: auto (the default), day, week or none."),
     "alpha": ("A", "The share of healthy records that may alarm. By default 0.001."),
     "project": ("K", "Random-project records to K dimensions."),
     "seed": ("S", "Of the projection."),
@@ -87,7 +89,7 @@ SECTIONS = {
     "Records of one sensor each": NARROW,
 }
 FLAGS: Flags = {key: flag for section in SECTIONS.values() for key, flag in section.items()}
-LISTS = ("sensors", "ignore", "counters", "on_change", "alertmanager")
+LISTS = ("sensors", "ignore", "counters", "on_change", "inputs", "alertmanager")
 """Flags that may be repeated, and that take several items with commas between them."""
 URLS = ("notify", "webhook")
 """Flags that may be repeated, and that take one item each."""
