@@ -22,8 +22,13 @@ def faults(entries: list[Entry], history: History, inputs: InputSettings) -> lis
     """The entries on the history's clock. Their times are read with the settings given for the records."""
     if len(history.keys) > 1 and "key" not in entries[0].fields:
         log.warning("the faults have no key column, so each is taken as a fault of all %d keys", len(history.keys))
+    return read(entries, inputs, history.timed)
+
+
+def read(entries: list[Entry], inputs: InputSettings, timed: bool) -> list[Fault]:
+    """The entries in nanoseconds if the records are `timed`, and otherwise in record numbers."""
     order = inputs.date_order or _evident_order(entry.fields[name] for entry in entries for name in ("start", "end"))
-    calendar = Calendar(order, inputs.time_unit, inputs.timezone) if history.timed else None
+    calendar = Calendar(order, inputs.time_unit, inputs.timezone) if timed else None
     return [_fault(entry, calendar) for entry in entries]
 
 

@@ -14,7 +14,7 @@ from detector.errors import DetectorError, UsageError
 log = logging.getLogger(__name__)
 
 COMMANDS = {
-    **{name: name for name in ("demo", "run", "inspect", "backtest", "check", "status")},
+    **{name: name for name in ("demo", "run", "inspect", "fit", "backtest", "check", "status")},
     **dict.fromkeys(("accept", "hold", "resume", "reset"), "steer"),
 }
 """The module that defines each command, under the command's name."""

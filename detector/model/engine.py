@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from detector.model import silence, status, steering
-from detector.model.actions import Action, Silence
+from detector.model.actions import Action, Command, Silence
 from detector.model.driver import Driver
 from detector.model.kernel import work as kernel
 from detector.model.keys import Keys
@@ -102,6 +103,14 @@ class Engine:
             self.table.records["silent"][slots] = True  # so that the same silence does not page again
             events += self.ledger.resolve_silence(steering.REASONS[action.verb], self.last)
         return events
+
+    def begin_fit(self, fleet: bool = False) -> None:
+        """The rows that follow are history."""
+
+    def end_fit(self) -> dict[str, dict[str, Any]]:
+        """Close every incident in silence."""
+        self.apply(Command(verb="accept", key="*"))
+        return {}
 
     def keys(self, pattern: str = "*") -> list[str]:
         return [self.table.names[slot] for slot in self.table.matching(pattern)]

@@ -1,0 +1,1 @@
+"""Learning history without paging, for `detector fit` and `Detector.fit`."""

@@ -1,0 +1,77 @@
+"""Leaves the periods of a file like `--faults` out of a fit: their rows reach the model as if the machine were off."""
+
+import logging
+from fnmatch import fnmatchcase
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.backtest import fault_file, intervals
+from detector.backtest.truth import Fault, during, spans_of
+from detector.decode.settings import InputSettings
+from detector.errors import UsageError
+from detector.model.rows import NO_TIME, Ints, Rows, iso_time
+from detector.text import counted, listed
+
+log = logging.getLogger(__name__)
+
+
+class Exclusion:
+    """Show it every batch, in order. The first row says whether the periods are times or record numbers."""
+
+    def __init__(self, path: str, inputs: InputSettings) -> None:
+        self._entries, self._inputs = fault_file.read(path, inputs), inputs
+        self._periods: list[Fault] = []
+        self._used = np.zeros(len(self._entries), np.bool_)
+        self._timed = False
+        self._latest, self._last_offset, self._file_start = NO_TIME, -1, 0
+
+    def covers(self, rows: Rows) -> NDArray[np.bool_]:
+        """For each row, whether it lies in a period of its key."""
+        covered = np.zeros(len(rows), np.bool_)
+        if not len(rows):
+            return covered
+        if not self._periods:
+            self._timed = rows.time is not None and bool((rows.time != NO_TIME).any())
+            self._periods = intervals.read(self._entries, self._inputs, self._timed)
+            self._spans = spans_of(self._periods)
+        keys = np.array(rows.keys or [""] * len(rows), object)
+        for number, inside in during(self._times(rows) if self._timed else self._numbers(rows), self._spans):
+            if (pattern := self._periods[number].key) is not None:
+                own = {key for key in set(keys[inside]) if _matches(key, pattern)}
+                inside = inside[[key in own for key in keys[inside]]]
+            covered[inside] = True
+            self._used[number] |= len(inside) > 0
+        return covered
+
+    def check(self, keys: list[str]) -> None:
+        """Call at the end. A period that names no key of the history is a slip that would teach a fault as normal."""
+        unused = [period for period, used in zip(self._periods, self._used, strict=True) if not used]
+        for period in unused:
+            if period.key is not None and not any(_matches(key, period.key) for key in keys):
+                known = "the history has no keys; see --key" if keys == [""] else f"the keys are {listed(keys)}"
+                raise UsageError(f"{period.place}: no key is {period.key!r}; {known}")
+        if unused:
+            start = iso_time(unused[0].start) if self._timed else f"record {unused[0].start}"
+            first = f"{unused[0].place} is read as starting at {start}"
+            if len(unused) == len(self._periods):
+                raise UsageError(f"no period of --exclude holds a record of the history; {first}")
+            log.warning("%s of --exclude held no record; %s", counted(len(unused), "period"), first)
+
+    def _times(self, rows: Rows) -> Ints:
+        """A row with no time takes that of the row before."""
+        times = np.append(self._latest, np.full(len(rows), NO_TIME) if rows.time is None else rows.time)
+        times = times[np.maximum.accumulate(np.arange(len(times)) * (times != NO_TIME))]
+        self._latest = int(times[-1])
+        return times[1:]
+
+    def _numbers(self, rows: Rows) -> Ints:
+        """Records count from 0, and on through the files."""
+        if rows.offset[0] < self._last_offset:
+            self._file_start += self._last_offset + 1
+        self._last_offset = int(rows.offset[-1])
+        return self._file_start + rows.offset
+
+
+def _matches(key: str, pattern: str) -> bool:
+    return key == pattern or fnmatchcase(key, pattern)

@@ -1,0 +1,74 @@
+"""A fit from end to end: learn the files, and save the models in a state folder."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from detector import pipeline
+from detector.config import Config
+from detector.errors import DetectorError
+from detector.fit.exclusion import Exclusion
+from detector.fit.feed import FitFeed
+from detector.fit.findings import Fit, Tally
+from detector.fit.replacing import entries_of, replace_keys
+from detector.monitor.progress import progress_bar
+from detector.records import Output
+from detector.sinks.summary import Summary
+from detector.state import models
+from detector.state.directory import Ledger, StateDirectory
+from detector.text import counted, listed
+
+log = logging.getLogger(__name__)
+
+
+class Counting:
+    """The sink that feeds a tally."""
+
+    def __init__(self, feed: FitFeed) -> None:
+        self.tally, self._decoder = Tally(), feed.decoder
+
+    def write(self, output: Output) -> None:
+        if output.rows is not None and output.verdicts is not None:
+            self.tally.add(output.rows, output.verdicts, self._decoder.excluded)
+
+
+def run(paths: Sequence[str], config: Config, folder: str, exclude: str | None, fleet: bool) -> Fit:
+    """The folder changes in one step at the end, or not at all."""
+    exclusion = Exclusion(exclude, config.inputs) if exclude else None
+    config = replace(config, model=replace(config.model, evict_after=None))  # a machine that is idle is still fitted
+    directory, feed = StateDirectory(folder), FitFeed(paths, config, exclusion)
+    engine, summary, counting = feed.stream.engine, Summary(), Counting(feed)
+    with directory.lock():
+        earlier, ledger = directory.load()
+        engine.begin_fit(fleet)
+        with progress_bar(feed) as bar:
+            pipeline.run(feed, [feed, counting, summary, *bar], threading.Event())
+        if not summary.rows:
+            cause = f"; the first reject was {summary.first_reject}" if summary.first_reject else ""
+            raise DetectorError(f"no record was usable{cause}")
+        if exclusion:
+            exclusion.check(engine.keys())
+        fit = counting.tally.close(engine, fleet)
+        if fit.excluded == fit.records:
+            raise DetectorError(f"nothing was learned: {exclude} leaves out every record")
+        _save(directory, earlier, ledger, feed)
+    if summary.rejects:
+        log.warning("%s rejected", counted(summary.rejects.total(), "record"))
+    return fit
+
+
+def _save(directory: StateDirectory, earlier: Mapping[str, bytes], ledger: Ledger, feed: FitFeed) -> None:
+    """What waits for a receiver, and what the folder knows of its outputs, is kept."""
+    fitted, read = feed.stream.engine, feed.ledger
+    engine, events = replace_keys(earlier, fitted)
+    if replaced := [key for key in fitted.keys() if models.KEY + key in earlier]:  # noqa: SIM118
+        log.info("replacing the earlier models of %s", listed(replaced))
+    of_models = {models.KEY + key for key in replaced}
+    others = {name: entry for name, entry in earlier.items() if name not in of_models}
+    ledger.unsent += events
+    ledger.inputs = read.inputs if engine is fitted else ledger.inputs + read.inputs
+    ledger.waiting |= read.waiting
+    ledger.keyed_by, ledger.mode, ledger.pivot, ledger.counters = read.keyed_by, read.mode, read.pivot, read.counters
+    directory.save(feed.decoder.snapshot() | others | entries_of(engine), ledger)

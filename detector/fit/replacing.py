@@ -1,0 +1,29 @@
+"""Puts newly fitted keys in the place of their earlier models, and leaves every other key as it was."""
+
+from collections.abc import Mapping
+
+from detector.model.actions import Command
+from detector.model.engine import Engine
+from detector.model.results import Event
+from detector.state import models
+
+
+def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, list[Event]]:
+    """An engine with the keys of both, and the events that end the incidents of the replaced ones."""
+    keys, old = set(fitted.keys()), Engine(models.saved_settings(earlier))
+    models.restore(old, earlier)
+    kept = set(old.keys()) - keys
+    troubled = {event.key for event in old.incidents() if event.key is not None} & keys
+    patterns = sorted(troubled) if kept else ["*"]
+    events = old.pending + [event for key in patterns for event in old.apply(Command(verb="reset", key=key))]
+    if not kept:
+        return fitted, events
+    old.pending, replaced = [], {models.KEY + key for key in keys}
+    engine = Engine(fitted.settings)
+    models.restore(engine, {name: entry for name, entry in entries_of(old).items() if name not in replaced})
+    models.seed(engine, entries_of(fitted), keys.__contains__)
+    return engine, events
+
+
+def entries_of(engine: Engine) -> dict[str, bytes]:
+    return {name: entry for name, entry in models.snapshot(engine).items() if entry is not None}
