@@ -28,6 +28,8 @@ class Reading:
         self.framing = framing
         self.decimal = self._inputs.decimal or framing.decimal
         self.file_key = framing.path if self._inputs.key_by_file else ""
+        if framing.date_order and not self.file_key:  # the next file may be from before the 13th of a month
+            self.learned_order = framing.date_order
         self._calendars: dict[str | None, Calendar] = {}
         self._last: tuple[object, Plan | None, int] = (None, None, 0)
 
