@@ -79,9 +79,9 @@ class Condition:
         self.names = tuple(dict.fromkeys(_names(self._root)))
         """Every piece that may be the name of a field. Pass `holds` a column for each one that is."""
 
-    def absent(self, fields: Container[str]) -> list[str]:
-        """The names that the condition needs, and these fields lack."""
-        return list(dict.fromkeys(_absent(self._root, fields)))
+    def absent(self, fields: Container[str], texts: bool = True) -> list[str]:
+        """The names that the condition needs, and these fields lack. With `texts`, a word after == need be none."""
+        return list(dict.fromkeys(_absent(self._root, fields, texts)))
 
     def holds(self, columns: Columns, rows: int) -> NDArray[np.bool_]:
         """For each row, whether the condition is known to be true.
@@ -89,8 +89,12 @@ class Condition:
         A column holds numbers, texts, or as objects both. NaN, an infinity and "" are missing values. None is a field
         that the row does not have.
         """
+        return self.truth(columns, rows) == TRUE
+
+    def truth(self, columns: Columns, rows: int) -> NDArray[np.float64]:
+        """For each row, TRUE, FALSE or UNKNOWN."""
         with np.errstate(all="ignore"):
-            return np.broadcast_to(_truth(self._root, columns) == TRUE, rows).copy()
+            return np.broadcast_to(_truth(self._root, columns), rows).astype(np.float64)
 
 
 def _names(node: Node) -> Iterator[str]:
@@ -100,11 +104,11 @@ def _names(node: Node) -> Iterator[str]:
         yield from _names(operand)
 
 
-def _absent(node: Node, fields: Container[str]) -> Iterator[str]:
+def _absent(node: Node, fields: Container[str], texts: bool) -> Iterator[str]:
     if node.number is None and (node.is_test or node.text not in fields):
         yield from () if node.operands else [node.text]
-        for operand in node.operands[:1] if _may_compare_text(node) else node.operands:
-            yield from _absent(operand, fields)
+        for operand in node.operands[:1] if texts and _may_compare_text(node) else node.operands:
+            yield from _absent(operand, fields, texts)
 
 
 def _may_compare_text(node: Node) -> bool:

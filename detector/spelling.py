@@ -15,7 +15,7 @@ from detector.errors import UsageError
 
 DURATIONS = {
     *("checkpoint_interval", "min_duration", "no_data_after", "evict_after", "grid", "lateness", "max_age", "--for"),
-    *("max_page_age", "kafka.commit_interval", "kafka.snapshot_interval"),
+    *("limits.for", "max_page_age", "kafka.commit_interval", "kafka.snapshot_interval"),
     *("kafka.timeout", "kafka.session_timeout", "kafka.drain_timeout"),
     *("mqtt.timeout", "mqtt.session_expiry", "mqtt.outage_after"),
 }
@@ -166,8 +166,11 @@ def _first_fit(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> Any:
 
 
 def _items(value: Any, kinds: tuple[Any, ...], key: str, place: str) -> list[Any]:
-    """A list is a YAML list, or one text with commas."""
-    items = _split(value, key) if isinstance(value, str) else value
+    """A list is a YAML list, or one text with commas. A text for a list of mappings is YAML."""
+    items = value
+    if isinstance(value, str):
+        holds_sections = isinstance(kinds[0], type) and issubclass(kinds[0], msgspec.Struct)
+        items = (read_yaml(value, f"{place}{key}") or []) if holds_sections else _split(value, key)
     if not isinstance(items, list | tuple):
         items = [items]
     if kinds[-1] is ...:

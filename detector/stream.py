@@ -47,7 +47,7 @@ class Stream:
         partition: int | None = None,
     ) -> None:
         self.source, self.partition = source, partition
-        self.decoder = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after, rules=model.rules)
+        self.decoder = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after, model=model)
         self.engine = Engine(model, group, "" if partition is None else f"{source or ''}/{partition}")
         self.blindness = Blindness(f"{group}/{source}/{partition}")
         self._shelf = Shelf(self.engine, lambda name: self.decoder.wants(name))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from detector.errors import StateError
-from detector.state import format, models
+from detector.state import format, limits, models
 
 
 def write(path: str | os.PathLike[str], entries: Mapping[str, bytes]) -> None:
@@ -17,7 +17,7 @@ def write(path: str | os.PathLike[str], entries: Mapping[str, bytes]) -> None:
     directory = StateDirectory(Path(path))
     with directory.lock():
         old, ledger = directory.load()
-        others = {name: entry for name, entry in old.items() if not name.startswith(models.KEY)}
+        others = {name: entry for name, entry in old.items() if not name.startswith((models.KEY, limits.WATCH))}
         directory.save(others | dict(entries), ledger)
 
 

@@ -26,6 +26,8 @@ def settings_from(base: ModelSettings, keywords: Mapping[str, Any]) -> ModelSett
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
     if isinstance(value, timedelta):
         return value.total_seconds()
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

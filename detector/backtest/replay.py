@@ -65,7 +65,7 @@ class PastFeed(FileFeed):
         if all(path.endswith(".csv") for path in paths) and 0 < self._total < SMALL_BYTES:
             model = config.model
             self.stream.decoder = Decoder(
-                config.inputs, model.max_sensors, model.max_keys, model.evict_after, by_column=False, rules=model.rules
+                config.inputs, model.max_sensors, model.max_keys, model.evict_after, by_column=False, model=model
             )
 
     def poll(self) -> list[tuple[Stream, Step]] | None:

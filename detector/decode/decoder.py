@@ -1,6 +1,6 @@
 """Messages to rows. The same messages give the same rows and rejects in any batches, and across a restore."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import msgspec
 
@@ -53,9 +53,11 @@ class Decoder:
         max_keys: int = _MODEL.max_keys,
         evict_after: float | None = None,
         by_column: bool = True,
-        rules: Collection[str] = (),
+        model: ModelSettings = _MODEL,
     ) -> None:
-        """Without `by_column` nothing is compiled, which is quicker for a small sample. `rules` should name sensors."""
+        """Without `by_column` nothing is compiled, which is quicker for a small sample. The sensors that `model` names
+        should exist.
+        """
         self._by_column, self._inputs = by_column, inputs
         self._roles = roles = Roles(inputs, max_sensors)
         passages = Keyed(f"{ENTRY}/wall_clock/", Passage, max_keys, evict_after)
@@ -70,7 +72,7 @@ class Decoder:
         self._gatherer = Gatherer(gatherings, max_sensors)
         self._holder = Holder(roles, holdings) if inputs.on_change or inputs.off_when else None
         self._counters = Patterns(inputs.counters)
-        self._expected, self._notices = Expected(roles, rules), Notices(roles)
+        self._expected, self._notices = Expected(roles, model), Notices(roles)
         self._mixing = Mixing(roles, self._parser)
         self._learned, self._saved = _Learned(), _Learned()
         self._has_begun = self._one_file = False

@@ -4,10 +4,12 @@ import difflib
 import logging
 from collections.abc import Collection
 
+from detector.condition import Condition
 from detector.decode.names import Patterns, as_spelled, fields_in
 from detector.decode.record import LISTED, shown, some
 from detector.decode.roles import Roles
 from detector.errors import UsageError
+from detector.model.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +19,8 @@ PATIENCE = 10_000
 """Any other field may be rare, and is reported after this many records without it."""
 HARMLESS = ("--ignore", "--on-change", "rules")
 """One config may serve several kinds of machine, so an absent field of these is only reported."""
+OF_SENSORS = ("--inputs", "rules", "limits")
+"""These name sensors, so a field that has another role will not do."""
 MOST_NAMES = 1000
 """Kept to suggest a spelling from."""
 
@@ -24,11 +28,13 @@ MOST_NAMES = 1000
 class Expected:
     """Nothing here is saved, so after a restart a field that is absent is only reported."""
 
-    def __init__(self, roles: Roles, rules: Collection[str] = ()) -> None:
-        """`rules` are the names or globs that the model has rules for."""
+    def __init__(self, roles: Roles, model: ModelSettings) -> None:
+        """Of the model's settings, those that name sensors are checked too."""
         inputs = self._inputs = roles.inputs
         self._roles = roles
         self._tested: set[str] = set()
+        self._limits = [Condition(limit.when) for limit in model.limits]
+        self._limited: set[str] = set()
         named = {
             "--key": fields_in(inputs.key),
             "--time": fields_in(inputs.time),
@@ -40,7 +46,9 @@ class Expected:
             "--off-when": roles.off.absent(()) if roles.off else (),
             "--on-change": inputs.on_change,
             "--ignore": inputs.ignore,
-            "rules": rules,
+            "--inputs": model.inputs,
+            "rules": model.rules,
+            "limits": self._unlimited(),
         }
         self._unseen = {(flag, name): Patterns([name]) for flag, names in named.items() for name in names if name}
         self._names: dict[str, None] = {}
@@ -61,10 +69,13 @@ class Expected:
         spelled = as_spelled([*filter(None, wholes.values()), *tested, *(name for _, name in self._unseen)], fields)
         self._tested.update(name for name in tested if spelled[name] in names)
         untested = self._roles.off.absent(self._tested) if self._roles.off else ()
+        self._limited.update(name for limit in self._limits for name in limit.names if name in sensors)
         for (flag, name), pattern in list(self._unseen.items()):
             if flag == "--off-when":
                 is_seen = name not in untested
-            elif flag == "rules":
+            elif flag == "limits":
+                is_seen = name not in self._unlimited()
+            elif flag in ("rules", "--inputs"):
                 is_seen = any(map(pattern.__contains__, sensors))
             else:
                 is_seen = spelled[name] in names or spelled.get(wholes.get(flag) or "") in names
@@ -85,6 +96,10 @@ class Expected:
             for flag, name in list(self._unseen)[:LISTED]:
                 log.warning("%s", self._absent(flag, name))
 
+    def _unlimited(self) -> list[str]:
+        """The names that the limits need, and that have not been seen as sensors."""
+        return [name for limit in self._limits for name in limit.absent(self._limited, texts=False)]
+
     def _probation(self) -> int:
         vital = {flag for flag, _ in self._unseen if self._is_vital(flag)}
         return PATIENCE if self._inputs.narrow and vital == {"--sensors"} else PROBATION
@@ -95,10 +110,14 @@ class Expected:
         return flag in ("--key", "--time", "--pivot")
 
     def _absent(self, flag: str, name: str) -> str:
-        names = [each for each in list(self._names)[:MOST_NAMES] if flag != "rules" or each != name]
+        names = [each for each in list(self._names)[:MOST_NAMES] if flag not in OF_SENSORS or each != name]
         lowered = {known.lower(): known for known in names}
         nearest = difflib.get_close_matches(name.lower(), lowered, 1)
         hint = f"did you mean {shown(lowered[nearest[0]])}?" if nearest else f"the fields are {some(names)}"
         if flag == "rules":
             return f"rules: no sensor matches {shown(name)}, so its rule does nothing; {hint}"
+        if flag == "limits":
+            return f"limits: a limit compares the numbers of sensors, and {shown(name)} is no sensor; {hint}"
+        if flag == "--inputs":
+            return f"--inputs: no sensor matches {shown(name)}; {hint}"
         return f"{flag}: no record has a field {shown(name)}; {hint}"

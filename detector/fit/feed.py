@@ -22,7 +22,7 @@ class ExcludingDecoder(Decoder):
 
     def __init__(self, config: Config, exclusion: Exclusion | None) -> None:
         model = config.model
-        super().__init__(config.inputs, model.max_sensors, model.max_keys, model.evict_after, rules=model.rules)
+        super().__init__(config.inputs, model.max_sensors, model.max_keys, model.evict_after, model=model)
         self._exclusion = exclusion
         self.excluded: NDArray[np.bool_] | None = None
         """Of the latest batch."""

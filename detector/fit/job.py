@@ -16,7 +16,7 @@ from detector.fit.replacing import entries_of, replace_keys
 from detector.monitor.progress import progress_bar
 from detector.records import Output
 from detector.sinks.summary import Summary
-from detector.state import models
+from detector.state import limits, models
 from detector.state.directory import Ledger, StateDirectory
 from detector.text import counted, listed
 
@@ -65,8 +65,7 @@ def _save(directory: StateDirectory, earlier: Mapping[str, bytes], ledger: Ledge
     engine, events = replace_keys(earlier, fitted)
     if replaced := [key for key in fitted.keys() if models.KEY + key in earlier]:  # noqa: SIM118
         log.info("replacing the earlier models of %s", listed(replaced))
-    of_models = {models.KEY + key for key in replaced}
-    others = {name: entry for name, entry in earlier.items() if name not in of_models}
+    others = {name: entry for name, entry in earlier.items() if not name.startswith((models.KEY, limits.WATCH))}
     ledger.unsent += events
     ledger.inputs = read.inputs if engine is fitted else ledger.inputs + read.inputs
     ledger.waiting |= read.waiting

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from detector.model.actions import Command
 from detector.model.engine import Engine
 from detector.model.results import Event
-from detector.state import models
+from detector.state import limits, models
 
 
 def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, list[Event]]:
@@ -18,7 +18,7 @@ def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, 
     events = old.pending + [event for key in patterns for event in old.apply(Command(verb="reset", key=key))]
     if not kept:
         return fitted, events
-    old.pending, replaced = [], {models.KEY + key for key in keys}
+    old.pending, replaced = [], {prefix + key for key in keys for prefix in (models.KEY, limits.WATCH)}
     engine = Engine(fitted.settings)
     models.restore(engine, {name: entry for name, entry in entries_of(old).items() if name not in replaced})
     models.seed(engine, entries_of(fitted), keys.__contains__)

@@ -12,6 +12,7 @@ from detector.model.driver import Driver
 from detector.model.kernel import work as kernel
 from detector.model.keys import Keys
 from detector.model.ledger import Ledger, Moment, moment_of
+from detector.model.limits import Limits
 from detector.model.names import hashed
 from detector.model.results import Census, Event, KeyStatus, Verdicts
 from detector.model.rows import NO_TIME, Rows
@@ -34,6 +35,7 @@ class Engine:
         """The latest row."""
         self.pending: list[Event] = []
         """Events that come out with the next row: the ends of incidents whose sensors a new config leaves out."""
+        self.limits = Limits(settings, group, place)
         self._settings = settings
         self.settings = settings
 
@@ -47,6 +49,7 @@ class Engine:
         old, self._settings = self._settings, settings
         self.driver = Driver(settings, self.workspace, self.table, self.ledger)
         self.workspace.configure(settings)
+        self.limits.configure(settings)
         self.refit(list(self.table.values()), old)
 
     def refit(self, slots: Sequence[int], old: ModelSettings) -> None:
@@ -81,6 +84,7 @@ class Engine:
             self.drive(binding, rows, verdicts)
             self.last = moment_of(rows, count - 1)
             self.driver.list_refusals(binding, verdicts)
+            self.limits.judge(rows, verdicts)
         self.table.tidy()
         return verdicts
 
@@ -102,7 +106,7 @@ class Engine:
         if self.ledger.silence and action.verb in steering.REASONS and (action.key, action.sensor) == ("*", None):
             self.table.records["silent"][slots] = True  # so that the same silence does not page again
             events += self.ledger.resolve_silence(steering.REASONS[action.verb], self.last)
-        return events
+        return events + self.limits.obey(action, self.keys(action.key))
 
     def begin_fit(self, fleet: bool = False) -> None:
         """The rows that follow are history."""
@@ -110,6 +114,7 @@ class Engine:
     def end_fit(self) -> dict[str, dict[str, Any]]:
         """Close every incident in silence."""
         self.apply(Command(verb="accept", key="*"))
+        self.limits.forget()
         return {}
 
     def keys(self, pattern: str = "*") -> list[str]:
@@ -124,12 +129,14 @@ class Engine:
 
     def incidents(self) -> list[Event]:
         """The latest event of each open incident, oldest incident first."""
-        return self.ledger.all()
+        return self.limits.among(self.ledger.all())
 
     def status(self, pattern: str = "*", limit: int | None = None) -> list[KeyStatus]:
         """By name, but keys with an open incident first."""
-        slots = sorted(self.table.matching(pattern), key=lambda slot: slot not in self.table.incidents)
-        return [status.describe(self.table, slot, self._settings, self._now) for slot in slots[:limit]]
+        table, limits = self.table, self.limits
+        slots = table.matching(pattern)
+        slots.sort(key=lambda slot: not (slot in table.incidents or limits.has_incident(table.names[slot])))
+        return [limits.added_to(status.describe(table, slot, self._settings, self._now)) for slot in slots[:limit]]
 
     @property
     def _now(self) -> float:

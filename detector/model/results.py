@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from detector.model.rows import Floats
 
-KINDS = ("anomaly", "drift", "stuck", "missing", "no_data")
+KINDS = ("anomaly", "drift", "stuck", "missing", "no_data", "limit")
 
 
 class RowState(IntEnum):
@@ -50,6 +50,8 @@ class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
     source: str | None = None
     since: str | None = None
     """The `time` of the incident's firing event."""
+    limit: str | None = None
+    """The name of the limit, for that kind."""
     note: str | None = None
     """An operator's text."""
     context: dict[str, float] | None = None

@@ -1,10 +1,13 @@
 """What a user can tell the model. Each field is also a top-level key of the config file."""
 
 import math
+from collections import Counter
+from fnmatch import fnmatchcase
 from typing import Literal, get_args
 
 import msgspec
 
+from detector.condition import Condition
 from detector.errors import UsageError
 
 Profile = Literal["sensors", "textbook", "independent"]
@@ -40,6 +43,22 @@ class SensorRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
             raise UsageError(f"wraps is the size of a full turn, such as 360, not {self.wraps}")
 
 
+class Limit(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A condition of the user's own that pages."""
+
+    name: str
+    when: str
+    duration: float = msgspec.field(default=0.0, name="for")
+    """How long the condition must hold, in seconds."""
+
+    def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise UsageError("a limit needs a name")
+        if not 0 <= self.duration < 9e9:
+            raise UsageError(f"{self.name}: for must be from 0 seconds to 285 years, not {self.duration}")
+        Condition(self.when, f"{self.name}: when")
+
+
 class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Durations are seconds of event time."""
 
@@ -63,6 +82,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     """In `independent`, also alarm on records too close to the mean."""
     rules: dict[str, SensorRule] = {}
     """By sensor name or glob. An exact name wins, then the first glob that matches."""
+    limits: tuple[Limit, ...] = ()
     evidence: float = 1.0
     """Multiplies the evidence that an anomaly needs before it pages."""
     min_duration: float = 0.0
@@ -90,6 +110,13 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         self._require("evict_after", self.evict_after is None or self.evict_after > 0, "above 0 seconds")
         self._require("max_keys", _whole(self.max_keys, 1), "1 or more")
         self._require("max_sensors", _whole(self.max_sensors, 1), "1 or more")
+        if twice := [name for name, count in Counter(limit.name for limit in self.limits).items() if count > 1]:
+            raise UsageError(f"two limits have the name {twice[0]!r}")
+
+    def rule_for(self, sensor: str) -> SensorRule:
+        if sensor in self.rules:
+            return self.rules[sensor]
+        return next((rule for glob, rule in self.rules.items() if fnmatchcase(sensor, glob)), SensorRule())
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:

@@ -20,6 +20,7 @@ from detector.model.rows import NO_TIME
 from detector.model.settings import STRUCTURAL, ModelSettings
 from detector.model.sizing import Shape
 from detector.model.workspace import CLOCK
+from detector.state import limits
 from detector.state.format import seal, unseal
 
 ENGINE, KEY = "engine", "key/"
@@ -61,7 +62,7 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
     for slot, record in zip(slots.tolist(), records.view((np.void, Key.dtype.itemsize)).tolist(), strict=True):
         models = [_Model(block.mode, block.names, block.shape, block.saved()) for block in table.models[slot]]
         entries[KEY + table.names[slot]] = seal(_Key(record, models, list(table.incidents.get(slot, {}).items())))
-    return entries
+    return entries | limits.snapshot(engine, changed_only)
 
 
 def saved_settings(entries: Mapping[str, bytes]) -> ModelSettings:
@@ -79,6 +80,7 @@ def restore(engine: Engine, entries: Mapping[str, bytes], wanted: Callable[[str]
         engine.workspace.work[field] = value
     engine.last, engine.ledger.silence, engine.pending = header.last, header.silence, header.pending
     engine.table.saved[slots] = True
+    limits.restore(engine, entries)
     if wanted is not None:
         names = {
             name for names in {block.names for slot in slots for block in engine.table.models[slot]} for name in names

@@ -8,6 +8,7 @@ import pytest
 from detector.decode.names import looks_like_label
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
+from detector.model.settings import ModelSettings, SensorRule
 from tests.support.records import decode
 
 TABLE = "time,pump,site,flow,heat [°C],state,note\n1700000000,7,n,1,2,run,x\n1700000001,8,n,0,3,stop,y\n"
@@ -104,7 +105,11 @@ def test_nor_does_an_accent_that_is_typed_apart(file):
 
 def test_a_rule_for_no_sensor_is_named(caplog):
     rules = ["flwo", "f*", "x*", "pump"]
-    decode(['{"flow": 1, "pump": 1}'], key="pump", options={"rules": rules})
+    decode(
+        ['{"flow": 1, "pump": 1}'],
+        key="pump",
+        options={"model": ModelSettings(rules=dict.fromkeys(rules, SensorRule()))},
+    )
     assert [message.split("'")[1] for message in caplog.messages] == ["flwo", "x*", "pump"]
     assert "did you mean 'flow'" in caplog.messages[0]
 

@@ -148,7 +148,7 @@ def test_a_dump_loads_back_without_its_secrets(load):
 
 
 def test_every_flag_duration_and_path_is_a_key():
-    assert {*options.FLAGS, *DURATIONS, *PATHS} - {"--for"} <= set(config.keys())
+    assert {*options.FLAGS, *DURATIONS, *PATHS} - {"--for", "limits.for"} <= set(config.keys())
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*.yaml")), ids=lambda path: path.name)

@@ -1,0 +1,27 @@
+"""An engine's limits as named entries of saved state: one for each key that has a watch, and one for a count."""
+
+from collections.abc import Mapping
+
+from detector.model.engine import Engine
+from detector.model.limits import Watch
+from detector.state.format import seal, unseal
+
+COUNT, WATCH = "limits", "limits/"
+
+
+def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | None]:
+    """All the entries, or those changed since the last snapshot or restore. None deletes an entry."""
+    limits = engine.limits
+    keys, limits.changed = limits.changed if changed_only else limits.watches.keys(), set()
+    entries = {WATCH + key: seal(limits.watches[key]) if key in limits.watches else None for key in sorted(keys)}
+    return entries | ({COUNT: seal(limits.untimed)} if limits.untimed and (keys or not changed_only) else {})
+
+
+def restore(engine: Engine, entries: Mapping[str, bytes]) -> None:
+    limits = engine.limits
+    for name in entries:
+        if name.startswith(WATCH):
+            key = name.removeprefix(WATCH)
+            limits.watches[key] = unseal(entries[name], Watch, f"the saved limits of {key!r}")
+    limits.untimed = unseal(entries[COUNT], int, "the saved limits") if COUNT in entries else 0
+    limits.configure(engine.settings)
