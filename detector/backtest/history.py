@@ -1,6 +1,6 @@
 """A replayed history. It lies on tape, so whatever is asked of it is answered by a pass through its parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -89,7 +89,9 @@ class Part:
 class History:
     """Every decoded row. In memory it has only a few numbers for each key."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, fitted: Mapping[str, bytes] | None = None) -> None:
+        self.fitted = fitted or {}
+        """The saved models that judged its first row, if any."""
         self._recorder, self.batches = recorder, recorder.batches
         self.rejects, self.values = recorder.rejects, recorder.values
         self.key_names, self.labels, self.layouts = list(recorder.keys), list(recorder.labels), list(recorder.layouts)

@@ -18,6 +18,8 @@ from detector.config import Config, dump
 from detector.model.results import RowState
 from detector.monitor.progress import progress_bar
 from detector.sinks.summary import Summary
+from detector.state import models
+from detector.state.directory import saved_entries
 from detector.text import counted
 
 TREES_RECORDS, TREES_VALUES, TREES_KEYS = 100_000, 3_000_000, 200
@@ -35,11 +37,12 @@ class Request:
     baselines: Sequence[str] | None = None
     budget: Budget | None = None
     report: bool = True
+    state: str | None = None
 
 
 def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     listed = fault_file.read(request.faults, config.inputs) if request.faults else None
-    feed = PastFeed(paths, config)
+    feed = PastFeed(paths, config, dict(saved_entries(request.state)) if request.state else None)
     with progress_bar(feed) as bar:
         compares = bool(listed or config.inputs.label) if request.baselines is None else bool(request.baselines)
         history, found = record(feed, [Summary(), *bar], request.report or compares or bool(request.budget))
@@ -89,6 +92,8 @@ def _baselines(
     for name in names:
         with _working(f"running the baseline {name}"):
             figures[name] = measure(history, baselines.METHODS[name](history, config.model), known)
+    if figures and history.fitted:
+        notes.append("The other methods cannot start from --state, and learn only from this history.")
     return figures
 
 
@@ -97,6 +102,8 @@ def _notes(history: History, known: Truth | None) -> Iterator[str]:
     unjudged = len(history.keys) - int((history.first_verdict < NEVER).sum())
     if unjudged:
         yield f"{counted(unjudged, 'key')} of {len(history.keys):,} never got past the warm-up."
+    if history.fitted and not any(models.KEY + key in history.fitted for key in history.key_names):
+        yield "No key of this history has a model of its own in --state."
     if known and known.unjudged:
         yield f"Not counted: {counted(known.unjudged, 'fault')} with no judged record (warming, off or out of range)."
     if known and (taught := int(known.states[RowState.WARMING])):

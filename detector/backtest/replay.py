@@ -1,7 +1,7 @@
 """Send files through the loop of `run` and keep what happens; then score the same rows under other settings."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,8 +17,9 @@ from detector.model.actions import Silence
 from detector.model.engine import Engine
 from detector.model.results import Event, RowState
 from detector.model.rows import Ints
-from detector.model.settings import ModelSettings
+from detector.model.settings import STRUCTURAL, ModelSettings
 from detector.sources.file_feed import FileFeed
+from detector.state import models
 from detector.stream import Step, Stream
 from detector.text import counted
 
@@ -60,8 +61,12 @@ class Run:
 class PastFeed(FileFeed):
     """The wall clock has no say in history, however slowly a pipe delivers it."""
 
-    def __init__(self, paths: Sequence[str], config: Config) -> None:
+    def __init__(self, paths: Sequence[str], config: Config, fitted: Mapping[str, bytes] | None = None) -> None:
+        """`fitted` holds saved models to start from."""
         super().__init__(paths, config)
+        self.fitted = fitted or {}
+        if fitted:
+            models.seed(self.stream.engine, fitted, lambda key: True)
         if all(path.endswith(".csv") for path in paths) and 0 < self._total < SMALL_BYTES:
             model = config.model
             self.stream.decoder = Decoder(
@@ -82,15 +87,23 @@ def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool) -> tu
             f"; the first of {counted(recorder.rejects, 'reject')}: {r.reason}" if (r := recorder.first_reject) else ""
         )
         raise DetectorError(f"no record was usable{cause}")
-    history = History(recorder)
+    history = History(recorder, feed.fitted)
     if not history.judged:
         raise DetectorError(_why_nothing_was_judged(history, feed.stream.engine))
     return history, Run(recorder.verdicts, _incidents(history, recorder.events))
 
 
+def engine_for(history: History, settings: ModelSettings) -> Engine:
+    """An engine as it was before the history. One of another shape, as a baseline is, cannot use the fitted models."""
+    engine, saved = Engine(settings), models.saved_settings(history.fitted)
+    if history.fitted and all(getattr(saved, name) == getattr(settings, name) for name in STRUCTURAL):
+        models.seed(engine, history.fitted, lambda key: True)
+    return engine
+
+
 def replay(history: History, settings: ModelSettings) -> Run:
     """What `run` would have said with these settings. The rows are decoded already, so only the engine works."""
-    engine, tape, events = Engine(settings), Tape(), []
+    engine, tape, events = engine_for(history, settings), Tape(), []
     for verdicts in map(engine.process, history.batches()):
         tape.append({"score": verdicts.score, "alarm": verdicts.alarm})
         events.append(verdicts.events)

@@ -16,6 +16,7 @@ from detector.errors import UsageError
 @click.option("--budget", metavar="RATE", help="Find the settings that page no more often than this, such as 1/week.")
 @click.option("--write-config", metavar="FILE", help="Write the settings that --budget found.")
 @click.option("--report", metavar="FILE.html", help="Write a report that opens offline in a browser.")
+@click.option("--state", "fitted", metavar="DIR", help="Start from the models that fit saved. They are not changed.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @options.settings(*options.INPUT, *options.MODEL, *options.LOG)
 def backtest(
@@ -26,6 +27,7 @@ def backtest(
     budget: str | None,
     write_config: str | None,
     report: str | None,
+    fitted: str | None,
     as_json: bool,
     **flags: Any,
 ) -> None:
@@ -45,6 +47,8 @@ def backtest(
         raise UsageError("give --label or --faults, not both; --ignore keeps a label field away from the model")
     if healthy and (faults or not config.inputs.label):
         raise UsageError("--healthy needs --label")
+    if fitted == "":
+        raise UsageError("--state is empty: give it a value, or leave it out")
     if write_config and not budget:
         raise UsageError("--write-config needs --budget")
     from detector.backtest import job, outputs
@@ -59,6 +63,7 @@ def backtest(
         baselines=None if baselines is None else named(baselines),
         budget=None if budget is None else Budget.parse(budget),
         report=bool(report),
+        state=fitted,
     )
     if any(map(is_kafka, files)):
         raise UsageError("backtest reads files, or - for standard input: save the topic's records first")

@@ -146,7 +146,7 @@ def saved_entries(folder: str | Path) -> Mapping[str, bytes]:
     """To look at. It takes no lock and changes nothing."""
     directory = StateDirectory(folder)
     if not directory.file.exists():
-        raise UsageError(f"{folder} holds no saved state; `detector run --state {folder}` makes it")
+        raise UsageError(f"{folder} holds no saved state; `detector fit` or `detector run` with --state makes it")
     return directory.open()[0]
 
 
