@@ -56,7 +56,8 @@ class Job:
         if config.metrics:  # first, so that a port in use costs nothing and probes are answered during a restore
             from detector.monitor.server import serve
 
-            self.monitor = stack.enter_context(serve(config.metrics))
+            self.monitor = stack.enter_context(serve(config.metrics, config))
+            self.monitor.receivers = self.dispatcher.couriers
             self.beat = self.monitor.beat
             self.dispatcher.show_in(self.monitor)
 

@@ -4,16 +4,20 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from detector.model.results import Event
+from detector.model.results import Event, KeyStatus
 from detector.monitor.health import Health, Watched
 from detector.monitor.labels import escalation_label, incident_labels, label
-from detector.monitor.report import BusyError, Report, survey
+from detector.monitor.report import BusyError, Counts, count, looking_at
 from detector.monitor.tally import Histogram, Tally
+
+if TYPE_CHECKING:
+    from detector.stream import Stream
 
 PREFIX = "detector_"
 MAX_KEYS = 300
@@ -25,7 +29,7 @@ class Metrics(Collector):
     def __init__(self, tally: Tally, health: Health) -> None:
         self._tally, self._health = tally, health
         self._version = version("detector")
-        self._seen = survey([], "*", MAX_KEYS)
+        self._seen = _survey([])
         self._labels: dict[str, dict[str, str]] = {}
         self.paging: Callable[[], set[str]] | None = None
         """Gives the open incidents that may page. By default all may."""
@@ -33,15 +37,15 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         feed = self._health.feed
         with suppress(BusyError):  # the last look is still true: no batch has ended since
-            self._seen = survey(feed.streams() if feed else [], "*", MAX_KEYS)
-        report, opened = self._seen
+            self._seen = _survey(feed.streams() if feed else [])
+        counts, keys, opened = self._seen
         yield _gauges("build_info", "The release.", "version", {self._version: 1})
         yield from _progress(self._health, feed)
         with self._tally.lock:
             totals = list(_totals(self._tally))
         yield from totals
-        yield from _keys(report)
-        yield _gauges("incidents_open", "Open incidents.", "kind", report.counts.incidents)
+        yield from _keys(counts, keys)
+        yield _gauges("incidents_open", "Open incidents.", "kind", counts.incidents)
         if self.paging:
             paging = self.paging()
             opened = [event for event in opened if event.id in paging]
@@ -63,6 +67,19 @@ class Metrics(Collector):
             worse.add_metric(values, 1)
         yield worse
         yield from _readings(listed)
+
+
+def _survey(streams: Sequence["Stream"]) -> tuple[Counts, list[KeyStatus], list[Event]]:
+    """The counts, the keys that get series of their own, and every open incident."""
+    counts, opened = count(streams)
+    keys: list[KeyStatus] = []
+    for stream, events in zip(streams, opened, strict=True):
+        # Once the list is full, only a key with an incident can still get in.
+        if wanted := MAX_KEYS if len(keys) < MAX_KEYS else min(MAX_KEYS, len(events)):
+            with looking_at(stream) as engine:
+                keys += engine.status("*", wanted)
+    keys.sort(key=lambda key: (not key.incidents, key.key))
+    return counts, keys[:MAX_KEYS], [event for events in opened for event in events]
 
 
 def _progress(health: Health, feed: Watched | None) -> Iterator[Metric]:
@@ -91,14 +108,13 @@ def _totals(tally: Tally) -> Iterator[Metric]:
     yield _histogram("latency_seconds", "From a Kafka message's timestamp to its committed verdict.", tally.latency)
 
 
-def _keys(report: Report) -> Iterator[Metric]:
-    counts = report.counts
+def _keys(counts: Counts, listed: Sequence[KeyStatus]) -> Iterator[Metric]:
     yield _gauge("keys", "Keys that have a model.", counts.keys)
     yield _gauge("keys_warming", "Keys that give no verdict yet.", counts.warming)
     yield _gauge("keys_held", "Keys that an operator has put on hold.", counts.held)
-    yield _gauge("keys_unlisted", "Keys beyond the cap on series of their own.", counts.keys - len(report.keys))
+    yield _gauge("keys_unlisted", "Keys beyond the cap on series of their own.", counts.keys - len(listed))
     # A key on several partitions may have only one series. The first has the incident, if any has.
-    keys = {label(key.key): key for key in reversed(report.keys)}
+    keys = {label(key.key): key for key in reversed(listed)}
     states = GaugeMetricFamily(PREFIX + "key_state", "1 for the state that a key is in.", labels=["key", "state"])
     for name, key in sorted(keys.items()):
         states.add_metric([name, key.state], 1)

@@ -1,78 +1,87 @@
-"""The status page. It has no script, and every word in it passes through `escape`."""
+"""The status page. The server writes all of it, and its one script only keeps it fresh."""
 
-from collections.abc import Sequence
-from html import escape
+import base64
+import hashlib
+from functools import cache
 from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
-from detector.monitor import wording
+from detector.config import Config
+from detector.monitor import chart, commands, wording
 from detector.monitor.report import Report
+from detector.monitor.roll import Query
+from detector.monitor.trails import Trails
+from detector.text import counted
 
-REFRESH_SECONDS = 15
-STYLE = files("detector.monitor").joinpath("page.css").read_text("utf-8")
+if TYPE_CHECKING:
+    from jinja2 import Template
 
-PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="refresh" content="{refresh}">
-<link rel="icon" href="data:,">
-<title>detector: {headline}</title>
-<style>{style}</style>
-<header>
-<h1>detector <span class="badge {tone}">{condition}</span></h1>
-<form><input name="key" value="{pattern}" placeholder="Key or glob, such as pump-*" aria-label="Key or glob">
-<button>Filter</button></form>
-</header>
-<ul class="facts">{facts}</ul>
-<main>{tables}<p class="note">{note}</p></main>
-<footer>This instance's keys only. Read-only: steer with <code>detector accept</code>, <code>hold</code>,
-<code>resume</code> and <code>reset</code>. <a href="status">JSON</a> <a href="metrics">Metrics</a></footer>
-</html>
-"""
+KEYS = 50
+"""On one page."""
+MOST_INCIDENTS = 5
+"""Of one key."""
+REFRESH_SECONDS = 5
+
+STYLE, SCRIPT, HTML = (
+    files("detector.monitor").joinpath(f"page.{end}").read_text("utf-8") for end in ("css", "js", "html")
+)
+POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'; connect-src 'self'; "
+    f"script-src 'sha256-{base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()}'"
+)
 
 
-def render(report: Report, pattern: str) -> str:
-    facts, condition = wording.facts(report), wording.condition(report)
-    tables = [
-        _table(wording.incidents(report), ["incident"] * len(report.incidents)),
-        _table(wording.keys(report), [key.state for key in report.keys]),
-        _table(wording.lag(report), []),
-    ]
-    return PAGE.format(
+def render(report: Report, query: Query, trails: Trails, config: Config) -> str:
+    where, (tone, headline) = commands.place(config), _verdict(report)
+    return _template().render(
+        report=report,
+        query=query,
+        tone=tone,
+        headline=headline,
+        names=wording.names(report),
+        total=report.matches[query.only or "all"],
+        can_steer=bool(where),
+        needs_login="--group" in where and config.kafka.protocol != "PLAINTEXT",
+        commands=lambda event: commands.for_incident(event, where),
+        chart=lambda event, key: chart.draw(trails.of(event, key)),
+        link=lambda **changes: _link(query, **changes),
+        anchor=lambda key: hashlib.sha256(ascii((key.topic, key.partition, key.key)).encode()).hexdigest()[:16],
         refresh=REFRESH_SECONDS,
-        style=STYLE,
-        headline=escape(facts[0]),
-        condition=condition,
-        tone=condition.lower(),
-        pattern=escape(pattern),
-        facts="".join(f"<li>{escape(fact)}</li>" for fact in facts),
-        tables="".join(tables),
-        note=_note(report, pattern),
     )
 
 
-def _table(table: wording.Table, states: Sequence[str]) -> str:
-    """Each row's second cell is a badge in the colour of its state, if `states` are given."""
-    if not table.rows:
-        return ""
-    classes = ["number" if column in wording.NUMERIC else column.split()[0].lower() for column in table.columns]
-    lines = [_row("th", classes, table.columns)]
-    for number, row in enumerate(table.rows):
-        cells = [escape(text) for text in row]
-        if states:
-            cells[1] = f'<span class="badge {escape(states[number])}">{cells[1]}</span>'
-        lines.append(_row("td", classes, cells))
-    return f"<h2>{table.title}</h2><section><table>{''.join(lines)}</table></section>"
+def _verdict(report: Report) -> tuple[str, str]:
+    """The tone and the headline. It is good only while keys are being judged and nothing at all is amiss."""
+    counts, condition = report.counts, wording.condition(report)
+    incidents = wording.open_incidents(report) if any(counts.incidents.values()) else ""
+    if condition != "Running":
+        return "doubt" if condition == "Starting" else "bad", ", ".join(filter(None, (condition, incidents)))
+    if incidents:
+        return "bad", incidents
+    if report.receivers_down:
+        return "bad", "Pages cannot be delivered"
+    if counts.states["silent"]:
+        return "bad", counted(counts.states["silent"], "silent key")
+    if wording.is_rejecting(report):
+        return "doubt", "Records are being rejected"
+    if not counts.keys:
+        return "doubt", "No records yet"
+    if counts.keys <= counts.warming + counts.held + counts.states["off"]:
+        return "doubt", "No key is being judged"
+    return "good", "No open incident"
 
 
-def _row(tag: str, classes: Sequence[str], cells: Sequence[str]) -> str:
-    parts = [f'<{tag} class="{name}">{cell}</{tag}>' for name, cell in zip(classes, cells, strict=True)]
-    return f"<tr>{''.join(parts)}</tr>\n"
+def _link(query: Query, **changes: Any) -> str:
+    """The address of another part of the list."""
+    fields = {"key": query.find, "only": query.only, "limit": query.limit != KEYS and query.limit} | changes
+    return "?" + urlencode({name: value for name, value in fields.items() if value}, errors="replace")
 
 
-def _note(report: Report, pattern: str) -> str:
-    if report.truncated:
-        return f"Only the first {len(report.keys):,} keys are listed. Filter to see others."
-    if report.keys:
-        return ""
-    return "No key matches." if pattern else "No key has a model yet."
+@cache
+def _template() -> "Template":
+    import jinja2
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    constants = {"style": STYLE, "script": SCRIPT, "most_incidents": MOST_INCIDENTS, "size": chart.SIZE}
+    return environment.from_string(HTML, {"say": wording, "counted": counted, **constants})

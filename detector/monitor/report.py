@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 PATIENCE_SECONDS = 2.0
 """How long to wait for a batch to end. Only compiling the kernel takes longer."""
+STATES = ("incident", "silent", "warming", "held", "off", "normal")
+"""What can be said of a key, the worst first."""
 
 
 class BusyError(DetectorError):
@@ -28,6 +31,20 @@ class Key(KeyStatus, frozen=True, kw_only=True):
 
     topic: str | None = None
     partition: int | None = None
+    states: tuple[str, ...] = ()
+    """All of STATES that hold, of the key or of one of its sensors. It is `normal` only if no other does."""
+    heard: str | None = None
+    """When its latest record arrived, if its records have no time of their own."""
+
+
+class Rejects(msgspec.Struct, frozen=True):
+    """The records that a running detector has rejected for one cause."""
+
+    cause: str
+    records: int
+    reason: str
+    time: str | None
+    """With `reason`, of the latest."""
 
 
 class Lag(msgspec.Struct, frozen=True):
@@ -44,6 +61,8 @@ class Counts(msgspec.Struct, kw_only=True):
     held: int = 0
     incidents: dict[str, int] = {}
     """Open ones, by kind."""
+    states: dict[str, int] = {}
+    """Keys in each of STATES. One key can be in several."""
 
 
 class Report(msgspec.Struct, kw_only=True):
@@ -52,40 +71,49 @@ class Report(msgspec.Struct, kw_only=True):
     ready: bool | None = None
     blind: str | None = None
     """Why, while a stream gets nothing but rejects."""
+    heard: str | None = None
+    """When a running detector last got a usable record."""
+    rejects: list[Rejects] = []
+    receivers_down: list[str] = []
     checkpoint: str | None = None
     lag: list[Lag] = []
     counts: Counts
     incidents: list[Event]
     """Open ones: those of the listed keys, and those of a whole partition."""
     keys: list[Key]
-    """By name, but those with an open incident first."""
+    """The worst first."""
+    matches: dict[str, int] = {}
+    """How many keys have the name that was asked for: `all`, and those in each state."""
     truncated: bool
     """More keys match than are listed."""
 
 
-def survey(streams: Sequence["Stream"], pattern: str, limit: int) -> tuple[Report, list[Event]]:
-    """A report that lists at most `limit` of the keys that match the glob, and every open incident."""
-    counts = Counts()
-    keys: list[Key] = []
-    incidents: list[Event] = []
-    keyless: list[Event] = []
+def count(streams: Sequence["Stream"]) -> tuple[Counts, list[list[Event]]]:
+    """The counts that take no look at any single key, and each stream's open incidents."""
+    counts, opened = Counts(), []
     for stream in streams:
         with looking_at(stream) as engine:
-            census, opened = engine.census(), stream.incidents()
-            # Once the list is full, only a key with an incident can still get in.
-            wanted = limit + 1 if len(keys) <= limit else min(limit, len(opened))
-            statuses = engine.status(pattern, wanted) if wanted else []
+            census = engine.census()
+            opened.append(stream.incidents())
         counts.keys += census.keys
         counts.warming += census.warming
         counts.held += census.held
-        keys += [_key(status, stream) for status in statuses]
-        incidents += opened
-        keyless += [placed(event, stream) for event in opened if event.key is None]
-    counts.incidents = dict.fromkeys(KINDS, 0) | Counter(event.kind for event in incidents)
-    listed = sorted(keys, key=lambda key: (not key.incidents, key.key))[:limit]
-    shown = keyless + [event for key in listed for event in key.incidents]
-    report = Report(blind=why_blind(streams), counts=counts, incidents=shown, keys=listed, truncated=len(keys) > limit)
-    return report, incidents
+    counts.incidents = dict.fromkeys(KINDS, 0) | Counter(event.kind for events in opened for event in events)
+    return counts, opened
+
+
+def status_of(engine: "Engine", key: str) -> KeyStatus | None:
+    """Of exactly this key, if it is still there."""
+    return next((status for status in engine.status("[*]" if key == "*" else key, 1) if status.key == key), None)
+
+
+def clock_time(seconds: float | None) -> str | None:
+    """A reading of the wall clock, as the outputs spell times."""
+    return None if seconds is None else iso_time(int(seconds) * 10**9)
+
+
+def seconds_of(time: str) -> float:
+    return datetime.fromisoformat(time).timestamp()
 
 
 def why_blind(streams: Sequence["Stream"]) -> str | None:
@@ -99,7 +127,7 @@ def why_blind(streams: Sequence["Stream"]) -> str | None:
 def add_progress(report: Report, lag: Mapping[tuple[str, int], int], saved_at: float | None) -> None:
     """Fill in how far the reader has come."""
     report.lag = [Lag(topic, partition, records) for (topic, partition), records in sorted(lag.items())]
-    report.checkpoint = None if saved_at is None else iso_time(int(saved_at) * 10**9)
+    report.checkpoint = clock_time(saved_at)
 
 
 @contextmanager
@@ -111,14 +139,3 @@ def looking_at(stream: "Stream") -> Iterator["Engine"]:
         yield stream.engine
     finally:
         stream.lock.release()
-
-
-def placed(event: Event, stream: "Stream") -> Event:
-    """A copy of the event that says where it is from."""
-    return msgspec.structs.replace(event, source=stream.source or event.source, partition=stream.partition)
-
-
-def _key(status: KeyStatus, stream: "Stream") -> Key:
-    fields = msgspec.structs.asdict(status)
-    fields["incidents"] = [placed(event, stream) for event in status.incidents]
-    return Key(**fields, topic=stream.source, partition=stream.partition)

@@ -1,21 +1,29 @@
 """What the metrics port answers. Every route only reads."""
 
+import re
+from collections.abc import Sequence
+from contextlib import suppress
 from http import HTTPStatus
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import msgspec
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from detector.config import Config
 from detector.errors import UsageError
 from detector.monitor import page
+from detector.monitor.arrivals import Arrivals
 from detector.monitor.health import Health, Watched
 from detector.monitor.metrics import Metrics
-from detector.monitor.report import Report, add_progress, survey, why_blind
+from detector.monitor.report import BusyError, Report, add_progress, clock_time, why_blind
+from detector.monitor.roll import Query, Roll
 from detector.monitor.tally import Tally
+from detector.monitor.trails import Trails
+from detector.records import Output
 
 DEFAULT_LIMIT = 200
 MAX_LIMIT = 10_000
-"""Keys in one answer. The loop waits while they are listed."""
+"""Keys in one answer."""
 EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -25,22 +33,45 @@ class Reply(NamedTuple):
     status: HTTPStatus = HTTPStatus.OK
 
 
+class Receiver(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def up(self) -> bool: ...
+
+
 class Monitor:
     """A sink that counts the loop's output, and answers for the feed that it watches."""
 
-    def __init__(self) -> None:
-        self._health, tally = Health(), Tally()
-        self.write, self.beat = tally.write, self._health.beat
+    def __init__(self, config: Config | None = None) -> None:
+        self._config = config or Config()
+        self._health, self._tally, self._trails = Health(), Tally(), Trails()
+        self._arrivals = Arrivals(self._config.model.no_data_after)
+        self._roll = Roll(self._arrivals)
         self.registry = CollectorRegistry()
-        self.metrics = Metrics(tally, self._health)
+        self.metrics = Metrics(self._tally, self._health)
         self.registry.register(self.metrics)
         ProcessCollector(namespace="detector", registry=self.registry)
+        self.receivers: Sequence[Receiver] = ()
         self.url = ""
 
     def watch(self, feed: Watched) -> None:
         """From now on the loop must beat."""
         self.beat()
         self._health.feed = feed
+
+    def write(self, output: Output) -> None:
+        self._tally.write(output)
+        self._arrivals.write(output)
+        self._trails.has_news = True
+
+    def beat(self) -> None:
+        self._health.beat()
+        if feed := self._health.feed:
+            with suppress(BusyError):
+                self._trails.follow(feed.streams())
+                self._arrivals.tidy(feed.streams())
 
     def answer(self, path: str, query: dict[str, str]) -> Reply:
         match path:
@@ -53,29 +84,36 @@ class Monitor:
             case "/-/ready":
                 return _probe(self._health.ready, "ready", "not ready: reaching the brokers, or restoring models")
             case "/status":
-                report = self._report(query.get("key", "*"), _limit(query))
+                names = query.get("key", "*"), query.get("find", ""), query.get("only", "")
+                report = self._report(Query(*names, _limit(query, DEFAULT_LIMIT), _whole(query, "offset")))
                 return Reply(msgspec.json.encode(report), "application/json")
             case "/":
-                typed = query.get("key", "")  # here "" is an empty filter box, not the key of that name
-                html = page.render(self._report(typed or "*", _limit(query)), typed)
-                return Reply(html.encode(), "text/html; charset=utf-8")
+                names = "*", query.get("key", ""), query.get("only", "")
+                asked = Query(*names, _limit(query, page.KEYS) or page.KEYS, _whole(query, "offset"))
+                html = page.render(self._report(asked), asked, self._trails, self._config)
+                return Reply(html.encode(errors="backslashreplace"), "text/html; charset=utf-8")
         return refusal(HTTPStatus.NOT_FOUND, "the routes are /, /status, /metrics, /-/healthy and /-/ready")
 
-    def _report(self, pattern: str, limit: int) -> Report:
+    def _report(self, query: Query) -> Report:
         feed = self._health.feed
-        report, _ = survey(feed.streams() if feed else [], pattern, limit)
+        report = self._roll.report(list(feed.streams()) if feed else [], query.checked())
         report.healthy, report.ready = self._health.healthy, self._health.ready
+        report.heard, report.rejects = clock_time(self._arrivals.latest), self._arrivals.rejects()
+        report.receivers_down = [receiver.name for receiver in self.receivers if not receiver.up]
         if feed:
             add_progress(report, feed.lag(), feed.committed_at)
         return report
 
 
-def _limit(query: dict[str, str]) -> int:
-    try:
-        limit = int(query.get("limit", DEFAULT_LIMIT))
-    except ValueError:
-        limit = -1
-    if not 0 <= limit <= MAX_LIMIT:
+def _whole(query: dict[str, str], name: str, default: int = 0) -> int:
+    text = query.get(name, str(default))
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise UsageError(f"{name} must be a whole number, 0 or more")
+    return int(text)
+
+
+def _limit(query: dict[str, str], default: int) -> int:
+    if (limit := _whole(query, "limit", default)) > MAX_LIMIT:
         raise UsageError(f"a running detector lists from 0 to {MAX_LIMIT:,} keys: lower the limit, or narrow the key")
     return limit
 

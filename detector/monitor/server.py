@@ -12,8 +12,9 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import parse_qsl
 
+from detector.config import Config
 from detector.errors import DetectorError, UsageError
-from detector.monitor import address
+from detector.monitor import address, page
 from detector.monitor.report import BusyError
 from detector.monitor.routes import Monitor, Reply, refusal
 
@@ -25,16 +26,16 @@ STOP_SECONDS = 0.1
 """How often the server looks whether it should stop."""
 HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; form-action 'self'",
+    "Content-Security-Policy": page.POLICY,
     "X-Content-Type-Options": "nosniff",
 }
 
 
 @contextmanager
-def serve(host_and_port: str) -> Iterator[Monitor]:
-    """Serve a monitor from a thread. Port 0 takes a free port."""
+def serve(host_and_port: str, config: Config | None = None) -> Iterator[Monitor]:
+    """Serve a monitor from a thread. Port 0 takes a free port. `config` is that of the run."""
     host, port = address.parse(host_and_port)
-    monitor = Monitor()
+    monitor = Monitor(config)
     try:
         server = _Server(host, port, monitor)
     except OSError as error:

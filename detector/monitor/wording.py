@@ -1,27 +1,30 @@
 """A report in words, shared by the page and the terminal."""
 
-from collections.abc import Sequence
+import time
 from typing import NamedTuple
 
 from detector.model.results import Event
-from detector.monitor.report import Key, Report
-from detector.text import counted, listed, printable
+from detector.monitor.report import Key, Report, seconds_of
+from detector.text import ago, counted, printable, shortened, told_apart
 
-MAX_CELL = 200
+LONGEST_NAME, LONGEST_SENTENCE = 200, 800
 """Characters. The JSON form has the whole text."""
+MOST_SENSORS = 3
+"""Named in one place."""
+RECENT_SECONDS = 300.0
+"""For this long after a reject, all is not well."""
 
 
-class Table(NamedTuple):
-    title: str
-    columns: tuple[str, ...]
-    rows: Sequence[tuple[str, ...]]
+class Reading(NamedTuple):
+    """A blamed sensor when its incident fired and now, each as the observed and the expected value."""
 
-
-NUMERIC = frozenset({"Records", "Score", "Sensors", "Partition", "Unread"})
-"""Columns that align to the right."""
+    sensor: str
+    first: tuple[str, str] | None
+    latest: tuple[str, str] | None
 
 
 def condition(report: Report) -> str:
+    """Of the detector, not of the plant."""
     if report.healthy is None:
         return "Saved state"
     if not report.healthy:
@@ -31,66 +34,115 @@ def condition(report: Report) -> str:
     return "Blind" if report.blind else "Running"
 
 
-def facts(report: Report) -> list[str]:
-    counts = report.counts
-    said = [counted(sum(counts.incidents.values()), "open incident"), counted(counts.keys, "key")]
-    said += [f"{count:,} {state}" for count, state in ((counts.warming, "warming"), (counts.held, "held")) if count]
+def open_incidents(report: Report) -> str:
+    return counted(sum(report.counts.incidents.values()), "open incident")
+
+
+def troubles(report: Report) -> list[str]:
+    """What is wrong with the detector's own work."""
+    said = ["The loop has stopped turning, so nothing is being judged"] * (report.healthy is False)
+    said += [sentence(report.blind)] if report.blind else []
+    return said + [f"{sentence(name)} is not answering, so its pages wait" for name in report.receivers_down]
+
+
+def progress(report: Report) -> list[str]:
+    said = [f"last record {age(report.heard)}"] if report.heard else []
+    if report.rejects:
+        said.append(f"{sum(each.records for each in report.rejects):,} rejected")
     if report.lag:
         said.append(f"lag {counted(sum(lag.records for lag in report.lag), 'record')}")
-    if report.checkpoint:
-        said.append(f"saved {report.checkpoint}")
-    if report.blind:
-        said.append(_cell(report.blind))
-    return said
+    return said + ([f"saved {age(report.checkpoint)}"] if report.checkpoint else [])
 
 
-def incidents(report: Report) -> Table:
-    rows = [
-        (_owner(event), event.kind, event.status, _moment(event.time), _cell(event.summary))
-        for event in report.incidents
-    ]
-    return Table("Open incidents", ("Key", "Kind", "Status", "Since", "Summary"), rows)
+def is_rejecting(report: Report) -> bool:
+    return any(each.time and time.time() - seconds_of(each.time) < RECENT_SECONDS for each in report.rejects)
 
 
-def keys(report: Report) -> Table:
-    rows = [
-        (_name(key.key), _state(key), f"{key.records:,}", str(key.sensors), _score(key.score), _moment(key.time))
-        for key in report.keys
-    ]
-    return Table("Keys", ("Key", "State", "Records", "Sensors", "Score", "Last record"), rows)
+def names(report: Report) -> dict[str, str]:
+    return {key: name or '""' for key, name in told_apart((key.key for key in report.keys), LONGEST_NAME).items()}
 
 
-def lag(report: Report) -> Table:
-    """Only the partitions that are behind."""
-    rows = [(lag.topic, str(lag.partition), f"{lag.records:,}") for lag in report.lag if lag.records]
-    return Table("Lag", ("Topic", "Partition", "Unread"), rows)
-
-
-def _state(key: Key) -> str:
-    if key.state == "held":
-        return f"held until {_moment(key.held_until)}" if key.held_until else "held"
-    state = f"warming {key.learned:,}/{key.warmup:,}" if key.state == "warming" else key.state
-    return f"{state}, {_cell(listed(key.held_sensors, limit=2))} held" if key.held_sensors else state
-
-
-def _owner(event: Event) -> str:
-    if event.key is not None:
-        return _name(event.key)
+def owner(event: Event) -> str:
+    """Of an incident that has no key."""
     return "(all)" if event.partition is None else f"(all of partition {event.partition})"
 
 
-def _name(key: str) -> str:
-    return _cell(key) or '""'
+def states(key: Key) -> list[tuple[str, str]]:
+    """Each of its states, with a phrase that says all that is known of it."""
+    said = []
+    for state in key.states:
+        if state == "warming" and key.learned < key.warmup:
+            phrases = [f"warming {key.learned:,}/{key.warmup:,}"]
+        elif state == "warming":
+            phrases = _of_sensors(dict.fromkeys(key.warming_sensors, "warming"), "warming")
+        elif state == "held":
+            holds = {name: _held(key.sensor_holds.get(name)) for name in key.held_sensors}
+            phrases = [_held(key.held_until)] * (key.state == "held") + _of_sensors(holds, "held")
+        else:
+            phrases = [state]
+        said += [(state, phrase) for phrase in phrases]
+    return said
 
 
-def _cell(text: str) -> str:
-    return printable(text if len(text) <= MAX_CELL else text[: MAX_CELL - 1] + "…")
+def course(event: Event) -> list[Reading]:
+    """The sensors that are blamed now, and then those that were at first."""
+    first, latest = (
+        {blame.name: readings(blame.observed, blame.expected) for blame in blames[:MOST_SENSORS]}
+        for blames in (event.first or (event.sensors if event.status == "firing" else []), event.latest or [])
+    )
+    shown = told_apart([*latest, *first], LONGEST_NAME)
+    return [Reading(shown[name], first.get(name), latest.get(name)) for name in latest | first]
 
 
-def _score(score: float | None) -> str:
-    return "" if score is None else f"{score:,.1f}"
+def context(event: Event) -> str:
+    inputs = list((event.context or {}).items())[:MOST_SENSORS]
+    return ", ".join(f"{name(sensor)} {readings(value, None)[0]}" for sensor, value in inputs)
 
 
-def _moment(time: str | None) -> str:
+def readings(observed: float | None, expected: float | None) -> tuple[str, str]:
+    """Two values, with the digits that it takes to tell them apart.
+
+    >>> readings(21.4321, None), readings(1000003.217, 1000001.0)
+    (('21.43', '–'), ('1000003', '1000001'))
+    """
+    for digits in range(4, 16):
+        first, second = ("–" if x is None else f"{float(f'{x:.{digits}g}'):.15g}" for x in (observed, expected))
+        if first != second or observed == expected:
+            break
+    return first, second
+
+
+def name(text: str) -> str:
+    return printable(shortened(text, LONGEST_NAME))
+
+
+def sentence(text: str) -> str:
+    return printable(shortened(text, LONGEST_SENTENCE))
+
+
+def score(key: Key) -> str:
+    return "" if key.score is None else f"{key.score:,.{int(key.score < 1000)}f}"
+
+
+def moment(when: str | None) -> str:
     """To the second."""
-    return time.removesuffix("Z").partition(".")[0] + "Z" if time else ""
+    return when.removesuffix("Z").partition(".")[0] + "Z" if when else ""
+
+
+def age(when: str | None) -> str:
+    return ago(time.time() - seconds_of(when)) if when else ""
+
+
+def start(event: Event) -> str | None:
+    """An incident that an earlier release saved has no `since`."""
+    return event.since or event.time
+
+
+def _held(until: str | None) -> str:
+    return f"held until {moment(until)}" if until else "held"
+
+
+def _of_sensors(phrases: dict[str, str], state: str) -> list[str]:
+    shown, more = told_apart(phrases, LONGEST_NAME), len(phrases) - MOST_SENSORS
+    said = [f"{shown[sensor]} {phrase}" for sensor, phrase in list(phrases.items())[:MOST_SENSORS]]
+    return said + [f"{more:,} more {state}"] * (more > 0)

@@ -11,7 +11,11 @@ from detector.records import Output
 from detector.sinks.encode import score_rows
 from detector.text import printable
 
-COLOURS = {"firing": "red", "adopted": "yellow", "resolved": "green", "alarm": "red", "rejected": "yellow"}
+COLOURS = {
+    **dict.fromkeys(("firing", "escalated", "alarm"), "red"),
+    **dict.fromkeys(("adopted", "rejected"), "yellow"),
+    "resolved": "green",
+}
 RECORD_SHOWN = 80
 """Bytes of a rejected record: enough to recognise it."""
 
@@ -33,7 +37,8 @@ class TerminalSink:
 def event_line(event: Event) -> str:
     """When, what, where and why."""
     kind = f"{event.kind} ({event.reason})" if event.reason else event.kind
-    return _line(event.time or f"#{event.offset}", event.status, event.key, kind, event.summary)
+    note = event.note and f"Note: {event.note}"
+    return _line(event.time or f"#{event.offset}", event.status, event.key, kind, event.summary, note)
 
 
 def _events(output: Output) -> Iterator[str]:

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -49,6 +51,27 @@ def open_report(browser, path):
 
     browser.get(path.as_uri())
     WebDriverWait(browser, 60, 0.05).until(lambda _: browser.execute_script("return document.body.dataset.drawn"))
+
+
+@contextmanager
+def screen(browser, width, scheme="light"):
+    """A window of this width and colour scheme. A narrow one is a phone, with a finger in place of a mouse."""
+    is_phone, command = width < 600, browser.execute_cdp_cmd
+    size = {"width": width, "height": 844 if is_phone else 900, "deviceScaleFactor": 1, "mobile": is_phone}
+    command("Emulation.setDeviceMetricsOverride", size)
+    command("Emulation.setTouchEmulationEnabled", {"enabled": is_phone})
+    command("Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+    try:
+        yield
+    finally:
+        command("Emulation.clearDeviceMetricsOverride", {})
+        command("Emulation.setTouchEmulationEnabled", {"enabled": False})
+        command("Emulation.setEmulatedMedia", {"features": []})
+
+
+def illegible(browser, width):
+    """The texts that are off the screen, cut off, printed over their neighbours, or too faint for WCAG's level AA."""
+    return browser.execute_script(Path(__file__).with_name("illegible.js").read_text(), width)
 
 
 @pytest.fixture(scope="module")

@@ -76,17 +76,20 @@ def event(id, key="pump-1", status="firing", sensor="flow", kind="anomaly", **mo
 
 def key_status(key, state="normal", incidents=(), **more):
     facts = {"records": 916, "learned": 400, "warmup": 400, "sensors": 8, "score": 0.5, "held_until": None}
-    return KeyStatus(key=key, state=state, time="2020-03-09T10:30:02Z", incidents=list(incidents), **facts | more)
+    facts["time"] = "2020-03-09T10:30:02Z"
+    return KeyStatus(key=key, state=state, incidents=list(incidents), **facts | more)
 
 
 def still_stream(statuses, keyless=(), partition=0):
-    """Stands for a stream whose engine holds these keys."""
+    """Stands for a stream whose engine holds these keys. It can be asked for all of them, or for one."""
     states = [status.state for status in statuses]
     incidents = [*keyless, *(incident for status in statuses for incident in status.incidents)]
+    by_name = {status.key: status for status in statuses}
     engine = SimpleNamespace(
         census=lambda: Census(len(states), states.count("warming"), states.count("held")),
         incidents=lambda: incidents,
-        status=lambda pattern, limit: statuses[:limit],
+        keys=lambda pattern: list(by_name),
+        status=lambda pattern, limit: statuses[:limit] if pattern == "*" else [by_name[pattern]],
     )
     return SimpleNamespace(
         engine=engine,

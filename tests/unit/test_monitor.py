@@ -94,7 +94,14 @@ def test_a_malformed_address_is_wrong_usage(cli, address):
 
 @pytest.mark.parametrize(
     ("path", "body", "status"),
-    [("/", b"", 405), ("/status", b"{}", 405), ("/reset", None, 404), ("/?limit=x", None, 400)],
+    [
+        ("/", b"", 405),
+        ("/status", b"{}", 405),
+        ("/reset", None, 404),
+        ("/?limit=x", None, 400),
+        ("/?offset=-1", None, 400),
+        ("/?only=x", None, 400),
+    ],
 )
 def test_the_port_changes_nothing_and_refuses_plainly(running, path, body, status):
     assert fetch(f"http://{running}{path}", body)[0] == status
@@ -137,6 +144,9 @@ def test_status_filters_and_limits(cli, running):
     assert listed("pump-*", "--limit", 2) == (["pump-2", "pump-1"], False, 4)
     assert listed("--limit", 1) == (["pump-2"], True, 4)
     assert listed("fan", "--limit", 0) == ([], True, 4)
+    assert listed("--find", "UMP") == (["pump-2", "pump-1"], False, 4)
+    assert listed("--only", "held") == (["fan"], False, 4)
+    assert listed("pump-*", "--only", "held") == ([], False, 4)
 
 
 def test_status_reads_a_state_folder_as_the_port_would_show_it(cli, running, tmp_path):
@@ -163,6 +173,7 @@ def test_each_mistake_of_status_is_one_line(cli, running, webhook, tmp_path):
         (("--metrics", f":{free_port()}"), 1, "Connection refused"),
         (("--metrics", webhook.url), 1, "did not answer with a detector's status"),
         (("--metrics", running, "--limit", 10**6), 1, "lists from 0 to 10,000 keys"),
+        (("--metrics", running, "--only", "ill"), 2, "only must be incident, silent, warming, held, off or normal"),
         (("--group", "g"), 2, "kafka://"),
     ]
     for arguments, status, said in mistakes:
