@@ -40,13 +40,16 @@ bench: $(VENV)/.bench
 	@set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS); done
 
 # A real Kafka broker on 127.0.0.1:9092, until Ctrl-C. Needs Java 17 and Maven.
-.PHONY: broker chaos simulate
+.PHONY: broker chaos failover simulate
 broker: $(VENV)/.dev
 	$(BIN)/python -m tests.support.broker $(ARGS)
 
 # The long forms of the crash tests: real processes on a real broker, and the seeded simulations of Kafka and of files.
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.support.fleet $(ARGS)
+
+failover: $(VENV)/.dev
+	$(BIN)/python -m tests.support.failover $(ARGS)
 
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation.oracle $(or $(ARGS),0 999)

@@ -92,14 +92,19 @@ class Rig:
         with files.write(self.folder / "values.jsonl", count).open("rb") as values:
             yield from zip(cycle([f"pump-{number}".encode() for number in range(keys)]), map(bytes.rstrip, values))
 
-    def feed(self, count: int, keys: int) -> Feed:
+    def feed(self, count: int, keys: int, broken_every: int = 0) -> Feed:
         warm, trained = self.folder / fresh("warm"), max(2, keys)  # a file of one key has no field for it
         history = files.write(self.folder / "history.csv", (WARMUP + 10) * trained, trained)
         harness.run_process(
             [*harness.DETECTOR, "run", history, "--key", "machine", "--warmup", WARMUP, "--state", warm]
         )
         topic = self.broker.topic(PARTITIONS)
-        self.broker.send(topic, self.lines(count, keys))
+        lines = enumerate(self.lines(count, keys), 1)
+        cut = (
+            (key, value[:40] if broken_every and number % broken_every == 0 else value)
+            for number, (key, value) in lines
+        )
+        self.broker.send(topic, cut)
         return Feed(topic, count, warm)
 
     def ours(self, feed: Feed, client: str, *flags: object, group: str | None = None) -> closing[Stage]:

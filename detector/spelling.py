@@ -23,6 +23,7 @@ DURATIONS = {
 PATHS = {
     *("source", "scores", "events", "rejects", "state", "registry_ca"),
     *("kafka.ca_file", "kafka.cert_file", "kafka.key_file", "kafka.key_password_file", "kafka.password_file"),
+    *("kafka.token_file", "kafka.token_ca_file"),
     *("mqtt.ca_file", "mqtt.cert_file", "mqtt.key_file", "mqtt.password_file"),
 }
 """The keys that may hold a path, and so may start with `~`, which no shell expands in a file or after `=`."""

@@ -32,6 +32,10 @@ class Findings:
         click.echo(printable(f"{'ok' if passed else 'FAILED':8}{subject}: {found}"))
         return passed
 
+    def warn(self, subject: str, warning: str | None) -> None:
+        if warning:
+            click.echo(printable(f"warning {subject}: {warning}"))
+
 
 @click.command(cls=options.Sectioned)
 @click.argument("source", nargs=-1)
@@ -75,7 +79,7 @@ def check(send_test: bool, **flags: Any) -> None:
 
 def _check_kafka(config: "Config", findings: Findings) -> None:
     from detector.config.kafka import is_kafka
-    from detector.kafka import check, topics
+    from detector.kafka import check, topics, versions
     from detector.kafka.clients import connect
     from detector.kafka.source import require_attainable
 
@@ -90,6 +94,8 @@ def _check_kafka(config: "Config", findings: Findings) -> None:
             clients[brokers] = stack.enter_context(connect(brokers, config.kafka))
             findings.attempt(f"brokers {brokers}", lambda: f"{config.kafka.protocol} with {config.kafka.client}")
         for source in sources:
+            if config.group and config.kafka.guarantee != "at-least-once":
+                findings.warn(f"brokers {source.brokers}", versions.warning(source.brokers, config.kafka))
             partitions = check.check_source(clients[source.brokers], config, findings.attempt)
         for name, address in outputs.items():
             need = topics.Need(address.topics[0], partitions)

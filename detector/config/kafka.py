@@ -49,9 +49,19 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     cert_file: str | None = None
     key_file: str | None = None
     key_password_file: str | None = None
-    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
     username: str | None = None
     password_file: str | None = None
+    token_url: str | None = None
+    """For OAUTHBEARER: where `username` and its password, as an OAuth client's id and secret, get a token."""
+    token_scope: str | None = None
+    token_ca_file: str | None = None
+    token_file: str | None = None
+    """Or a file that holds the token, and that something else renews."""
+    token_command: tuple[str, ...] = ()
+    """Or a program, with its arguments, that prints it."""
+    extensions: dict[str, str] = {}
+    """Sent with the token."""
 
     options: dict[str, Any] = {}
     """Passed to every client, under the chosen library's own names."""
@@ -70,7 +80,11 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
             raise UsageError(f"kafka.replication_factor must be 1 or more, not {self.replication_factor}")
         if (self.ca_file or self.cert_file or self.key_file) and not self.tls:
             raise UsageError("kafka.ca_file, kafka.cert_file and kafka.key_file need kafka.tls: true")
-        if bool(self.sasl) != bool(self.username):
+        if sum(map(bool, (self.token_url, self.token_file, self.token_command))) != (self.sasl == "OAUTHBEARER"):
+            raise UsageError("kafka.sasl: OAUTHBEARER goes with one of kafka.token_url, token_file and token_command")
+        if self.token_url and not (re.match(r"https?://[\w\[][\w.:\]-]*(/\S*)?\Z", self.token_url) and self.username):
+            raise UsageError("kafka.token_url must be http(s)://HOST/PATH, with the client's id in kafka.username")
+        if self.sasl != "OAUTHBEARER" and bool(self.sasl) != bool(self.username):
             raise UsageError("kafka.sasl and kafka.username go together: set both or neither")
 
     def __repr__(self) -> str:
@@ -83,8 +97,8 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         return ("SASL_" if self.sasl else "") + ("SSL" if self.tls else "PLAINTEXT")
 
     def password(self) -> str | None:
-        """The SASL password, if SASL is on."""
-        if not self.sasl:
+        """The SASL password, or the OAuth client's secret, if one is needed."""
+        if not self.sasl or self.token_file or self.token_command:
             return None
         if password := _secret(PASSWORD_VARIABLE, self.password_file):
             return password

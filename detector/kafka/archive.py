@@ -1,8 +1,10 @@
 """When a partition's stream is snapshotted, and what is still to be written of it. No I/O."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from detector.kafka.manifest import Content, Manifest, Segment, chunk_keys, cut, outbox_key
 from detector.kafka.partition import Partition, Span
@@ -15,6 +17,9 @@ LEAST_INPUT = 4 * 2**20
 MOST_SEGMENTS = 32
 MOST_NOTES = 100
 """With MOST_SEGMENTS, this keeps the manifest small: it is written in every transaction."""
+MOST_OFFSETS, BYTES_PER_OFFSET = 10_000, 2000
+"""A restore passes at most so many offsets of the state topic, or as many as take it as long as the snapshot's bytes.
+That is under half a second, and eight minutes of commits. Past it, all the state is written anew."""
 
 
 @dataclass
@@ -26,18 +31,24 @@ class Draft:
     before: Span
     """What led to it from the snapshot before."""
     chunks: deque[tuple[bytes, memoryview]]
+    floor: int
+    """The archive's, once this is written."""
 
 
 class Archive:
     """It runs ahead of the topic while a transaction is open, so it is thrown away if one fails."""
 
-    def __init__(self, partition: Partition, partitions: int, now: float) -> None:
-        self.partition, self.partitions = partition, partitions
+    def __init__(self, partition: Partition, counts: Mapping[str, int], now: float) -> None:
+        """`counts` has the number of partitions of each input topic."""
+        self.partition, self.partitions, self._topics = partition, counts[partition.place.topic], len(counts)
         self.committed: Commit | None = None
         """The group's offset, as we last knew it."""
         self.garbage: list[bytes] = []
         """Keys of chunks that no manifest will name again."""
         self.drafts: deque[Draft] = deque()
+        self.floor = self.state_end = 0
+        """Offsets in the state topic: what is needed lies past `floor`, and what is to come past `state_end`."""
+        self._outbox_is_owed = False
         self._written: Manifest | None = None
         self._segments: tuple[Segment, ...] = ()
         self._saved, self.taken_at = partition.next, now
@@ -45,7 +56,7 @@ class Archive:
 
     def resume(self, manifest: Manifest, keys: Iterable[bytes], unbroken: bool) -> None:
         """Take over what is in the topic. Unless the stream follows `unbroken` from it, a new snapshot is owed."""
-        self._written, self._segments, self._saved = manifest, manifest.segments, manifest.saved
+        self._written, self._segments, self._saved = replace(manifest, mark=""), manifest.segments, manifest.saved
         self._start_afresh = not unbroken
         self.garbage = sorted(set(keys) - set(self._keys(manifest.segments)))
 
@@ -55,6 +66,7 @@ class Archive:
         whole = whole or self._start_afresh or len(span.journal) > MOST_NOTES
         last_size = self._segments[-1].size if self._segments else 0
         due = span.size >= max(LEAST_INPUT, INPUT_PER_SNAPSHOT * last_size) or now - self.taken_at >= interval
+        due = due or self._is_far_back()
         changed = self._start_afresh or span.records or span.journal
         if changed and (whole or (due and has_room and not self.drafts)):
             self._take_snapshot()
@@ -65,14 +77,26 @@ class Archive:
         """In bytes."""
         return sum(len(chunk) for draft in self.drafts for _, chunk in draft.chunks)
 
+    def _is_far_back(self) -> bool:
+        size, floor = (
+            sum(segment.size for segment in self._segments),
+            max([self.floor, *(d.floor for d in self.drafts)]),
+        )
+        return self.state_end - floor > max(MOST_OFFSETS, size // BYTES_PER_OFFSET)
+
     def _take_snapshot(self) -> None:
-        partition = self.partition
+        partition, floor = self.partition, self.state_end if self._is_far_back() else 0
         base = self.drafts[-1].segments if self.drafts else self._segments
-        if self._start_afresh or len(base) >= MOST_SEGMENTS or 2 * sum(part.size for part in base[1:]) >= base[0].size:
+        if (
+            self._start_afresh
+            or floor
+            or len(base) >= MOST_SEGMENTS
+            or 2 * sum(part.size for part in base[1:]) >= base[0].size
+        ):
             base = ()
         segment, chunks = cut(Content(partition.setup.without_secrets(), partition.snapshot(changed_only=bool(base))))
         keyed = deque(zip(chunk_keys(partition.place, segment), chunks, strict=True))
-        self.drafts.append(Draft(partition.next, (*base, segment), partition.span, keyed))
+        self.drafts.append(Draft(partition.next, (*base, segment), partition.span, keyed, floor))
         partition.span, self._start_afresh = Span(), False
 
     def next_chunk(self) -> tuple[bytes, bytes]:
@@ -86,10 +110,15 @@ class Archive:
     def _complete(self, draft: Draft) -> None:
         self.garbage += self._keys(segment for segment in self._segments if segment not in draft.segments)
         self._segments, self._saved = draft.segments, draft.offset
+        if draft.floor > self.floor:
+            self.floor, self._outbox_is_owed = draft.floor, True
 
     def outbox_messages(self) -> list[tuple[bytes, bytes | None]]:
         """What has changed in the outbox. Deletions come last, so that a letter that moves is never in no page."""
-        entries = sorted(self.partition.outbox.snapshot(changed_only=True).items(), key=lambda pair: pair[1] is None)
+        changes = self.partition.outbox.snapshot(changed_only=True)
+        if self._outbox_is_owed:
+            changes, self._outbox_is_owed = self.partition.outbox.last_snapshot() | changes, False
+        entries = sorted(changes.items(), key=lambda pair: pair[1] is None)
         return [(outbox_key(self.partition.place, name), value) for name, value in entries]
 
     def next_manifest(self, always: bool = False) -> Manifest | None:
@@ -104,6 +133,7 @@ class Archive:
             records=records,
             journal=journal,
             commands=self.partition.commands,
+            topics=self._topics,
         )
         if manifest == self._written and not (self.garbage or always):
             return None

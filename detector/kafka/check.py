@@ -45,8 +45,7 @@ def check_source(client: Client, config: Config, attempt: Attempt) -> int:
 def check_need(client: Client, config: Config, need: topics.Need, *operations: str) -> str:
     if topic := client.topic(need.name):
         return _permitted(topic, need.name, *operations)
-    topics.create(client, need, config.kafka, dry_run=True)
-    return f"a run will create {need}"
+    return f"a run will create {topics.create(client, need, config.kafka, dry_run=True)}"
 
 
 def _input(client: Client, name: str) -> str:
@@ -106,7 +105,9 @@ def _group(client: Client, config: Config, counts: Mapping[str, int], readable: 
     topics.require_fit_for_state(client, group, max(counts.values()))
     with closing(client.reader()) as reader:
         unseeded = msgspec.structs.replace(config, state=None)
-        archives = Takeover(Scanner(client, reader, config.kafka), unseeded, counts).resume(places, committed, True)
+        archives = Takeover(Scanner(client, reader, config.kafka), unseeded, counts).resume(
+            places, committed, True, True
+        )
     keys = sum(archive.partition.engine.census().keys for archive in archives)
     return f"would resume with {counted(keys, 'saved key')}"
 

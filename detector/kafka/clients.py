@@ -17,7 +17,7 @@ def connect(brokers: str, settings: KafkaSettings) -> AbstractContextManager[Cli
 
         return closing(PythonClient(brokers, settings))
     if find_spec("confluent_kafka") is None:
-        raise UsageError("kafka.client: confluent needs an extra: pip install 'detector[confluent]'")
+        raise UsageError("kafka.client: confluent needs its library: pip install confluent-kafka")
     from detector.kafka.adapters.confluent.client import ConfluentClient
 
     return closing(ConfluentClient(brokers, settings))

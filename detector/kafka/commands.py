@@ -12,11 +12,10 @@ from detector.config import Config
 from detector.errors import StateError
 from detector.kafka.clients import connect
 from detector.kafka.port import Batch
-from detector.kafka.saved import read_streams
+from detector.kafka.saved import read_targets
 from detector.kafka.topics import commands_place, source_of
 from detector.model.actions import Command
 from detector.state.format import seal, unseal
-from detector.state.steering import targets
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +24,7 @@ def send(config: Config, command: Command) -> list[str]:
     """Queue the command for the group. Returns the keys that it matches now, and raises if there are none."""
     place = commands_place(config.group or "")
     with connect(source_of(config, need_topic=False).brokers, config.kafka) as client:
-        snapshots = [stream.snapshot() for stream in read_streams(client, config)]
-        keys = targets([{name: entry for name, entry in each.items() if entry} for each in snapshots], command)
+        keys = read_targets(client, config, command)
         with closing(client.writer(None, config.kafka.timeout)) as writer:
             writer.send(place.topic, [command.verb.encode()], [seal(command)], place.partition)
             writer.flush()

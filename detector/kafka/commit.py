@@ -3,9 +3,12 @@
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 
+from msgspec.structs import replace
+
 from detector.config.kafka import KafkaSettings
 from detector.kafka.archive import Archive
 from detector.kafka.manifest import manifest_key
+from detector.kafka.marks import Mark, new_id
 from detector.kafka.port import Client, Commit, Interrupted, Member, NoTransactions, Ownership, Place, Writer
 from detector.kafka.sinks import Outbox
 from detector.kafka.topics import state_topic
@@ -13,8 +16,6 @@ from detector.state.format import seal
 
 STATE_BUDGET = 4 * 2**20
 """Bytes of snapshot in one transaction. It bounds the delay that a snapshot adds to verdicts."""
-MARK = "detector:"
-"""Starts the text beside each offset that we commit. An offset without it was set by someone else."""
 
 Chunk = tuple[Place, bytes, bytes]
 
@@ -73,8 +74,12 @@ class Committer:
         manifests = {each: manifest for each in archives if (manifest := each.next_manifest(bool(letters[each])))}
         if not (chunks or manifests):
             return False
-        mark = MARK + uuid.uuid4().hex[:12]
-        offsets = {archive.partition.place: Commit(manifest.next, mark) for archive, manifest in manifests.items()}
+        mark = new_id()
+        offsets = {
+            each.partition.place: Commit(manifests[each].next, str(Mark(mark, each.floor))) for each in manifests
+        }
+        if self.transactional:
+            manifests = {archive: replace(manifest, mark=mark) for archive, manifest in manifests.items()}
         places = {archive: archive.partition.place for archive in manifests}
 
         # 1. Scores, events and rejects, the outboxes, and the next part of any snapshot.

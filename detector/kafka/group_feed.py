@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 
 from detector.config import Config
 from detector.errors import DetectorError
@@ -25,6 +25,8 @@ from detector.text import counted, listed
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 0.2
+STATE_LOOK_SECONDS = 30.0
+"""Between asking how long the state topic has grown."""
 BEHIND = 1000
 """Unread records from which throughput matters more than latency."""
 
@@ -48,6 +50,7 @@ class GroupFeed:
         self._archives: list[Archive] = []
         self._deferred: list[Deferred] = []
         self._settled, self._due = True, 0.0
+        self._state_look_at = self._clock() + STATE_LOOK_SECONDS
         self.save_always = False
         self.before_commit: list[Callable[[], None]] = []
         self.beat: Callable[[], None] = lambda: None
@@ -79,6 +82,7 @@ class GroupFeed:
             if self._intake.at_end():
                 self._commit(final=True)
                 return None
+            self._look_at_state_ends()
             self._settled = False
             return self._intake.steps(max(0.0, self._due - self._clock()))
         except Interrupted as error:
@@ -112,7 +116,7 @@ class GroupFeed:
         self._committer.open()
         counts = topics.partition_counts(client, topics.source_of(self._config).topics)
         topics.require_fit_for_state(client, self._config.group or "", max(counts.values()))
-        committed = self._group_offsets(ownership.places)
+        committed, is_latest = self._group_offsets(ownership.places)
         held = {archive.partition.place: archive for archive in self._archives if fenced and archive.committed}
         kept = {
             place: held[place] for place in committed if place in held and held[place].committed == committed[place]
@@ -120,12 +124,12 @@ class GroupFeed:
         kept = {place: archive for place, archive in kept.items() if archive.partitions == counts[place.topic]}
         try:
             takeover = Takeover(self._scanner, self._config, counts)
-            resumed = takeover.resume(ownership.places - kept.keys(), committed, fenced)
+            resumed = takeover.resume(ownership.places - kept.keys(), committed, fenced, is_latest)
         except Interrupted:
             raise
         except DetectorError:
             # If we froze and another member took over, compaction may have removed the state that we set out to read.
-            if self._group_offsets(ownership.places) != committed:
+            if self._group_offsets(ownership.places)[0] != committed:
                 raise Interrupted("another member committed while the models were being restored") from None
             raise
         self._archives = sorted([*kept.values(), *resumed], key=lambda archive: archive.partition.place)
@@ -134,17 +138,30 @@ class GroupFeed:
         names = listed([str(place) for place in self._intake.partitions], limit=8) or "no partition, as a spare"
         log.info("reading %s; %s ready in %.1f s", names, counted(keys, "saved key"), self._clock() - started)
 
-    def _group_offsets(self, places: Collection[Place]) -> dict[Place, Commit]:
-        """A broker that shuts down during a commit can leave them in doubt for good. The manifests do not need them."""
+    def _group_offsets(self, places: Collection[Place]) -> tuple[dict[Place, Commit], bool]:
+        """The offsets, and whether they are sure to be the latest.
+
+        A broker that shuts down during a commit can leave them in doubt for good. The manifests do not need them.
+        """
         try:
-            return self._member.committed(places)
+            return self._member.committed(places), True
         except Interrupted:
             self._pulse()
         with closing(self._scanner.client.member(self._config.group or "", stable=False)) as onlooker:
             committed = onlooker.committed(places)
         log.warning("the group's offsets are held by an unfinished transaction; going by the saved models")
         self._archives = []  # these offsets cannot show that no one has committed after us
-        return committed
+        return committed, False
+
+    def _look_at_state_ends(self) -> None:
+        if self._clock() < self._state_look_at:
+            return
+        self._state_look_at, topic = self._clock() + STATE_LOOK_SECONDS, topics.state_topic(self._config.group or "")
+        homes = {archive: Place(topic, archive.partition.place.partition) for archive in self._archives}
+        with suppress(Interrupted):  # it can wait
+            ends = self._scanner.client.offsets(set(homes.values()), "end")
+            for archive, home in homes.items():
+                archive.state_end = ends[home]
 
     def _commit(self, final: bool) -> None:
         assert self._ownership is not None

@@ -8,7 +8,7 @@ A segment is never rewritten, so compaction cannot remove a part of a snapshot t
 """
 
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 
@@ -44,6 +44,13 @@ class Content(msgspec.Struct):
     entries: dict[str, bytes | None]
 
 
+class _View(msgspec.Struct):
+    """A Content whose entries are not copied."""
+
+    setup: Setup
+    entries: dict[str, memoryview | None]
+
+
 class Segment(msgspec.Struct, frozen=True, array_like=True):
     id: str
     chunks: int
@@ -71,6 +78,10 @@ class Manifest(msgspec.Struct, kw_only=True):
     journal: list[Note]
     commands: int
     """The next offset of the commands topic."""
+    topics: int = 0
+    """How many the group reads, or 0 in format version 1."""
+    mark: str = ""
+    """The id of the mark on the offset that was committed in the same transaction, if there was one."""
 
 
 def manifest_key(place: Place) -> bytes:
@@ -99,11 +110,23 @@ def cut(content: Content) -> tuple[Segment, list[memoryview]]:
     return Segment(uuid.uuid4().hex[:16], len(chunks), len(blob)), chunks
 
 
-def join(place: Place, segments: Sequence[Segment], chunks: Mapping[bytes, bytes]) -> tuple[Setup, dict[str, bytes]]:
-    """The snapshot that the segments add up to, and the setup of the newest."""
-    entries: dict[str, bytes | None] = {}
+def join(
+    place: Place, segments: Sequence[Segment], chunks: dict[bytes, bytes], wanted: Callable[[str], bool] | None = None
+) -> tuple[Setup, dict[str, bytes]]:
+    """The snapshot that the segments add up to, and the setup of the newest.
+
+    To spare memory the chunks are emptied as they are used, and so are entries that are not `wanted`.
+    """
+    entries: dict[str, bytes] = {}
     for segment in segments:
-        blob = b"".join(chunks[key] for key in chunk_keys(place, segment))
-        content = unseal(blob, Content, f"the saved models of {place}")
-        entries |= content.entries
-    return content.setup, {name: entry for name, entry in entries.items() if entry is not None}
+        blob = bytearray()
+        for key in chunk_keys(place, segment):
+            blob += chunks[key]
+            chunks[key] = b""
+        content = unseal(blob, _View, f"the saved models of {place}")  # type: ignore[arg-type]
+        for name, entry in content.entries.items():
+            if entry is None:
+                entries.pop(name, None)
+            else:
+                entries[name] = bytes(entry) if wanted is None or wanted(name) else b""
+    return content.setup, entries

@@ -24,6 +24,14 @@ class OutOfRange(Interrupted):
     """A reader's position is no longer in its partition."""
 
 
+class Unseated(Interrupted):
+    """The member has lost its place in the group, and only a new one can take it up again."""
+
+
+class Fenced(Unseated):
+    """The broker has given the member's name to another."""
+
+
 class NoTransactions(DetectorError):
     """The service does not implement transactions."""
 

@@ -32,7 +32,10 @@ class Scanner:
         return {place: range(firsts[place], ends[place]) for place in places}
 
     def read(self, ranges: Mapping[Place, range]) -> Iterator[Batch]:
-        """The committed records in the ranges. It waits for any open transaction that has records in them."""
+        """The committed records in the ranges. It waits for any open transaction that has records in them.
+
+        Between two batches, the caller may empty a range to stop its reading.
+        """
         patience = 2 * self.settings.timeout + ABORT_CHECK_SECONDS
         positions = {place: offsets.start for place, offsets in ranges.items() if offsets}
         while positions:
@@ -42,9 +45,9 @@ class Scanner:
                 self.pulse()
                 for batch in self.reader.poll(POLL_SECONDS, BATCH_RECORDS):
                     positions[batch.place], stop = batch.next, ranges[batch.place].stop
-                    if batch.next >= stop:
-                        del positions[batch.place]
                     yield split(batch, stop)[0] if batch.next > stop else batch
+                    if batch.next >= ranges[batch.place].stop:
+                        del positions[batch.place]
                     moved_at = self.clock()
                 if self.clock() - moved_at > patience:
                     raise Interrupted(

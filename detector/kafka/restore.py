@@ -3,13 +3,15 @@
 import logging
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from detector.config import Config
 from detector.errors import StateError
+from detector.kafka import archive
 from detector.kafka.manifest import Manifest, Note, chunk_keys, join, manifest_key, outbox_key, place_of
+from detector.kafka.marks import Mark, mark_of
 from detector.kafka.partition import Partition, as_messages
-from detector.kafka.port import Batch, Place
+from detector.kafka.port import Batch, Commit, Place
 from detector.kafka.ranges import Scanner, split
 from detector.kafka.topics import state_topic
 from detector.model.engine import METHOD
@@ -18,6 +20,7 @@ from detector.state.format import unseal
 
 log = logging.getLogger(__name__)
 
+Live = dict[Place, dict[bytes, bytes]]
 Lose = Callable[[str], None]
 """Is told what is gone. It raises, or lets the work go on without it."""
 
@@ -28,22 +31,71 @@ class Saved:
 
     manifest: Manifest | None
     chunks: dict[bytes, bytes]
-    outbox: dict[str, bytes] = field(default_factory=dict)
+    outbox: dict[str, bytes]
+    floor: int
+    end: int
+    """With `floor`, the offsets between which that was looked for."""
+
+    def is_whole(self, place: Place) -> bool:
+        """Whether there is a manifest, with all the chunks that it names."""
+        segments = self.manifest.segments if self.manifest else ()
+        return bool(segments) and all(key in self.chunks for part in segments for key in chunk_keys(place, part))
 
 
-def read_state(scanner: Scanner, group: str, numbers: Collection[int]) -> dict[Place, Saved]:
-    """The live messages in these partitions of the state topic, by the input partition that they belong to."""
+def read_state(
+    scanner: Scanner, group: str, places: Collection[Place], committed: Mapping[Place, Commit], is_latest: bool
+) -> dict[Place, Saved]:
+    """The live messages of these input partitions. `is_latest`: no later commit than `committed` can have been made."""
+    marks = {place: mark_of(committed.get(place)) or Mark("", 0) for place in places}
+    found = _read(scanner, group, marks, is_latest)
+    if lacking := [place for place in places if marks[place].floor and not found[place].is_whole(place)]:
+        found |= _read(scanner, group, dict.fromkeys(lacking, Mark("", 0)), False)  # the topic was remade, or worse
+    return found
+
+
+def read_all_state(scanner: Scanner, group: str, partitions: int) -> dict[Place, Saved]:
+    """The same of every input partition that the group has ever had, from all of the state topic."""
     topic = state_topic(group)
-    live: dict[Place, dict[bytes, bytes]] = defaultdict(dict)
-    for batch in scanner.read(scanner.extents([Place(topic, number) for number in numbers])):
-        for key, value in zip(batch.keys, batch.values, strict=True):
-            if key is None or (place := place_of(key)) is None:
-                raise StateError(f"{batch.place} holds messages that are not a detector's state: use another --group")
-            if value is None:
-                live[place].pop(key, None)
-            else:
-                live[place][key] = value
-    return {at: Saved(_manifest(at, found, topic), found, _outbox(at, found)) for at, found in live.items()}
+    live: Live = defaultdict(dict)
+    for batch in scanner.read(scanner.extents([Place(topic, number) for number in range(partitions)])):
+        _take(batch, live, lambda place: True)
+    return {place: _saved(place, messages, topic, 0, 0) for place, messages in live.items()}
+
+
+def _read(scanner: Scanner, group: str, marks: Mapping[Place, Mark], is_latest: bool) -> dict[Place, Saved]:
+    topic = state_topic(group)
+    homes = {place: Place(topic, place.partition) for place in marks}
+    extents, live = scanner.extents(set(homes.values())), Live({place: {} for place in marks})
+    ranges = {}
+    for home, extent in extents.items():
+        floor = min(mark.floor for place, mark in marks.items() if homes[place] == home)
+        ranges[home] = range(max(floor, extent.start), extent.stop)
+
+    def is_at_its_manifest(place: Place) -> bool:
+        blob = live[place].get(manifest_key(place))
+        return blob is not None and unseal(blob, Manifest, f"the manifest of {place}").mark == marks[place].id != ""
+
+    for batch in scanner.read(ranges):
+        _take(batch, live, marks.__contains__)
+        # Near the end it reads on, to find the chunks of any snapshot that a crash left unfinished.
+        is_far = ranges[batch.place].stop - batch.next > archive.MOST_OFFSETS
+        if is_latest and is_far and all(is_at_its_manifest(place) for place in marks if homes[place] == batch.place):
+            ranges[batch.place] = range(0)
+    return {at: _saved(at, live[at], topic, marks[at].floor, extents[homes[at]].stop) for at in marks}
+
+
+def _take(batch: Batch, live: Live, is_wanted: Callable[[Place], bool]) -> None:
+    for key, value in zip(batch.keys, batch.values, strict=True):
+        if key is None or (place := place_of(key)) is None:
+            raise StateError(f"{batch.place} holds messages that are not a detector's state: use another --group")
+        if is_wanted(place) and value is None:
+            live[place].pop(key, None)
+        elif is_wanted(place) and value is not None:
+            live[place][key] = value
+
+
+def _saved(place: Place, messages: dict[bytes, bytes], topic: str, floor: int, end: int) -> Saved:
+    return Saved(_manifest(place, messages, topic), messages, _outbox(place, messages), floor, end)
 
 
 def _outbox(place: Place, messages: dict[bytes, bytes]) -> dict[str, bytes]:
@@ -61,7 +113,7 @@ def restore(scanner: Scanner, config: Config, saved: Mapping[Place, Saved], lose
     replays = {}
     for place, found in saved.items():
         scanner.pulse()
-        if found.manifest and (partition := _load(place, found.manifest, found.chunks, config, lose)):
+        if found.manifest and (partition := _load(place, found.manifest, found, config, lose)):
             replays[place] = Replay(partition, found.manifest, scanner.pulse)
     extents = scanner.extents([place for place, replay in replays.items() if replay.manifest.records])
     for batch in scanner.read({place: replays[place].within(extent) for place, extent in extents.items()}):
@@ -69,11 +121,11 @@ def restore(scanner: Scanner, config: Config, saved: Mapping[Place, Saved], lose
     return {place: replay.finish(lose) for place, replay in replays.items()}
 
 
-def _load(place: Place, manifest: Manifest, chunks: dict[bytes, bytes], config: Config, lose: Lose) -> Partition | None:
-    if not all(key in chunks for segment in manifest.segments for key in chunk_keys(place, segment)):
+def _load(place: Place, manifest: Manifest, found: Saved, config: Config, lose: Lose) -> Partition | None:
+    if not found.is_whole(place):
         lose(f"part of the saved models of {place} is missing from {state_topic(config.group or '')}")
         return None
-    setup, entries = join(place, manifest.segments, chunks)
+    setup, entries = join(place, manifest.segments, found.chunks)
     if setup.method != METHOD and manifest.records:
         log.warning(
             "%s was not stopped cleanly before an upgrade: its latest records are learned by the new method", place

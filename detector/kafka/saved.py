@@ -1,17 +1,22 @@
 """A group's streams as of its last commits, for looking at. It joins nothing and writes nothing."""
 
 import logging
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from fnmatch import fnmatchcase
 
 from detector.config import Config
-from detector.errors import DetectorError
+from detector.errors import DetectorError, UsageError
 from detector.kafka.clients import connect
+from detector.kafka.manifest import join
 from detector.kafka.notices import said_once
-from detector.kafka.partition import Partition
-from detector.kafka.port import Client
+from detector.kafka.port import Client, Place
 from detector.kafka.ranges import Scanner
-from detector.kafka.restore import read_state, restore
-from detector.kafka.topics import source_of, state_topic
+from detector.kafka.restore import Saved, read_all_state, read_state, restore
+from detector.kafka.topics import partition_counts, places_of, source_of, state_topic
+from detector.model.actions import Command
+from detector.state.models import KEY
+from detector.state.steering import targets
 from detector.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -20,12 +25,33 @@ log = logging.getLogger(__name__)
 def read_group(config: Config) -> tuple[list[Stream], dict[tuple[str, int], int]]:
     """The streams, and the lag of each input partition."""
     with connect(source_of(config, need_topic=False).brokers, config.kafka) as client:
-        partitions = read_streams(client, config)
+        with _looking(client, config) as (scanner, saved):
+            partitions = list(restore(scanner, config, saved, log.warning).values())
         ends = client.offsets([partition.place for partition in partitions], "end")
     return [*partitions], {stream.place: max(0, ends[stream.place] - stream.next) for stream in partitions}
 
 
-def read_streams(client: Client, config: Config) -> list[Partition]:
+def read_targets(client: Client, config: Config, command: Command) -> list[str]:
+    """The keys that a command is for. The snapshots name nearly all, so only a miss needs any model restored."""
+
+    def is_wanted(name: str) -> bool:
+        key = name.removeprefix(KEY)
+        return key == name or (command.sensor is not None and (key == command.key or fnmatchcase(key, command.key)))
+
+    with _looking(client, config) as (_, saved), suppress(UsageError):
+        whole = [(place, found.manifest, found.chunks) for place, found in saved.items() if found.is_whole(place)]
+        return targets([join(at, kept.segments, chunks, is_wanted)[1] for at, kept, chunks in whole if kept], command)
+    with _looking(client, config) as (scanner, saved):
+        states = [
+            {name: entry if is_wanted(name) else b"" for name, entry in stream.snapshot().items() if entry}
+            for place, found in saved.items()
+            for stream in restore(scanner, config, {place: found}, log.warning).values()
+        ]
+    return targets(states, command)
+
+
+@contextmanager
+def _looking(client: Client, config: Config) -> Iterator[tuple[Scanner, dict[Place, Saved]]]:
     group = config.group or ""
     if (topic := client.topic(state_topic(group))) is None:
         raise DetectorError(
@@ -33,7 +59,17 @@ def read_streams(client: Client, config: Config) -> list[Partition]:
         )
     with closing(client.reader()) as reader, said_once(at_all=False):
         scanner = Scanner(client, reader, config.kafka)
-        saved = read_state(scanner, group, range(topic.partitions))
+        saved = _by_marks(scanner, config) or read_all_state(scanner, group, topic.partitions)
         present = {name for name in {place.topic for place in saved} if client.topic(name)}
-        saved = {place: saved[place] for place in sorted(saved) if place.topic in present}
-        return list(restore(scanner, config, saved, log.warning).values())
+        yield scanner, {place: saved[place] for place in sorted(saved) if place.topic in present}
+
+
+def _by_marks(scanner: Scanner, config: Config) -> dict[Place, Saved]:
+    """The quick way needs leave to read the group's offsets, and a source that names all the group's topics."""
+    client, group, names = scanner.client, config.group or "", source_of(config, need_topic=False).topics
+    with suppress(DetectorError), closing(client.member(group, stable=False)) as onlooker:
+        places = places_of(partition_counts(client, names))
+        saved = read_state(scanner, group, places, onlooker.committed(places), is_latest=False)
+        if all(found.manifest and found.manifest.topics == len(names) for found in saved.values()):
+            return saved
+    return {}

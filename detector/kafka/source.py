@@ -18,6 +18,7 @@ from detector.kafka.notices import said_once
 from detector.kafka.partition import as_messages
 from detector.kafka.port import Client
 from detector.kafka.ranges import Scanner
+from detector.kafka.seat import Seat
 from detector.kafka.sinks import Outbox, open_topic_sinks
 from detector.kafka.topic_feed import TopicFeed
 from detector.pipeline import Sink
@@ -72,7 +73,7 @@ def _join(
     client, group = scanner.client, config.group or ""
     for need in topics.group_needs(group, max(counts.values())):
         topics.ensure(client, need, config.kafka)
-    member = stack.enter_context(closing(client.member(group)))
+    member = stack.enter_context(closing(Seat(client, group, scanner.clock)))
     committer = stack.enter_context(closing(Committer(client, member, group, config.kafka, outbox)))
     feed = GroupFeed(scanner, member, committer, config, stop)
     if compacted := [topic for topic in counts if topics.is_compacted(client, topic)]:

@@ -6,12 +6,12 @@ from collections.abc import Collection, Mapping
 from detector.config import Config
 from detector.errors import DetectorError
 from detector.kafka.archive import Archive
-from detector.kafka.commit import MARK
 from detector.kafka.manifest import Manifest
+from detector.kafka.marks import mark_of
 from detector.kafka.partition import Partition, setup_for
 from detector.kafka.port import Commit, Place
 from detector.kafka.ranges import Scanner
-from detector.kafka.restore import Saved, read_state, restore
+from detector.kafka.restore import read_state, restore
 from detector.kafka.seeding import seed
 from detector.kafka.topics import commands_place, state_topic
 
@@ -39,10 +39,14 @@ class Takeover:
             seed(self._scanner, self._config, self._counts, partitions)
         return partitions
 
-    def resume(self, places: Collection[Place], committed: Mapping[Place, Commit], fenced: bool) -> list[Archive]:
-        """The group's streams, under today's settings. Unless writes are `fenced`, each is saved afresh at once."""
-        found = read_state(self._scanner, self._group, {place.partition for place in places})
-        saved = {place: found.get(place, Saved(None, {})) for place in sorted(places)}
+    def resume(
+        self, places: Collection[Place], committed: Mapping[Place, Commit], fenced: bool, is_latest: bool
+    ) -> list[Archive]:
+        """The group's streams, under today's settings. Unless writes are `fenced`, each is saved afresh at once.
+
+        `is_latest`: the `committed` offsets are in no doubt.
+        """
+        saved = dict(sorted(read_state(self._scanner, self._group, places, committed, is_latest).items()))
         for place, state in saved.items():
             self._check(place, state.manifest, committed.get(place))
         restored = restore(self._scanner, self._config, saved, self.lose)
@@ -56,9 +60,10 @@ class Takeover:
             partition.next = _position(partition, manifest, committed.get(place))
             partition.commands = min(manifest.commands, first_command) if manifest else first_command
         self.keep_in_range(partitions.values())
-        archives = [Archive(partitions[place], self._counts[place.topic], self._scanner.clock()) for place in saved]
+        archives = [Archive(partitions[place], self._counts, self._scanner.clock()) for place in saved]
         for archive, (place, state) in zip(archives, saved.items(), strict=True):
             archive.committed, archive.garbage = committed.get(place), list(state.chunks)
+            archive.floor, archive.state_end = state.floor, state.end
             if manifest := state.manifest:
                 same = archive.partition is restored.get(place) and archive.partition.span.records == manifest.records
                 archive.resume(manifest, state.chunks, fenced and same and archive.partition.next == manifest.next)
@@ -80,7 +85,7 @@ class Takeover:
 
     def _check(self, place: Place, manifest: Manifest | None, commit: Commit | None) -> None:
         count = self._counts[place.topic]
-        if manifest is None and commit and commit.mark.startswith(MARK):
+        if manifest is None and mark_of(commit):
             self.lose(f"the group has read {place}, but its models are not in {state_topic(self._group)}")
         if manifest and manifest.partitions != count:
             what = (
@@ -104,7 +109,7 @@ def _position(partition: Partition, manifest: Manifest | None, commit: Commit | 
     """The manifest knows best, unless someone has set the group's offset by hand."""
     if manifest is None:
         return commit.offset if commit else partition.next
-    if commit is None or commit.mark.startswith(MARK) or commit.offset == manifest.next:
+    if commit is None or mark_of(commit) or commit.offset == manifest.next:
         return manifest.next
     place = partition.place
     log.warning("the offset of %s was moved from %d to %d; its models are kept", place, manifest.next, commit.offset)

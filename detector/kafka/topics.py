@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from detector.config import Config
 from detector.config.kafka import NAME, Address, KafkaSettings, is_kafka, parse_url
@@ -15,7 +15,7 @@ from detector.text import counted
 log = logging.getLogger(__name__)
 
 STATE_CONFIG = {"cleanup.policy": "compact", "segment.bytes": str(64 * 2**20), "segment.ms": "600000"}
-"""A restore reads the whole partition, and only closed segments are compacted. So segments are small."""
+"""Only closed segments are compacted, so they are small."""
 COMMANDS_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1"}
 """Commands are few, and one must not expire while the group is stopped."""
 APPEARANCE_POLL_SECONDS = 0.05
@@ -96,13 +96,24 @@ def is_compacted(client: Client, name: str) -> bool:
     return "compact" in (client.cleanup_policy(name) or "")
 
 
-def create(client: Client, need: Need, settings: KafkaSettings, dry_run: bool = False) -> None:
+def create(client: Client, need: Need, settings: KafkaSettings, dry_run: bool = False) -> Need:
+    """Returns what was made. Hosted services refuse most settings of a topic, and only its policy is vital."""
     if not settings.create_topics:
         raise DetectorError(f"a topic is missing and kafka.create_topics is off: create {need}")
-    try:
-        client.create(need.name, need.partitions, need.config, dry_run)
-    except DetectorError as error:
-        raise DetectorError(f"create the topic {need}, which is missing: {error}") from None
+    plain = replace(need, config={name: value for name, value in need.config.items() if name == "cleanup.policy"})
+    refusals: list[DetectorError] = []
+    for attempt in [need] if plain == need else [need, plain]:
+        try:
+            client.create(attempt.name, attempt.partitions, attempt.config, dry_run)
+        except DetectorError as error:
+            refusals.append(error)
+            if isinstance(error, Interrupted):  # no refusal, so no reason to do with less
+                break
+        else:
+            if refusals and not dry_run:
+                log.warning("%s; going on with %s", refusals[0], attempt)
+            return attempt
+    raise DetectorError(f"create the topic {need}, which is missing: {refusals[-1]}")
 
 
 def ensure(client: Client, need: Need, settings: KafkaSettings) -> Topic:

@@ -106,6 +106,10 @@ class Outbox:
         self._sealed |= {name: blob for name, blob in changed.items() if blob}
         return changed if changed_only else dict(self._sealed)
 
+    def last_snapshot(self) -> dict[str, bytes]:
+        """All the entries, as they then were."""
+        return dict(self._sealed)
+
     def release(self) -> None:
         """The last snapshot is safe, with the models that gave its events. Its letters may now be sent."""
         self.saved_to = self._saving_to

@@ -280,3 +280,22 @@ def test_silence_is_raised_once_and_only_when_caught_up(broker, cli, library):
         until(job.is_caught_up)
     events = [(event["kind"], event["status"], event["key"], event["offset"]) for event in job.lines("events")]
     assert events == [("no_data", "firing", None, 159), ("no_data", "resolved", None, 162)]
+
+
+def test_a_partition_that_gets_nothing_but_rejects_pages_once_and_says_why(broker, cli):
+    job = Job(broker, cli, topic=broker.topic(1))
+    job.settings["no_data_after"] = 1
+    job.send((key, record | {"time": START + tick / 100}) for tick in range(40) for key, record in readings([tick]))
+
+    def has_paged_amid_rejects():
+        paged = job.lines("events")
+        job.send([(None, b"ERROR")] * 10)  # so that the partition is never read to its end
+        return paged
+
+    with job.running() as until:
+        until(has_paged_amid_rejects)
+    job.send((key, record | {"time": START + 0.4}) for key, record in readings([40]))
+    job.run()
+    firing, resolved = job.lines("events")
+    assert (firing["kind"], resolved["status"], resolved["id"]) == ("no_data", "resolved", firing["id"])
+    assert "in a row rejected, the first because the record is not valid JSON" in firing["summary"]

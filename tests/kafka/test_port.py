@@ -1,9 +1,11 @@
 """What the protocol assumes of a client and of the broker, tried on each library."""
 
 import signal
+import time
 from contextlib import ExitStack, closing
 
 import pytest
+from kafka.cluster import ClusterMetadata
 
 from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
@@ -117,3 +119,18 @@ def test_options_pass_through_but_for_those_that_the_guarantee_rests_on(broker, 
     with pytest.raises(UsageError, match=r"pass.word") as refusal:
         reader("pass.word", "hunter2")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_member_that_leads_waits_for_its_topics_metadata(broker, client, opened, monkeypatch):
+    """Or it would hand out no partition, and the group would be stable and idle."""
+    topic, update, since = broker.topic(3), ClusterMetadata.update_metadata, time.monotonic()
+
+    def late(cluster, response):
+        if time.monotonic() < since + 1:
+            response.topics = []
+        return update(cluster, response)
+
+    monkeypatch.setattr(ClusterMetadata, "update_metadata", late)
+    member = opened(client.member(fresh()))
+    member.join([topic])
+    assert len(wait_for(member.poll).places) == 3

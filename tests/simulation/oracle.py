@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from detector.kafka import archive, commit, manifest
+from detector.kafka import archive, commit, group_feed, manifest
 from detector.kafka.partition import as_messages
 from detector.model.actions import Command
 from detector.records import Messages
@@ -27,6 +27,8 @@ def in_miniature():
         patch.setattr(archive, "LEAST_INPUT", 1000)
         patch.setattr(archive, "INPUT_PER_SNAPSHOT", 0)
         patch.setattr(archive, "MOST_NOTES", 4)
+        patch.setattr(archive, "MOST_OFFSETS", 12)
+        patch.setattr(group_feed, "STATE_LOOK_SECONDS", 1)
         logging.disable(logging.WARNING)
         try:
             yield

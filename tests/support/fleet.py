@@ -44,14 +44,15 @@ def records_at(tick, narrow, chance):
 class Fleet:
     """One group. Its first member has a stable name, and the others have none."""
 
-    def __init__(self, broker, library, narrow, folder, seed):
+    def __init__(self, broker, library, narrow, folder, seed, settings=BRISK):
         self.broker, self.narrow, self.chance = broker, narrow, random.Random(seed)
         self.job = Job(broker, None, library, broker.topic(PARTITIONS))
-        self.job.settings |= BRISK | ({"pivot": "name,value"} if narrow else {})
+        self.job.settings |= settings | ({"pivot": "name,value"} if narrow else {})
         self.state = broker.topic(PARTITIONS, f"{self.job.group}.state", EAGER_COMPACTION)
         self.log = Path(folder, f"{self.job.group}.log")
         self.members, self.ticks, self._quiet = {}, 0, threading.Event()
-        self.paused = False
+        self.sent = [0] * LEAD_TICKS
+        """The count of records after each tick."""
         self._producer = threading.Thread(target=self._produce, args=[random.Random(seed)])
 
     def __enter__(self):
@@ -69,12 +70,9 @@ class Fleet:
             print(self.log.read_text()[-5000:], file=sys.stderr)
 
     def _produce(self, chance):
-        producer, sent = self.broker.producer(), [0] * LEAD_TICKS
+        producer, sent = self.broker.producer(), self.sent
         while not self._quiet.wait(TICK_SECONDS):
-            if (
-                not self.paused
-                and sum(self.broker.committed(self.job.group, self.job.topic).values()) >= sent[-LEAD_TICKS]
-            ):
+            if self.committed() >= sent[-LEAD_TICKS]:
                 records = list(records_at(self.ticks, self.narrow, chance))
                 for key, value in records:
                     producer.produce(self.job.topic, value, key)
@@ -82,6 +80,9 @@ class Fleet:
                 sent.append(sent[-1] + len(records))
                 self.ticks += 1
         producer.flush(PATIENCE)
+
+    def committed(self):
+        return sum(self.broker.committed(self.job.group, self.job.topic).values())
 
     def start(self, number):
         arguments = self.job.arguments(kafka_instance=None if number else "first")
@@ -131,13 +132,6 @@ class Fleet:
         frozen.send_signal(signal.SIGCONT)
         self.working()
 
-    def come_to_rest(self):
-        """Leave no transaction open. A lone broker that restarts with one can leave it open for good."""
-        self.paused, ends = True, None
-        self.until(self.job.is_caught_up)
-        while ends != (ends := self.broker.ends(self.state)):
-            time.sleep(BRISK["kafka.snapshot_interval"] + 1)
-
     def verify(self):
         """Stop, and compare the outputs with those of one undisturbed run. Returns how many were compared."""
         self.until(lambda: self.ticks > 125)
@@ -183,11 +177,9 @@ def storm(broker, kinds, kills, folder, seed=0):
     with ExitStack() as stack:
         fleets = [stack.enter_context(Fleet(broker, *kind, folder, seed + rank)) for rank, kind in enumerate(kinds)]
         at_once(fleets, grow)
-        at_once(fleets, Fleet.come_to_rest)
+        at_once(fleets, Fleet.working)
         broker.kill() if seed % 2 else broker.stop()
         broker.start()
-        for fleet in fleets:
-            fleet.paused = False
         return at_once(fleets, shrink)
 
 

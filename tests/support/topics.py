@@ -1,9 +1,9 @@
 """What a test does to a broker, through clients of its own that share no code with the product."""
 
 import json
+import threading
 import time
 import uuid
-from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import (
@@ -43,6 +43,7 @@ class Topics:
         self.address = address
         self.options = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 200}
         self.admin = AdminClient(self.options)
+        self._own = threading.local()
 
     def answers(self):
         try:
@@ -56,7 +57,7 @@ class Topics:
     def topic(self, partitions=1, name=None, config=None):
         """Create a topic, and return its name once it takes records."""
         name = name or fresh()
-        self.admin.create_topics([NewTopic(name, partitions, 1, config=config or {})])[name].result()
+        self.admin.create_topics([NewTopic(name, partitions, -1, config=config or {})])[name].result()
         deadline = time.monotonic() + WAIT_SECONDS
         while time.monotonic() < deadline:
             try:
@@ -71,10 +72,11 @@ class Topics:
         """The topic's partition numbers: none if it does not exist."""
         return sorted(self.admin.list_topics(topic, timeout=WAIT_SECONDS).topics[topic].partitions)
 
-    def ends(self, topic):
-        """The high watermark of each partition."""
+    def ends(self, topic, stable=False):
+        """The high watermark of each partition, or where its oldest open transaction starts."""
+        isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in self.partitions(topic)}
-        answers = self.admin.list_offsets(asked, isolation_level=IsolationLevel.READ_UNCOMMITTED) if asked else {}
+        answers = self.admin.list_offsets(asked, isolation_level=isolation) if asked else {}
         return {place.partition: answer.result(WAIT_SECONDS).offset for place, answer in answers.items()}
 
     def producer(self, report=None, **options):
@@ -111,23 +113,31 @@ class Topics:
         consumer.close()
         return sorted(records, key=lambda record: record[:2])
 
-    @cached_property
-    def _groups(self):
-        """librdkafka's admin client can crash the process when a group's coordinator is away."""
-        return KafkaAdminClient(bootstrap_servers=self.address, reconnect_backoff_max_ms=200)
+    def _ask_coordinator(self, question, group):
+        """Through kafka-python, since librdkafka's admin client can crash the process when a coordinator is away."""
+        try:
+            if not hasattr(self._own, "admin"):
+                timeouts = {"reconnect_backoff_max_ms": 200, "request_timeout_ms": 3000, "bootstrap_timeout_ms": 3000}
+                self._own.admin = KafkaAdminClient(bootstrap_servers=self.address, **timeouts)
+            return question(self._own.admin)[group]
+        except KafkaError:
+            if stale := vars(self._own).pop("admin", None):  # it never looks for a coordinator again
+                stale.close()
+            return None
 
     def committed(self, group, topic):
         """The group's offsets, by partition: none while its coordinator does not answer."""
-        try:
-            found = self._groups.list_group_offsets(group)[group]
-        except KafkaError:
-            return {}
+        found = self._ask_coordinator(lambda admin: admin.list_group_offsets(group), group) or {}
         return {at.partition: saved.offset for at, saved in found.items() if at.topic == topic}
 
     def members(self, group):
         """How many the group has, or None until it has settled."""
-        try:
-            found = self._groups.describe_groups([group])[group]
-        except KafkaError:
-            return None
-        return len(found["members"]) if found["group_state"] == "Stable" else None
+
+        def describe(admin):
+            found = admin.describe_groups([group])
+            if found[group].get("error"):
+                raise KafkaError(found[group]["error"])
+            return found
+
+        found = self._ask_coordinator(describe, group)
+        return len(found["members"]) if found and found["group_state"] == "Stable" else None

@@ -6,7 +6,7 @@ from typing import Any
 
 from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
-from detector.kafka.port import Interrupted
+from detector.kafka.port import Fenced, Interrupted
 
 CLIENT_ID = "detector"
 FETCH_WAIT_MS = 50
@@ -14,6 +14,10 @@ FETCH_WAIT_MS = 50
 BACKOFF_MS = 10
 """Before a retry. A transaction often has to wait a moment for the markers of the one before."""
 RECONNECT_MAX_MS = 1000
+IDLE_MS = 180_000
+"""A connection is closed after this long unused. Azure drops it in silence after 240 s, and AWS after 350 s."""
+REQUEST_BYTES = 1_000_000
+"""Event Hubs closes the connection at 1,046,528."""
 BATCH_BYTES = 256 * 1024
 HEARTBEATS_PER_SESSION = 10
 """A member hears of a rebalance at its next heartbeat, and the whole group waits for it."""
@@ -49,6 +53,8 @@ def unreachable(brokers: str, settings: KafkaSettings, cause: str) -> Interrupte
 
 
 def login_refused(brokers: str, settings: KafkaSettings) -> DetectorError:
+    if settings.sasl == "OAUTHBEARER":
+        return DetectorError(f"Kafka at {brokers} refused the token: check its audience, scope and kafka.extensions")
     who = f" of {settings.username} with {settings.sasl}" if settings.sasl else ""
     return DetectorError(f"Kafka at {brokers} refused the login{who}: check the user, password and mechanism")
 
@@ -57,5 +63,5 @@ def not_permitted(doing: str, cause: str) -> DetectorError:
     return DetectorError(f"not permitted to {doing} ({cause}): `detector check` lists what is missing")
 
 
-def instance_taken(settings: KafkaSettings) -> DetectorError:
-    return DetectorError(f"another process joined the group as {settings.instance}: each needs its own kafka.instance")
+def instance_taken(settings: KafkaSettings) -> Fenced:
+    return Fenced(f"another process joined the group as {settings.instance}: each needs its own kafka.instance")

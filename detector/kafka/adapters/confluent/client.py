@@ -24,6 +24,7 @@ class ConfluentClient:
         self.brokers, self._settings, self._seconds = brokers, settings, settings.timeout
         self._connection = Connection(brokers, settings)
         self._admin = self._connection.build(AdminClient, {}, {})
+        self._is_stale = False
         self._make_contact()
 
     def _make_contact(self) -> None:
@@ -77,8 +78,23 @@ class ConfluentClient:
         asked = {TopicPartition(*place): spec for place in places}
         with self._connection.errors(f"get offsets from {self.brokers}"):
             self._admin.poll(0)  # logs and errors queue up until they are served
-            answers = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=self._seconds)
-            return {Place(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
+            try:
+                return self._offsets(asked, isolation)
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError._TIMED_OUT:
+                    self._is_stale = True
+                    raise
+            self._is_stale = True
+            return self._offsets(asked, isolation)
+
+    def _offsets(self, asked: dict[TopicPartition, Any], isolation: Any) -> dict[Place, int]:
+        """The library goes on asking a former leader for a minute or more, unless it is made to look the topic up."""
+        for topic in {at.topic for at in asked} if self._is_stale else ():
+            self._admin.list_topics(topic, self._seconds)
+        answers = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=self._seconds)
+        found = {Place(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
+        self._is_stale = False
+        return found
 
     def reader(self) -> ConfluentReader:
         return ConfluentReader(self._connection)

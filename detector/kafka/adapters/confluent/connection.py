@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
@@ -11,6 +12,7 @@ from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
 from detector.kafka.adapters import common
 from detector.kafka.port import Interrupted, OutOfRange
+from detector.kafka.tokens import Tokens
 
 LASTING = {
     KafkaError._BAD_COMPRESSION,
@@ -18,6 +20,7 @@ LASTING = {
     KafkaError._UNSUPPORTED_FEATURE,
     KafkaError.GROUP_MAX_SIZE_REACHED,
     KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    KafkaError.INVALID_CONFIG,
     KafkaError.INVALID_RECORD,
     KafkaError.INVALID_REPLICATION_FACTOR,
     KafkaError.INVALID_SESSION_TIMEOUT,
@@ -41,6 +44,8 @@ class Connection:
             "reconnect.backoff.max.ms": common.RECONNECT_MAX_MS,
             "topic.metadata.refresh.interval.ms": common.METADATA_AGE_MS,
             "socket.nagle.disable": True,
+            "socket.keepalive.enable": True,
+            "connections.max.idle.ms": common.IDLE_MS,
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
             "security.protocol": settings.protocol,
@@ -49,13 +54,18 @@ class Connection:
             "ssl.key.location": settings.key_file or settings.cert_file,
             "ssl.key.password": settings.key_password(),
             "sasl.mechanism": settings.sasl,
-            "sasl.username": settings.username,
-            "sasl.password": settings.password(),
         }
+        self._tokens = tokens = Tokens(settings) if settings.sasl == "OAUTHBEARER" else None
+        if tokens:
+            defaults["oauth_cb"] = partial(_token, tokens, settings)
+        else:
+            defaults |= {"sasl.username": settings.username, "sasl.password": settings.password()}
         self._defaults = {name: value for name, value in defaults.items() if value is not None}
 
     def build(self, kind: Any, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Any:
         """A client of the library's class `kind`. It connects in the background."""
+        if self._tokens:
+            self._tokens.current()
         own = {Consumer: self.settings.consumer_options, Producer: self.settings.producer_options}
         given = self.settings.options | own.get(kind, {})
         always = {"bootstrap.servers": self.brokers, "error_cb": self._note, "logger": logging.getLogger("librdkafka")}
@@ -75,6 +85,8 @@ class Connection:
             yield
         except KafkaException as error:
             raise self.translate(error.args[0], doing) from error
+        except TimeoutError:
+            raise Interrupted(f"cannot {doing}: no answer in {self.settings.timeout:g} s") from None
         except SystemError as error:  # the library goes on calling our callbacks with a fatal error pending
             cause = error.__cause__
             while isinstance(cause, SystemError):
@@ -93,3 +105,8 @@ class Connection:
         if error.code() == KafkaError._AUTO_OFFSET_RESET:
             return OutOfRange(f"cannot {doing}: {error.str()}")
         return (DetectorError if error.code() in LASTING else Interrupted)(f"cannot {doing}: {error.str()}")
+
+
+def _token(tokens: Tokens, settings: KafkaSettings, _: str | None) -> tuple[str, float, str, dict[str, str]]:
+    """If it raises, the library asks again after ten seconds, and the call that it was served in raises too."""
+    return *tokens.current(), settings.username or common.CLIENT_ID, settings.extensions

@@ -3,17 +3,17 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from detector.errors import DetectorError
 from detector.kafka.adapters import common
+from detector.kafka.adapters.background import at_best, within
 from detector.kafka.adapters.confluent.connection import Connection
-from detector.kafka.port import Batch, Commit, Ownership, Place
+from detector.kafka.port import Batch, Commit, Fenced, Ownership, Place, Unseated
 
 FIXED = {"enable.auto.commit": False, "enable.auto.offset.store": False, "isolation.level": "read_committed"}
 READER_DEFAULTS = {
@@ -106,11 +106,18 @@ class ConfluentMember:
         self._ownership = None
 
     def poll(self) -> Ownership | None:
-        with self._errors(f"join the group {self._group}"):
-            self._serve(0)
-            deadline = time.monotonic() + common.REBALANCE_SECONDS
-            while self._ownership is None and time.monotonic() < deadline:
-                self._serve(JOIN_POLL_SECONDS)
+        try:
+            with self._errors(f"join the group {self._group}"):
+                self._serve(0)
+                deadline = time.monotonic() + common.REBALANCE_SECONDS
+                while self._ownership is None and time.monotonic() < deadline:
+                    self._serve(JOIN_POLL_SECONDS)
+        except Fenced:
+            # When its session times out, the library blanks the member's id, but goes on with heartbeats until the
+            # next poll. The broker takes those for a stranger's, and the library takes its answer as fatal.
+            if not self._consumer.memberid():
+                raise Unseated(f"the session in the group {self._group} timed out") from None
+            raise
         return self._ownership
 
     def _serve(self, seconds: float) -> None:
@@ -125,11 +132,11 @@ class ConfluentMember:
 
     def commit(self, offsets: Mapping[Place, Commit]) -> None:
         with self._errors(f"commit the offsets of the group {self._group}"):
-            _checked(self._consumer.commit(offsets=library_offsets(offsets), asynchronous=False))
+            commit = partial(self._consumer.commit, offsets=library_offsets(offsets), asynchronous=False)
+            _checked(within(self._seconds, commit))
 
     def close(self) -> None:
-        with suppress(DetectorError), self._errors("leave"):  # a fenced member has no group to leave
-            self._consumer.close()
+        at_best(self._seconds, self._consumer.close)  # a fenced member has no group to leave
 
 
 def _checked(answers: list[Any]) -> list[Any]:

@@ -8,8 +8,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from detector.errors import DetectorError
 from detector.kafka.adapters import common
+from detector.kafka.adapters.background import at_best, within
 from detector.kafka.adapters.confluent.connection import Connection
 from detector.kafka.adapters.confluent.consumer import library_offsets
 from detector.kafka.port import Commit, Interrupted, NoTransactions, Ownership, Place
@@ -28,6 +28,7 @@ class ConfluentWriter:
         defaults = {
             "linger.ms": LINGER_MS,
             "batch.size": common.BATCH_BYTES,
+            "message.max.bytes": common.REQUEST_BYTES,
             "enable.idempotence": True,
             "partitioner": "murmur2_random",
             "compression.type": connection.settings.compression,
@@ -75,18 +76,29 @@ class ConfluentWriter:
             raise Interrupted(f"cannot write: {unsent} messages were not acknowledged in {self._seconds:g} s")
 
     def commit(self, offsets: Mapping[Place, Commit], ownership: Ownership) -> None:
-        with self._errors("commit"):
+        """These calls can outlast their own time-out, by minutes."""
+        producer = self._producer
+
+        def finish() -> None:
             if offsets:
-                self._producer.send_offsets_to_transaction(
-                    library_offsets(offsets), ownership.generation, self._seconds
-                )
-            self._producer.commit_transaction(self._seconds)
+                producer.send_offsets_to_transaction(library_offsets(offsets), ownership.generation, self._seconds)
+            producer.commit_transaction(self._seconds)
+
+        with self._errors("commit"):
+            within(self._seconds, finish)
         self._open = False
 
     def close(self) -> None:
-        with suppress(DetectorError), self._errors("abort"):
-            self._producer.purge()
-            if self._open:
-                self._producer.abort_transaction(common.ABORT_SECONDS)
-            self._producer.poll(0)
+        """The library's producer closes when it is collected, which waits for its threads, so that is done aside."""
+        held = [self._producer]
         del self._producer
+
+        def abort() -> None:
+            producer = held.pop()
+            with suppress(KafkaException, SystemError):
+                producer.purge()
+                if self._open:
+                    producer.abort_transaction(common.ABORT_SECONDS)
+                producer.poll(0)
+
+        at_best(2 * common.ABORT_SECONDS, abort)

@@ -54,6 +54,12 @@ class PythonClient:
             found = self._admin.list_partition_offsets({TopicPartition(*place): spec for place in places}, isolation)
         return {Place(*place): answer.offset for place, answer in found.items()}
 
+    def version(self) -> tuple[int, ...]:
+        """The earliest release of Apache Kafka that knows all the requests that the broker does."""
+        with self._connection.errors(f"ask {self.brokers} for its version"):
+            first = self._admin.describe_cluster()["brokers"][0]
+            return tuple(self._admin.get_broker_version_data(first["broker_id"]).broker_version)
+
     def reader(self) -> PythonReader:
         return PythonReader(self._connection)
 

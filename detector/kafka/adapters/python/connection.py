@@ -7,16 +7,19 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
 from detector.kafka.adapters import common
 from detector.kafka.port import Interrupted, OutOfRange
+from detector.kafka.tokens import Tokens
 
 LASTING = (
     errors.CorruptRecordError,
     errors.GroupMaxSizeReachedError,
     errors.InconsistentGroupProtocolError,
+    errors.InvalidConfigurationError,
     errors.InvalidRecordError,
     errors.InvalidReplicationFactorError,
     errors.InvalidSessionTimeoutError,
@@ -46,12 +49,27 @@ class FailureLog(logging.Handler):
                 self.cause = str(failure).rpartition("Error: ")[2]
 
 
+class TokenProvider(AbstractTokenProvider):
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.tokens, self._extensions = Tokens(settings), settings.extensions
+
+    def token(self) -> str:
+        try:
+            return self.tokens.current()[0]
+        except DetectorError as error:  # on the library's own thread, which tries the connection again
+            raise errors.KafkaConnectionError(str(error)) from None
+
+    def extensions(self) -> dict[str, str]:
+        return self._extensions
+
+
 class Connection:
     def __init__(self, brokers: str, settings: KafkaSettings) -> None:
         self.brokers, self.settings = brokers, settings
         _require_known("options", settings.options, KafkaAdminClient, KafkaConsumer, KafkaProducer)
         _require_known("consumer_options", settings.consumer_options, KafkaConsumer)
         _require_known("producer_options", settings.producer_options, KafkaProducer)
+        self._provider = TokenProvider(settings) if settings.sasl == "OAUTHBEARER" else None
         self._defaults = {
             "client_id": common.CLIENT_ID,
             "bootstrap_timeout_ms": common.milliseconds(settings.timeout),
@@ -59,6 +77,7 @@ class Connection:
             "retry_backoff_ms": common.BACKOFF_MS,
             "reconnect_backoff_max_ms": common.RECONNECT_MAX_MS,
             "metadata_max_age_ms": common.METADATA_AGE_MS,
+            "connections_max_idle_ms": common.IDLE_MS,
             "metrics_enabled": False,
             "allow_auto_create_topics": False,
             "security_protocol": settings.protocol,
@@ -69,10 +88,13 @@ class Connection:
             "sasl_mechanism": settings.sasl,
             "sasl_plain_username": settings.username,
             "sasl_plain_password": settings.password(),
+            "sasl_oauth_token_provider": self._provider,
         }
 
     def build(self, kind: Any, defaults: Mapping[str, Any], fixed: Mapping[str, Any]) -> Any:
         """A connected client of the library's class `kind`."""
+        if self._provider:
+            self._provider.tokens.current()
         own = {KafkaConsumer: self.settings.consumer_options, KafkaProducer: self.settings.producer_options}
         given = self.settings.options | own.get(kind, {})
         options = common.merge({**self._defaults, **defaults}, given, {"bootstrap_servers": self.brokers, **fixed})

@@ -1,5 +1,6 @@
 """Reading, and group membership, through kafka-python."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from operator import attrgetter
@@ -9,7 +10,7 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, T
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
 from detector.kafka.adapters import common
-from detector.kafka.adapters.python.background import in_background
+from detector.kafka.adapters.background import at_best, in_background
 from detector.kafka.adapters.python.connection import Connection
 from detector.kafka.port import Batch, Commit, Ownership, Place
 
@@ -20,6 +21,7 @@ FIXED = {
     "value_deserializer": None,
 }
 COLUMNS = attrgetter("offset", "key", "value", "timestamp", "headers")
+METADATA_PAUSE_SECONDS = 0.1
 POLL_RECORDS = 2000
 """The library parses records inside `poll`, so a longer batch would hold up the next commit."""
 
@@ -77,7 +79,7 @@ class PythonMember(ConsumerRebalanceListener):
         fixed |= {} if stable else {"isolation_level": "read_uncommitted"}
         self._consumer = connection.build(KafkaConsumer, defaults, fixed)
         self._ownership: Ownership | None = None
-        self._polling: Future[object] | None = None
+        self._polling: Future[None] | None = None
 
     def join(self, topics: Sequence[str]) -> None:
         self._consumer.subscribe(list(topics), listener=self)
@@ -110,8 +112,10 @@ class PythonMember(ConsumerRebalanceListener):
 
     def _keep_membership(self) -> None:
         """A leader that joins before its topics' metadata has come would give their partitions to no one."""
+        deadline = time.monotonic() + self._timeout_ms / 1000
         for topic in self._consumer.subscription() or ():
-            self._consumer.partitions_for_topic(topic)
+            while not self._consumer.partitions_for_topic(topic) and time.monotonic() < deadline:
+                time.sleep(METADATA_PAUSE_SECONDS)
         self._consumer._coordinator.poll()
 
     def committed(self, places: Collection[Place]) -> dict[Place, Commit]:
@@ -124,4 +128,4 @@ class PythonMember(ConsumerRebalanceListener):
             self._consumer.commit(library_offsets(offsets), self._timeout_ms)
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=self._timeout_ms)
+        at_best(self._timeout_ms / 1000, lambda: self._consumer.close(autocommit=False, timeout_ms=self._timeout_ms))

@@ -10,7 +10,7 @@ from kafka.partitioner import murmur2
 
 from detector.errors import DetectorError
 from detector.kafka.adapters import common
-from detector.kafka.adapters.python.background import in_background
+from detector.kafka.adapters.background import within
 from detector.kafka.adapters.python.connection import Connection
 from detector.kafka.adapters.python.consumer import library_offsets
 from detector.kafka.port import Commit, NoTransactions, Ownership, Place
@@ -34,6 +34,7 @@ class PythonWriter:
         defaults = {
             "batch_size": common.BATCH_BYTES,
             "linger_ms": LINGER_MS,
+            "max_request_size": common.REQUEST_BYTES,
             "max_block_ms": 2 * wait_ms,  # a cluster's first transaction waits for an internal topic to be made
             "compression_type": None if compression == "none" else compression,
         }
@@ -107,6 +108,6 @@ class PythonWriter:
 def _within(seconds: float, call: Callable[[], None]) -> None:
     """The library's transaction calls have no timeout."""
     try:
-        in_background(call).result(seconds)
+        within(seconds, call)
     except TimeoutError:
         raise errors.KafkaTimeoutError(f"no answer in {seconds:g} s") from None
