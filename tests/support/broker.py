@@ -229,6 +229,7 @@ def three_nodes(more=""):
                 list(pool.map(Broker.start, cluster.nodes.values()))
             yield cluster
         finally:
+            cluster.close()
             for node in cluster.nodes.values():
                 node.kill()
 

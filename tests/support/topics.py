@@ -43,7 +43,7 @@ class Topics:
         self.address = address
         self.options = {"bootstrap.servers": address, "log_level": 0, "reconnect.backoff.max.ms": 200}
         self.admin = AdminClient(self.options)
-        self._own = threading.local()
+        self._groups, self._asking = None, threading.Lock()
 
     def answers(self):
         try:
@@ -115,15 +115,19 @@ class Topics:
 
     def _ask_coordinator(self, question, group):
         """Through kafka-python, since librdkafka's admin client can crash the process when a coordinator is away."""
-        try:
-            if not hasattr(self._own, "admin"):
+        with self._asking:
+            try:
                 timeouts = {"reconnect_backoff_max_ms": 200, "request_timeout_ms": 3000, "bootstrap_timeout_ms": 3000}
-                self._own.admin = KafkaAdminClient(bootstrap_servers=self.address, **timeouts)
-            return question(self._own.admin)[group]
-        except KafkaError:
-            if stale := vars(self._own).pop("admin", None):  # it never looks for a coordinator again
-                stale.close()
-            return None
+                self._groups = self._groups or KafkaAdminClient(bootstrap_servers=self.address, **timeouts)
+                return question(self._groups)[group]
+            except KafkaError:
+                self.close()  # it never looks for a coordinator again
+                return None
+
+    def close(self):
+        groups, self._groups = self._groups, None
+        if groups:
+            groups.close()
 
     def committed(self, group, topic):
         """The group's offsets, by partition: none while its coordinator does not answer."""

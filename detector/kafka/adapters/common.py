@@ -52,9 +52,11 @@ def unreachable(brokers: str, settings: KafkaSettings, cause: str) -> Interrupte
     return Interrupted(f"cannot reach Kafka at {brokers} within {settings.timeout:g} s ({cause}): {hint}")
 
 
-def login_refused(brokers: str, settings: KafkaSettings) -> DetectorError:
+def login_refused(brokers: str, settings: KafkaSettings, has_logged_in: bool = False) -> DetectorError:
+    """A token that once worked may merely have expired while its client was idle."""
     if settings.sasl == "OAUTHBEARER":
-        return DetectorError(f"Kafka at {brokers} refused the token: check its audience, scope and kafka.extensions")
+        kind = Interrupted if has_logged_in else DetectorError
+        return kind(f"Kafka at {brokers} refused the token: check its audience, scope and kafka.extensions")
     who = f" of {settings.username} with {settings.sasl}" if settings.sasl else ""
     return DetectorError(f"Kafka at {brokers} refused the login{who}: check the user, password and mechanism")
 

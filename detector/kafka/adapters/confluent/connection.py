@@ -97,7 +97,7 @@ class Connection:
 
     def translate(self, error: KafkaError, doing: str) -> DetectorError:
         if error.code() == KafkaError._AUTHENTICATION:
-            return common.login_refused(self.brokers, self.settings)
+            return common.login_refused(self.brokers, self.settings, has_logged_in=True)
         if error.name().endswith("AUTHORIZATION_FAILED"):
             return common.not_permitted(doing, error.name())
         if error.code() == KafkaError.FENCED_INSTANCE_ID or "Static consumer fenced" in error.str():

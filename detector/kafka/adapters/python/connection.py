@@ -69,6 +69,7 @@ class Connection:
         _require_known("options", settings.options, KafkaAdminClient, KafkaConsumer, KafkaProducer)
         _require_known("consumer_options", settings.consumer_options, KafkaConsumer)
         _require_known("producer_options", settings.producer_options, KafkaProducer)
+        self._has_logged_in = False
         self._provider = TokenProvider(settings) if settings.sasl == "OAUTHBEARER" else None
         self._defaults = {
             "client_id": common.CLIENT_ID,
@@ -103,7 +104,8 @@ class Connection:
         logger.addHandler(failures)
         try:
             with self.errors(f"connect to {self.brokers}"):
-                return kind(**known)
+                client, self._has_logged_in = kind(**known), True
+                return client
         except Interrupted:
             raise common.unreachable(self.brokers, self.settings, failures.cause) from None
         except (TypeError, ValueError, ssl.SSLError) as error:
@@ -117,7 +119,7 @@ class Connection:
         try:
             yield
         except LOGIN_FAILURES:
-            raise common.login_refused(self.brokers, self.settings) from None
+            raise common.login_refused(self.brokers, self.settings, self._has_logged_in) from None
         except errors.AuthorizationError as error:
             raise common.not_permitted(doing, str(error.message)) from None
         except errors.FencedInstanceIdError:
