@@ -1,9 +1,11 @@
 """TLS, SASL and permissions, on the broker's secure listener. `detector check` says what is missing."""
 
 import subprocess
+import time
 
 import pytest
 from confluent_kafka.admin import AclBinding, AclOperation, AclPermissionType, ResourcePatternType, ResourceType
+from kafka.net.transport import KafkaSSLTransport
 
 from tests.support.broker import PASSWORD, USER
 from tests.support.command import wait_for
@@ -48,6 +50,9 @@ def test_other_mechanisms_with_secrets_from_the_environment(secure, broker, mech
 
 
 def test_a_wrong_password_is_one_line(secure, monkeypatch):
+    """Even where the refusal and the end of the connection come in one read, as they do on a busy machine."""
+    receive = KafkaSSLTransport._sock_recv
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(0.2) or receive(self))
     monkeypatch.setenv("DETECTOR_KAFKA_PASSWORD", "not-the-password")
     (line,) = secure.run(status=1).stderr.splitlines()
     assert f"refused the login of {USER} with SCRAM-SHA-512" in line

@@ -8,6 +8,7 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from kafka.net.sasl.oauth import AbstractTokenProvider
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
@@ -32,6 +33,24 @@ LASTING = (
 )
 """Failures that trying again will not cure."""
 LOGIN_FAILURES = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+
+
+def _keep_last_answer(transport: Any) -> None:
+    """A broker refuses a login and hangs up. If both come in one read, the library drops the refusal and tries again.
+
+    With this it takes the answer first, and finds the socket closed at its next read.
+    """
+    receive = transport._sock_recv
+
+    def receive_answer_first(self: Any) -> tuple[bytes, Exception | None]:
+        data, error = receive(self)
+        return data, None if data else error
+
+    transport._sock_recv = receive_answer_first
+
+
+_keep_last_answer(KafkaTCPTransport)
+_keep_last_answer(KafkaSSLTransport)
 
 
 class FailureLog(logging.Handler):
