@@ -66,9 +66,9 @@ class Archive:
         whole = whole or self._start_afresh or len(span.journal) > MOST_NOTES
         last_size = self._segments[-1].size if self._segments else 0
         due = span.size >= max(LEAST_INPUT, INPUT_PER_SNAPSHOT * last_size) or now - self.taken_at >= interval
-        due = due or self._is_far_back()
-        changed = self._start_afresh or span.records or span.journal
-        if changed and (whole or (due and has_room and not self.drafts)):
+        is_far_back = self._is_far_back()  # an idle partition gets there by the commits of another topic's
+        changed = self._start_afresh or span.records or span.journal or is_far_back
+        if changed and (whole or ((due or is_far_back) and has_room and not self.drafts)):
             self._take_snapshot()
             self.taken_at = now
         return whole
@@ -78,10 +78,8 @@ class Archive:
         return sum(len(chunk) for draft in self.drafts for _, chunk in draft.chunks)
 
     def _is_far_back(self) -> bool:
-        size, floor = (
-            sum(segment.size for segment in self._segments),
-            max([self.floor, *(d.floor for d in self.drafts)]),
-        )
+        size = sum(segment.size for segment in self._segments)
+        floor = max([self.floor, *(draft.floor for draft in self.drafts)])
         return self.state_end - floor > max(MOST_OFFSETS, size // BYTES_PER_OFFSET)
 
     def _take_snapshot(self) -> None:

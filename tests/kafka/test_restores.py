@@ -120,3 +120,18 @@ def test_a_command_finds_a_key_that_no_snapshot_has_yet(job):
     job.crash()
     assert "sent to the group" in job.command("hold", KEYS[1], "--sensor", "flow").stderr
     assert "did you mean 'flow'" in job.command("hold", KEYS[0], "--sensor", "flwo", status=2).stderr
+
+
+def test_an_idle_topic_does_not_hold_back_the_restore_of_a_busy_one(broker, cli, read):
+    """The two share a partition of the state topic."""
+    job = Job(broker, cli, topic=broker.topic(1))
+    job.settings["source"] = broker.url(f"{job.topic},{broker.topic(1)}")
+    job.send(readings(range(40)))
+    job.run()
+    lengthen(job)
+    for ticks in range(40, 45), range(45, 50):
+        job.send(readings(ticks))
+        read.clear()
+        job.run()
+    assert len(read) < 300
+    assert job.outputs() == job.undisturbed()
