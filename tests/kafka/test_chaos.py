@@ -12,6 +12,7 @@ from tests.support.broker import free_port
 from tests.support.command import COMMAND, wait_for
 from tests.support.fleet import PATIENCE, storm
 from tests.support.job import KEYS, readings
+from tests.support.receivers import hooked
 
 IMPATIENT = [
     sys.executable,
@@ -86,3 +87,39 @@ def test_a_second_process_with_the_same_instance_name_ends_the_first(each_job):
             until(lambda: first.poll() is not None and each_job.is_caught_up())
         assert "each needs its own kafka.instance" in first.communicate()[1]
     assert len(each_job.lines("scores")) == 160
+
+
+def test_events_that_wait_for_a_receiver_move_with_their_partition(each_job, broker):
+    """First to a member that joins, and then from one that is killed."""
+    job = each_job
+    job.settings |= {"kafka.session_timeout": 3, "kafka.timeout": 8}
+
+    def send(ticks, fault):
+        for number in range(2):
+            job.send((key, record, number) for key, record in readings(ticks, [f"pump-{number}"], fault))
+        wait_for(job.is_caught_up, PATIENCE)
+
+    def senders(status):
+        taken = [(json.loads(request.body), request.path) for request in hook.taken()]
+        return {event["partition"]: path for event, path in taken if event["status"] == status}
+
+    with hooked() as hook, ready(job, webhook=f"{hook.url}/first") as (first, _):
+        hook.status = 503
+        send(range(80), fault=range(60, 80))
+        wait_for(lambda: hook.requests)
+        with ready(job, webhook=f"{hook.url}/second"):
+            wait_for(lambda: broker.members(job.group) == 2, PATIENCE)
+            send(range(80, 82), fault=range(80, 82))  # both have taken up their partitions
+            hook.status = 200
+            wait_for(lambda: len(senders("firing")) == 2, PATIENCE)
+            assert set(senders("firing").values()) == {"/first", "/second"}
+            hook.status = 503
+            send(range(82, 200), fault=())
+            first.kill()
+            first.wait()
+            hook.status = 200
+            wait_for(lambda: senders("resolved") == {0: "/second", 1: "/second"}, PATIENCE)
+    for number in range(2):
+        bodies = dict.fromkeys(request.body for request in hook.taken())  # a repeat has the same bytes
+        events = [event for event in map(json.loads, bodies) if event["partition"] == number]
+        assert events == job.lines("events", f"pump-{number}")
