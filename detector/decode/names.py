@@ -19,7 +19,7 @@ LABEL_NAME = re.compile(
     r"(class|target)( ?(label|flag|number))?|(.* )?ground truth .*"
 )
 IDENTIFIER_NAME = re.compile(
-    r"(.* )?(id|uuid|guid)|#|nr|idx|index|record|row|scan|seq|sequence|serial|"
+    r"(.* )?(id|oid|uuid|guid)|#|nr|idx|index|record|row|scan|seq|sequence|serial|"
     r"(.* )?(record|rec|row|scan|seq|sequence|serial|sample|line|entry|message|packet|lfd) ?(#|no|nr|num|number|index)"
 )
 """Not `no`, which is a gas, nor `uv index`."""

@@ -12,7 +12,16 @@ from detector.decode.names import TIME_NAMES, time_rank, words_of
 from detector.decode.preview import LOOKED_AT, MOSTLY, Preview
 from detector.decode.reading import joined_time
 from detector.decode.record import BadRecord
-from detector.decode.times import CLOCK, COMPACT, EXCEL_EPOCH, LAST_EXCEL_DAY, Calendar, is_time, looks_like_time
+from detector.decode.times import (
+    CLOCK,
+    COMPACT,
+    EXCEL_EPOCH,
+    LAST_EXCEL_DAY,
+    Calendar,
+    is_time,
+    looks_like_time,
+    usual_spelling,
+)
 from detector.decode.values import text
 
 MOMENT, DATE, TIME_OF_DAY, NAMED_NUMBER, EPOCH, OTHER = range(6)
@@ -26,6 +35,7 @@ ENOUGH_ROWS = 20
 DIGIT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
 DIGIT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:(?:[01]\d|2[0-3])(?:[0-5]\d)?)?")
 PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
+SHORT_PARTS = {"YYYY": "year", "YY": "year", "MM": "month", "DD": "day", "hh": "hour", "HH": "hour", "mm": "minute"}
 UNIT_IN_NAME = {"s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "millis": "ms", "us": "us", "ns": "ns"}
 SINCE_1970 = 10**9
 """A smaller count is a time since the start of a recording, whose size says nothing of its unit."""
@@ -71,7 +81,7 @@ def _candidates(preview: Preview, names: list[str], named: tuple[str, ...]) -> I
     if len(named) == 2 and any(each.fields == named[1:] and each.kind == MOMENT for each in alone):
         yield _Candidate(MOMENT, named)
     yield from (_Candidate(MOMENT, (date, clock)) for date in dates[:2] for clock in clocks[:2])
-    by_word = {words_of(name): name for name in names if not preview.is_tag(name)}
+    by_word = {SHORT_PARTS.get(name.lstrip("#"), words_of(name)): name for name in names if not preview.is_tag(name)}
     count = next((at for at, part in enumerate(PARTS) if part not in by_word), len(PARTS))
     if count >= 3:
         fields = tuple(by_word[part] for part in islice(PARTS, count))
@@ -88,7 +98,7 @@ def _alone(preview: Preview, name: str, is_named: bool) -> _Candidate:
     if all(map(DIGIT_DATE.fullmatch, texts)) and len(set(map(len, texts))) == 1:
         return _Candidate(DATE if len(middle) == 8 else MOMENT, (name,), None, DIGIT_FORMATS[len(middle)])
     if is_time(middle) or COMPACT.fullmatch(middle):
-        clock = CLOCK.fullmatch(middle)
+        clock = CLOCK.fullmatch(usual_spelling(middle))
         kind = MOMENT if COMPACT.fullmatch(middle) else DATE if not clock else MOMENT if clock["date"] else TIME_OF_DAY
         return _Candidate(kind, (name,))
     if looks_like_time(middle):

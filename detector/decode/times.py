@@ -1,6 +1,7 @@
 """A field's value as nanoseconds since 1970."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -42,6 +43,19 @@ NAMED_MONTH = re.compile(
     re.ASCII,
 )
 YEAR_THEN_MONTH = re.compile(r"^(\d{4})[-/ ]([a-z]{3,9}[- ]\d\d?)$", re.ASCII)
+RARER = [
+    (re.compile(pattern, re.ASCII), usual)
+    for pattern, usual in {
+        r"^(\w{3} \w{3}) +(\d\d?) ([\d:.]{8,})( [A-Z]{1,4}| [-+]\d{4})? (\d{4})$": r"\1 \2 \5 \3\4",  # C's ctime
+        r"^(\d\d/\w{3}/\d{4}):": r"\1 ",  # web servers' logs
+        r",? (?:at|@|-) (?=\d\d?:\d\d)": " ",
+        r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일] ?": r"\1-\2-\3 ",
+        r"^(?:L?DTL?#)?(\d{4}-\d\d-\d\d)-(?=\d\d[:.])": r"\1 ",  # PLCs, and Db2
+        r"(?<=\d[T _])(\d\d?)([-.])(\d\d)\2(\d\d)(?!\d)": r"\1:\3:\4",  # a clock with no colons
+        r"^((?:19|20)\d{6})[T _](\d\d)(\d\d)(Z?)$": r"\1 \2:\3\4",
+    }.items()
+]
+"""Rarer ways to write a time, each with its usual spelling."""
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 
 
@@ -97,7 +111,13 @@ class Calendar:
             else:
                 moment = self._spelled(text(value)) if isinstance(value, str) else self._counted(value)
         except (ValueError, OverflowError):
+            if isinstance(value, str) and not self.format and (usual := usual_spelling(text(value))) != text(value):
+                with suppress(ValueError, OverflowError):
+                    return self._in_range(self._spelled(usual), value)
             raise BadRecord("time", self._unreadable(value)) from None
+        return self._in_range(moment, value)
+
+    def _in_range(self, moment: int, value: object) -> int:
         if not EARLIEST <= moment < LATEST:
             raise BadRecord("time", f"the time {shown(value)} is not between the years 1900 and 2190")
         return moment
@@ -199,6 +219,16 @@ def _excel_milliseconds(days: float) -> int:
     exact = (days - EXCEL_EPOCH) * 86_400
     decimals = len(repr(days).partition(".")[2])
     return round(exact) * 1000 if abs(exact - round(exact)) <= 43_200 / 10**decimals else round(exact * 1000)
+
+
+def usual_spelling(spelled: str) -> str:
+    """
+    >>> usual_spelling("Thu Mar 14 09:05:00 2024"), usual_spelling("2024-03-14_09-05-00")
+    ('Thu Mar 14 2024 09:05:00', '2024-03-14_09:05:00')
+    """
+    for pattern, usual in RARER if len(spelled) <= LONGEST_TIME else ():
+        spelled = pattern.sub(usual, spelled)
+    return spelled.strip()
 
 
 def unit_of(count: float) -> str:

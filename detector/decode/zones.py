@@ -23,7 +23,10 @@ PAIRS = {
 """Winter and summer time together stand for a zone that changes between them."""
 
 REGION = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+){1,2}")
-OFFSET = re.compile(r"(?:UTC|GMT) ?([-+])([01]?\d)(?::?([0-5]\d))?(?!\d)|[ (\[]([-+])([01]\d):([0-5]\d)", re.IGNORECASE)
+OFFSET = re.compile(
+    r"(?:UTC|GMT) ?([-+]) ?([01]?\d)(?::?([0-5]\d)|\.(5|75|30|45))?(?!\d)|[ (\[]([-+])([01]\d):([0-5]\d)", re.IGNORECASE
+)
+MINUTES_AFTER_A_POINT = {"5": "30", "75": "45", "30": "30", "45": "45"}
 UNIVERSAL = re.compile(r"(?:(?<![A-Za-z])(?i:utc|gmt)|UTC|Utc|GMT)(?![a-z])")
 
 
@@ -40,7 +43,8 @@ def zone_in(name: str, otherwise: str | None) -> str | None:
     if region := next(filter(is_region, REGION.findall(name)), None):
         return region
     if offset := OFFSET.search(name):
-        sign, hours, minutes = offset.groups()[:3] if offset[1] else offset.groups()[3:]
+        sign, hours, minutes = offset.groups()[:3] if offset[1] else offset.groups()[4:]
+        minutes = MINUTES_AFTER_A_POINT.get(offset[4], minutes)
         return f"{sign}{int(hours):02}:{minutes or '00'}"
     if UNIVERSAL.search(name):
         return "+00:00"

@@ -12,6 +12,7 @@ from detector.decode.times import DAY, HOUR, SECOND
 from detector.inspect.profile import Profile, Series
 from detector.model.rows import NO_TIME, iso_time
 from detector.records import Messages
+from detector.sources.order import SHUFFLED
 from detector.text import counted
 
 GAP_STEPS = 5
@@ -74,6 +75,8 @@ def _order(profile: Profile, sample: Sequence[Messages]) -> Iterator[str]:
     for how in {messages.framing.reordered for messages in sample if messages.framing} - {None}:
         if "newest" in how:
             yield f"The file {how}, so it is read from its end. Offsets count from the oldest record."
+        elif how == SHUFFLED:
+            yield f"The file {how}, so it is sorted. Offsets count from the oldest record."
     before, after = profile.neighbours
     if repeated := int((profile.times[after] == profile.times[before]).sum()):
         yield f"Duplicate times in {counted(repeated, 'row')}. If they come from several machines, set `key`."

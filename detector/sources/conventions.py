@@ -161,6 +161,10 @@ def _ordered(batches: Iterator[Sequence[bytes]], seen: Preview, is_pipe: bool) -
         if steps_back >= FEWEST_STEPS:
             problem = f"the records come with the newest first, and a pipe ({framing.path}) cannot be put in order"
             raise DetectorError(f"{problem}: save them to a file, and name that")
+    elif not is_pipe and not steps_back and order.is_shuffled(seen):
+        log.info("%s %s, so it is sorted", framing.path, order.SHUFFLED)
+        framing = replace(framing, reordered=order.SHUFFLED)
+        batches = order.in_order(batches, seen.roles, framing, newest_first=False, by_series=True)
     elif steps_back or by_series:
         if steps_back:
             log.info("%s %s, so it is read from its end", framing.path, order.NEWEST_FIRST)

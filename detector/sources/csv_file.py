@@ -5,6 +5,8 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
+from msgspec.structs import replace
+
 from detector.decode.formats.csv_header import DELIMITERS, HEAD_ROWS, Header, find_header, no_header
 from detector.decode.lines import Lines
 from detector.decode.record import BadRecord, shown
@@ -28,6 +30,7 @@ class CsvFile:
         self._chunks, self._inputs, self._path, self._is_pipe = chunks, inputs, path, is_pipe
         marks = (inputs.delimiter or DELIMITERS).encode()
         self._blank = b' \t"\x1a' + marks
+        self._is_spaced = False
 
     def __iter__(self) -> Iterator[Lines]:
         limit, quoting = self._inputs.max_record_bytes, Quoting.of_csv(self._inputs.delimiter or DELIMITERS)
@@ -49,12 +52,14 @@ class CsvFile:
         assert self.header is not None
         names = None if self.header.row is None else head[self.header.row]
         for batch in chain([Lines.of(head[self.header.first_data :])], batches):
-            yield batch if names is None else self._without_header(batch, names, self.header.delimiter.encode())
+            batch = batch if names is None else self._without_header(batch, names, self.header.delimiter.encode())
+            yield Lines.of(_with_tabs(batch)) if self._is_spaced else batch
 
     def _find_header(self, head: list[bytes]) -> bool:
         limit = self._inputs.max_record_bytes
         try:
-            self.header = find_header([line if len(line) <= limit else b'"' for line in head[:HEAD_ROWS]], self._inputs)
+            lines = [line if len(line) <= limit else b'"' for line in head[:HEAD_ROWS]]
+            self.header = find_header(lines, self._inputs) or self._spaced_header(lines)
             if self.header is None and (len(head) >= HEAD_ROWS or sum(map(len, head)) > 4 * (limit + CHUNK)):
                 raise no_header(head)
         except BadRecord as error:
@@ -69,6 +74,14 @@ class CsvFile:
         if len(passed) > LISTED_ROWS:
             log.info("%s: not data: %s more", self._path, counted(len(passed) - LISTED_ROWS, "row"))
         return self.header is not None
+
+    def _spaced_header(self, lines: list[bytes]) -> Header | None:
+        """Of a table that is set out with spaces. A name may hold one too, so there must be a name for every cell."""
+        if self._inputs.delimiter or any(mark in lines[-1] for mark in DELIMITERS.encode()):
+            return None
+        header = find_header(_with_tabs(lines), replace(self._inputs, delimiter="\t"))
+        self._is_spaced = header is not None and len(header.columns) == len(lines[-1].split()) > 1
+        return header if self._is_spaced else None
 
     def _refusal(self, error: BadRecord) -> DetectorError:
         return DetectorError(f"{self._path}: {error.reason}")
@@ -90,3 +103,7 @@ class CsvFile:
             return line == header
 
         return lines.without(b"".join(name[:1] for name in names) + delimiter + BOM_UTF8[:1], is_header)
+
+
+def _with_tabs(lines: Iterable[bytes]) -> list[bytes]:
+    return [b"\t".join(line.split()) for line in lines]

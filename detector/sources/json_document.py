@@ -1,18 +1,38 @@
-"""A JSON file that is one answer of a web API, with its records in lists inside it."""
+"""A JSON file that is one answer of a web API, or one data frame, with its records somewhere inside it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
 from detector.decode.lines import Lines
+from detector.decode.times import looks_like_time
 
 SERIES = "series"
 """The field that gets the name of a record's list, if there are several."""
 OWN_FORMATS = ({"metrics"}, {"timestamp", "values"})
 """Telegraf's and Kepware's messages, which have parsers of their own."""
+
+
+class _Series(msgspec.Struct):
+    metric: dict[str, str]
+    values: list[tuple[float, str]]
+
+
+class _Matrix(msgspec.Struct):
+    result: list[_Series]
+
+
+class _RangeAnswer(msgspec.Struct):
+    data: _Matrix
+
+
+class _SplitFrame(msgspec.Struct):
+    columns: list[str | int]
+    data: list[list[Any]]
+    index: list[Any] = []
 
 
 def unwrapped(batches: Iterator[Lines]) -> Iterator[Lines]:
@@ -35,12 +55,68 @@ def _records(document: Any) -> list[Any]:
         return list(chain.from_iterable(document)) if all(map(_is_table, document)) else []
     if type(document) is not dict or set(document) in OWN_FORMATS:
         return []
+    return _in_lists(document) or _of_prometheus(document) or _of_split_frame(document) or _in_columns(document)
+
+
+def _in_lists(document: dict[str, Any]) -> list[Any]:
     tables = {name: value for name, value in document.items() if _is_table(value)}
     longest: list[Any] = max(tables.values(), key=len, default=[])
     alike = {name: table for name, table in tables.items() if table[0].keys() == longest[0].keys()}
     if len(longest) < 2 or len(alike) == 1:
         return longest if len(longest) > 1 else []
     return [{SERIES: name} | record for name, table in alike.items() for record in table]
+
+
+def _of_prometheus(document: dict[str, Any]) -> list[Any]:
+    """The answer to a range query. A series' labels are text, even where they spell numbers."""
+    try:
+        result = msgspec.convert(document, _RangeAnswer).data.result
+    except msgspec.ValidationError:
+        return []
+    names = (
+        ",".join(f"{label}={value}" for label, value in each.metric.items() if label != "__name__") for each in result
+    )
+    return [
+        {"time": time, "name": each.metric.get("__name__", "value"), "labels": labels, "value": value}
+        for each, labels in zip(result, names, strict=True)
+        for time, value in each.values
+    ]
+
+
+def _of_split_frame(document: dict[str, Any]) -> list[Any]:
+    """As in `{"columns": ["time", "flow"], "data": [[0, 1.5], [1, 1.6]]}`, perhaps with an `index` of times."""
+    try:
+        frame = msgspec.convert(document, _SplitFrame)
+        records = [dict(zip(map(str, frame.columns), row, strict=True)) for row in frame.data]
+        if frame.index and looks_like_time(frame.index[0]):
+            return [{"time": time} | record for time, record in zip(frame.index, records, strict=True)]
+    except ValueError:
+        return []
+    return records
+
+
+def _in_columns(document: dict[str, Any]) -> list[Any]:
+    """As in `{"time": [], "flow": []}`, here or one level down, and `{"flow": {ROW: 1.5}}`.
+
+    Only times tell such a table from one record that holds vectors.
+    """
+    for table in document, *(value for value in document.values() if type(value) is dict):
+        columns = {
+            name: dict(enumerate(cells)) if type(cells) is list else cells
+            for name, cells in table.items()
+            if type(cells) in (list, dict) and len(cells) > 1
+        }
+        for cells in columns.values():
+            is_timed = all(map(looks_like_time, islice(cells.values(), 2)))
+            if is_timed or all(map(looks_like_time, islice(cells, 2))):
+                alike = {name: other for name, other in columns.items() if other.keys() == cells.keys()}
+                if len(alike) > is_timed and not any(type(cell) in (list, dict) for cell in cells.values()):
+                    return [
+                        ({} if is_timed else {"time": row}) | {name: each[row] for name, each in alike.items()}
+                        for row in cells
+                    ]
+                break
+    return []
 
 
 def _is_table(value: Any) -> bool:

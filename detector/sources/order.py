@@ -1,4 +1,4 @@
-"""Puts an export in the order of its times, if it has the newest first or lists one series after another.
+"""Puts an export in the order of its times, if it has the newest first, lists series in turn, or has no order.
 
 The records wait in a temporary file. Memory holds a few numbers for each.
 """
@@ -29,23 +29,36 @@ from detector.model.rows import NO_TIME, Ints
 from detector.records import Messages
 from detector.sources.chunks import CHUNK
 
-NEWEST_FIRST, BY_SERIES = "has the newest first", "lists one series after another"
+NEWEST_FIRST, BY_SERIES, SHUFFLED = "has the newest first", "lists one series after another", "has no order in time"
 BACK_PER_FORWARD = 4
 """A file with so many more steps back than forward has the newest first."""
+SHUFFLED_SHARE, FEWEST_SHUFFLED = 0.3, 10
+"""A file has no order if this share of its steps go back, and this many. One in two do so by chance."""
 SHORTEST_RUN = 3
 """Records of one series in a row, on average, in a file that lists them one after another."""
 
 
 def steps_back(preview: Preview) -> int:
     """How many, if the preview has the newest first. Otherwise 0."""
+    back, forward, ends_earlier = _steps(preview)
+    return back if back > max(1, BACK_PER_FORWARD * forward) and ends_earlier else 0
+
+
+def is_shuffled(preview: Preview) -> bool:
+    """As a query with no ORDER BY leaves its rows. Nearly all of them would be rejected as late."""
+    back, forward, _ = _steps(preview)
+    return back >= max(FEWEST_SHUFFLED, SHUFFLED_SHARE * (back + forward)) and not preview.roles.inputs.lateness
+
+
+def _steps(preview: Preview) -> tuple[int, int, bool]:
+    """How often time goes back and forward within a series, and whether the last time is no later than the first."""
     timed = np.flatnonzero(preview.times != NO_TIME)
     times, series = preview.times[timed], _numbered(_series(preview))[timed]
     order = np.argsort(series, kind="stable")
     steps = np.diff(times[order])[np.diff(series[order]) == 0]
     if not steps.any():
         steps = np.diff(times)
-    back, forward = int((steps < 0).sum()), int((steps > 0).sum())
-    return back if back > max(1, BACK_PER_FORWARD * forward) and times[-1] <= times[0] else 0
+    return int((steps < 0).sum()), int((steps > 0).sum()), bool(len(times) and times[-1] <= times[0])
 
 
 def may_be_by_series(preview: Preview) -> bool:
@@ -71,7 +84,7 @@ def in_order(
             if by_series:
                 batches_read = (Messages(lines, np.arange(len(lines)), framing=framing) for lines in spool.read(order))
                 series, times = series_and_times(batches_read, roles)
-                if _starts_over(series, times) or framing.join:
+                if _starts_over(series, times) or framing.join or framing.reordered == SHUFFLED:
                     order = order[np.argsort(times, kind="stable")]
             yield from spool.read(order)
     except OSError as error:

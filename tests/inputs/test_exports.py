@@ -20,6 +20,7 @@ TIMES = [datetime(2024, 3, 13, 20) + timedelta(minutes=10 * at) for at in range(
 TABLE = [(at, time, 30.25 + at * at % 7, 4.5 + at * at % 5) for at, time in enumerate(TIMES)]
 VALUES = [{"flow": flow, "amps": amps} for _, _, flow, amps in TABLE]
 ISO = [f"{time.isoformat()}Z" for time in TIMES]
+FRAME = pd.DataFrame(VALUES).assign(time=ISO)
 
 
 def rows(pattern, hours=0, table=TABLE):
@@ -45,6 +46,19 @@ EXPORTS = {
     '"TS","RN","l/s","A"\n"","","Avg","Smp"\n' + rows('"{t}",{n},{flow},{amps}'),
     "hobo": '\ufeff"Plot Title: 2034"\n"#","Date Time, GMT-05:00","flow","amps","Host Connected","End Of File"\n'
     + rows("{n},{t:%m/%d/%y %I:%M:%S %p},{flow},{amps}", -5),
+    "a zone in the preamble": "# Turbine: 1\n# Time zone: Europe/Berlin\n#\n# Date and time,flow,amps\n"
+    + rows("{t},{flow},{amps}", 1),
+    "a zone in halves of an hour": "Time [UTC+5.5],flow,amps\n" + rows("{t},{flow},{amps}", 5.5),
+    "set out with spaces": "Station 4, north\n  time      flow   amps\n"
+    + rows(" {t:%Y-%m-%dT%H:%M} {flow:8} {amps:6} "),
+    "a weather buoy": "#YY  MM DD hh mm flow amps\n#yr  mo dy hr mn l/s A\n" + rows("{t:%Y %m %d %H %M} {flow} {amps}"),
+    "a rare time under an unusual name": "when,flow,amps\n" + rows("{t:%a %b %d %H:%M:%S %Y},{flow},{amps}"),
+    "no order": "time,flow,amps\n" + rows("{t},{flow},{amps}", table=[TABLE[at * 17 % 40] for at in range(40)]),
+    "columns in a web api": json.dumps({"units": {"time": "iso", "flow": "l/s"}, "hourly": FRAME.to_dict("list")}),
+    "pandas": FRAME.to_json(),
+    "pandas, by time": FRAME.set_index("time").to_json(),
+    "pandas, split": FRAME.to_json(orient="split"),
+    "pandas, split by time": FRAME.set_index("time").to_json(orient="split"),
     "hoboconnect": "#,Date-Time (EDT),flow,amps\n" + rows("{n},{t:%m/%d/%Y %H:%M:%S},{flow},{amps}", -4),
     "keysight benchlink": "Name:,Data 1\nOwner:,lab\nAcquisition Date:,3/13/2024 8:00:00 PM\nTotal Channels:,120\n"
     "Channel,Name,Function,Range,Resolution,Unit,Scale,Gain,Offset\n"
@@ -177,6 +191,35 @@ def test_influx_annotated_csv(file, content):
     assert (result.values, result.column("time"), set(result.column("key"))) == (VALUES, ISO, {"pump,host=7"})
     assert not result.rejects
     assert file("sep=;\n" + content.replace(",", ";").replace(".", ",")) == result  # as a spreadsheet saves it again
+
+
+def test_the_answer_to_a_range_query_of_prometheus(file):
+    series = [
+        {
+            "metric": {"__name__": name, "pump": pump},
+            "values": [
+                [time.replace(tzinfo=UTC).timestamp(), str(row[name])] for time, row in zip(TIMES, VALUES, strict=True)
+            ],
+        }
+        for name in ("flow", "amps")
+        for pump in "12"
+    ]
+    answer = json.dumps({"status": "success", "data": {"resultType": "matrix", "result": series}})
+    result = file(answer, "a.json", key="labels", pivot=("name", "value"))
+    for key in "pump=1", "pump=2":
+        assert [(row.time, dict(row.values)) for row in result.rows if row.key == key] == list(
+            zip(ISO, VALUES, strict=True)
+        )
+
+
+def test_one_record_that_holds_vectors_is_no_table(file):
+    record = {"time": ISO[0], "x": [1, 2], "y": [3, 4], "window": ISO[:3]}
+    assert file(json.dumps(record), "a.json").values == [{"x.0": 1, "x.1": 2, "y.0": 3, "y.1": 4}]
+
+
+def test_names_with_spaces_in_a_table_set_out_with_spaces_are_refused(file):
+    with pytest.raises(DetectorError, match="set --columns"):
+        file("time wind speed amps\n" + rows("{t:%Y-%m-%dT%H:%M} {flow} {amps}"))
 
 
 def test_annotated_csv_with_a_pivot_is_plain_csv(file):

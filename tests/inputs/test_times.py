@@ -25,6 +25,10 @@ def times(*values, **settings):
         "17 03 2024 14:05:09", "2024 03 17 14:05:09", "17. 3. 2024 14:05:09", "2024. 03. 17. 14:05:09",
         "2024-Mar-17 14:05:09", "3/17/2024 2:05:09 p.m.", "03/17/2024 14:05:09:000", "2024-03-17 09:05:09 EST",
         "2024-03-17 15:05:09 +0100 CET", "Sun Mar 17 2024 15:05:09 GMT+0100 (Central European Standard Time)",
+        "Sun Mar 17 14:05:09 2024", "Sun Mar 17 15:05:09 CET 2024", "17/Mar/2024:16:05:09 +0200",
+        "March 17, 2024 at 2:05:09 PM", "Mar 17, 2024 @ 14:05:09.000", "2024年3月17日 14:05:09",
+        "17-MAR-24 02.05.09.000000 PM", "2024-03-17_14-05-09", "17.03.2024 14.05.09", "DT#2024-03-17-14:05:09",
+        "2024-03-17-14.05.09.000000",
     ],
 )  # fmt: skip
 def test_spellings(value, eager_scanner):
@@ -60,6 +64,13 @@ def test_a_topic_learns_the_order_and_keeps_it_over_a_restart():
     result = times("12/04/2020", "13/04/2020", "01/05/2020", "05/13/2020", batch=1, restart=True)
     assert result.column("time") == ["2020-04-13T00:00:00Z", "2020-05-01T00:00:00Z"]
     assert result.causes == [(0, "ambiguous"), (3, "time")]
+
+
+def test_a_file_of_the_first_days_of_a_month_is_read_as_the_one_before_it(cli, tmp_path):
+    for name, day in ("a.csv", "31/01/2024"), ("b.csv", "01/02/2024"):
+        (tmp_path / name).write_text(f"time,a\n{day} 10:00,1\n{day} 11:00,2\n")
+        scores = cli("run", tmp_path / name, "--state", tmp_path / "state", "--scores", "-").stdout
+    assert json.loads(scores.splitlines()[0])["time"] == "2024-02-01T10:00:00Z"
 
 
 def test_units_and_zones():

@@ -26,6 +26,7 @@ JUDGED_CELLS = 50
 UNNAMED = re.compile(r"Unnamed: \d+")
 """What pandas calls an index column that it has read and written again."""
 QUOTED = re.compile(rb'"[^"]*"')
+ZONE_LINE = re.compile(r"\W{0,3}time ?zone\b[ :=]*(.{1,80})", re.IGNORECASE)
 TIME, NUMBER, WORD, EMPTY = "tnw-"
 """What a cell may hold."""
 
@@ -40,7 +41,7 @@ class Header:
     optional: int = 0
     """So many of the last columns are left off the rows, as a logger's remarks are."""
     zone: str | None = None
-    """If a row of units gives one for the time."""
+    """If a row of units gives one for the time, or else the preamble does."""
 
 
 class _Row:
@@ -155,7 +156,12 @@ def _written(rows: list[_Row], delimiter: str) -> Header | None:
     units = " ".join(row.cells[at] for row in rows[place + 1 : first_data] for at in times if at < len(row.cells))
     columns = _columns(names.cells, [rows[first_data], *model])
     optional = len(columns) - width if names.named_width > width else 0
-    return Header(delimiter, columns, place, first_data, optional, zone_in(units, None))
+    return Header(delimiter, columns, place, first_data, optional, zone_in(units, None) or _stated_zone(rows[:place]))
+
+
+def _stated_zone(preamble: list[_Row]) -> str | None:
+    stated = (ZONE_LINE.fullmatch(" ".join(row.cells).strip()) for row in preamble)
+    return next(filter(None, (zone_in(" " + match[1], None) for match in stated if match)), None)
 
 
 def _is_like(row: _Row, model: list[_Row]) -> bool:
