@@ -14,7 +14,7 @@ def trials(tuning: Tuning) -> Table:
         rates = [_rate(tuning, rate) for rate in (trial.rate, trial.rate_at_most)]
         cost = [caught(trial.figures), delay(trial.figures)] if labelled else []
         fit = "chosen" if trial is tuning.chosen else "yes" if trial.fits else "no"
-        rows.append([_changes(trial), f"{trial.counted:,}", *rates, fit, *cost])
+        rows.append([changes(trial), f"{trial.counted:,}", *rates, fit, *cost])
     marked = tuning.trials.index(tuning.chosen) if tuning.chosen else None
     return Table([*columns, *(["Caught", "Median delay"] if labelled else [])], rows, marked)
 
@@ -39,7 +39,7 @@ def advice(tuning: Tuning) -> str:
     rate = f"{pages} come to {_rate(tuning, chosen.rate)}"
     if chosen is given:
         return f"The settings as given keep to {tuning.budget}: {rate}."
-    said = f"With {_changes(chosen)}, {rate} instead of {_rate(tuning, given.rate)}, within {tuning.budget}."
+    said = f"With {changes(chosen)}, {rate} instead of {_rate(tuning, given.rate)}, within {tuning.budget}."
     return f"{said} {_cost(given.figures, chosen.figures)}"
 
 
@@ -62,5 +62,5 @@ def _rate(tuning: Tuning, pages: float) -> str:
     return f"{amount(pages)}/{tuning.budget.partition('/')[2]}"
 
 
-def _changes(trial: Trial) -> str:
+def changes(trial: Trial) -> str:
     return ", ".join(f"{name}: {value:g}" for name, value in trial.changes.items()) or "as given"

@@ -1,181 +1,173 @@
-"""An incident seen closely: its sensors against what healthy records predict, and the ellipse of the top pair.
+"""An incident or a missed fault seen closely: its sensors against what the model expected, and against their input."""
 
-The engine keeps no past covariances, so these come from the key's recorded healthy rows before the incident.
-"""
-
-import math
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detector.backtest import wording
+from detector.backtest.expectation import Expectation
 from detector.backtest.groups import found_in
 from detector.backtest.history import Mask, Part
 from detector.backtest.replay import Incident
-from detector.backtest.result import Backtest
+from detector.backtest.result import LONGEST_NAME, Backtest
 from detector.backtest.thinning import axis, evenly, extremes, line, rounded
-from detector.model.results import Blame, RowState
+from detector.decode.names import Patterns
+from detector.model.results import RowState
 from detector.model.rows import Floats, Ints
+from detector.text import told_apart
 
-HEALTHY_ROWS, FEWEST_ROWS = 1000, 5
+CALM_ROWS, FEWEST_ROWS = 1000, 5
 ONSET = 30
-"""The rows just before a page are the fault's beginning, and are not taken as healthy."""
+"""The rows just before a page are the fault's beginning, and are not taken as calm."""
 LONGEST, MARGINS = 5000, (80, 500)
 """In rows: the most of an incident that is drawn, and the least and most on either side of it."""
 MOST_TRACES, NOTABLE_SHARE = 3, 0.25
-MOST_SENSORS, MOST_PREDICTORS = 200, 12
-"""Of a wide record, the sensors that are read; and of those, the best correlated that predict a blamed one."""
-WILD = 50
-"""A value this many times the central 90% range from the median would wreck a covariance."""
+MOST_SENSORS = 200
+"""Of a wide record, the sensors that are read."""
 ROWS_AT_ONCE = 2**18
 """That one pass through the history gathers."""
-BAND = 3
-"""Standard deviations of the prediction's error."""
 
 
-class Healthy:
-    """The mean and covariance of healthy rows. A missing or wild value counts as the sensor's mean."""
+class Subject(NamedTuple):
+    """What a close-up is of."""
 
-    def __init__(self, table: Floats) -> None:
-        low, median, high = np.nanpercentile(table, [5, 50, 95], axis=0)
-        self.table = np.where((high > low) & (np.abs(table - median) > WILD * (high - low)), np.nan, table)
-        self.mean, self.spread = np.nanmean(self.table, axis=0), np.nanstd(self.table, axis=0, ddof=1)
-        self.standard = self.standardise(self.table)
+    kind: str
+    """An incident's, or `fault`."""
+    key: int
+    places: range
+    span: tuple[int, int]
+    """Its start and end on the clock."""
+    sensors: Sequence[str]
+    """Those to draw. With none, those that strayed furthest are."""
+    inputs: Sequence[str] = ()
+    """Those that the model named as its context."""
 
-    def standardise(self, table: Floats) -> Floats:
-        return np.nan_to_num((table - self.mean) / self.spread, posinf=0, neginf=0)
-
-    def partners(self, sensor: int, without: Sequence[int]) -> list[int]:
-        """The other sensors, the best correlated first."""
-        likeness = np.abs(self.standard[:, sensor] @ self.standard)
-        known = np.isfinite(self.mean)
-        return [i for i in np.argsort(-likeness, kind="stable").tolist() if known[i] and i not in (sensor, *without)]
-
-    def predict(self, sensor: int, without: Sequence[int], table: Floats) -> tuple[Floats, float]:
-        """The sensor's mean given its partners in each row of `table`, and the error's standard deviation."""
-        present = np.isfinite(self.table[:, sensor])
-        partners = self.partners(sensor, without)[: min(MOST_PREDICTORS, int(present.sum()) // FEWEST_ROWS)]
-        inputs, target = self.standard[present][:, partners], self.standard[present, sensor]
-        weights = np.linalg.lstsq(inputs, target, rcond=1e-6)[0]
-        expected = self.mean[sensor] + self.spread[sensor] * (self.standardise(table)[:, partners] @ weights)
-        return expected, float(self.spread[sensor] * np.std(target - inputs @ weights))
-
-    def ellipse(self, pair: list[int], alpha: float) -> dict[str, Any] | None:
-        """The centre, and two conjugate radii of the ellipse that holds all but `alpha` of a Gaussian's records."""
-        points = self.table[:, pair]
-        points = points[np.isfinite(points).all(axis=1)]
-        if len(points) < FEWEST_ROWS:
-            return None
-        centre, spread = points.mean(axis=0), points.std(axis=0, ddof=1)
-        if not np.isfinite(spread).all():
-            return None
-        correlation = float(np.nan_to_num(np.corrcoef(points.T)[0, 1]))
-        cholesky = np.array([[1, correlation], [0, math.sqrt(1 - correlation**2)]]) * spread
-        return {"centre": centre.tolist(), "radii": (math.sqrt(-2 * math.log(alpha)) * cholesky).tolist()}
+    @classmethod
+    def of(cls, incident: Incident) -> "Subject":
+        event, places = incident.firing, range(incident.first.place, incident.final.place + 1)
+        assert event is not None
+        notable = [
+            blame.name
+            for place, blame in enumerate(event.sensors)
+            if not place or blame.share >= NOTABLE_SHARE or event.kind == "limit"
+        ]
+        return cls(event.kind, incident.first.key, places, incident.span, notable, list(event.context or ()))
 
 
 class CloseUps:
-    """Draws the `featured` incidents of one backtest, each series in at most `points` points."""
+    """Draws some subjects of one backtest, each series in at most `points` points."""
 
-    def __init__(self, backtest: Backtest, featured: Sequence[int], points: int) -> None:
-        self.backtest, self.history, self.points = backtest, backtest.history, points
-        self._incidents = {number: backtest.run.incidents[number] for number in featured}
-        self._healthy = self._find_healthy() if featured else {}
-        self._left, self._rows = list(featured), dict[int, tuple[Part, Part]]()
+    def __init__(self, backtest: Backtest, expectation: Expectation, subjects: Sequence[Subject], points: int) -> None:
+        self.backtest, self.history, self.expectation, self.points = backtest, backtest.history, expectation, points
+        self._subjects, self._inputs = subjects, Patterns(backtest.settings.inputs)
 
-    def draw(self, number: int) -> dict[str, Any]:
-        """Call it in the order of `featured`.
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """One for each subject. `pair` is None where there is no second sensor to set the first against."""
+        with_rows = self._gather([subject for subject in self._subjects if subject.places])
+        for subject in self._subjects:
+            drawn = {"kind": subject.kind, "span": axis(self.history, subject.span), "traces": [], "pair": None}
+            start, end = subject.span
+            view = [start - max((end - start) // 4, self.history.usual_step), end + (end - start) // 4]
+            if subject.places:
+                calm, window = next(with_rows)
+                with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # absent or constant sensors
+                    drawn |= self._charts(subject, calm, window)
+                clocks = [window.clock.min(), window.clock.max(), *(view if subject.kind == "no_data" else ())]
+                view = [min(clocks), max(clocks)]
+            bounds = [min(max(each, self.history.start), self.history.end) for each in view]
+            yield drawn | {"view": axis(self.history, bounds) if bounds[0] < bounds[1] else None}
 
-        `traces` is empty where too few healthy rows came before, and `pair` is None with a single sensor.
-        """
-        history, incident = self.history, self._incidents[number]
-        blamed = incident.firing.sensors if incident.firing else []
-        drawn: dict[str, Any] = {"span": axis(history, incident.span), "traces": [], "pair": None}
-        if number not in self._rows:
-            self._gather()
-        healthy_rows, window = self._rows.pop(number)
-        if len(healthy_rows) < FEWEST_ROWS:
-            return drawn
-        names = list(dict.fromkeys([*(blame.name for blame in blamed), *history.sensors(healthy_rows)]))[:MOST_SENSORS]
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):  # absent and constant sensors
-            healthy, table = Healthy(history.table(healthy_rows, names)), history.table(window, names)
-            shown = _notable(blamed)
-            drawn["traces"] = [self._trace(healthy, sensor, names, window, table) for sensor in range(shown)]
-            if incident.kind not in ("missing", "no_data"):
-                drawn["pair"] = self._pair(healthy, shown, names, table[self._offending(incident, window)])
-        return drawn
+    def _charts(self, subject: Subject, calm: Part, window: Part) -> dict[str, Any]:
+        history, present = self.history, self.history.sensors(window)
+        named = [name for name in subject.sensors if name in present][:MOST_TRACES]
+        inputs = [name for name in present if name in self._inputs]
+        names = list(dict.fromkeys([*named, *subject.inputs, *inputs, *present]))[:MOST_SENSORS]
+        observed, before = history.table(window, names), history.table(calm, names)
+        expected = self.expectation.table(window, names, calm)
+        inside = (subject.places.start <= window.place) & (window.place < subject.places.stop)
+        shown = list(range(len(named))) or _furthest(observed, expected, inside, [name in inputs for name in names])
+        label = told_apart(names, LONGEST_NAME)
 
-    def _trace(self, healthy: Healthy, sensor: int, names: list[str], rows: Part, table: Floats) -> dict[str, Any]:
-        expected, error = healthy.predict(sensor, range(sensor), table)
-        observed, expected = (rounded(values, error) for values in (table[:, sensor], expected))
-        series = line(self.history, rows.clock, self.points, None, observed=observed, expected=expected)
-        return {"name": wording.clip(names[sensor]), "band": BAND * error, **series}
+        def trace(sensor: int) -> dict[str, Any]:
+            columns = _rounded(observed=observed[:, sensor], expected=expected[:, sensor])
+            series = line(history, window.clock, self.points, None, **columns)
+            return {"name": label[names[sensor]], "input": names[sensor] in inputs, **series}
 
-    def _pair(self, healthy: Healthy, shown: int, names: list[str], offending: Floats) -> dict[str, Any] | None:
-        """If one sensor has nearly all the blame, its partner is the one that it normally follows most closely."""
-        pair = [0, 1] if shown > 1 else [0, *healthy.partners(0, ())[:1]]
-        ellipse = healthy.ellipse(pair, self.backtest.settings.alpha) if len(pair) == 2 else None
-        if ellipse is None:
-            return None
+        if subject.kind in ("missing", "no_data") or not shown:
+            return {"traces": list(map(trace, shown))}
+        drivers = [names.index(name) for name in subject.inputs[:1] or inputs if name in names]
+        partner = _likest(before if len(calm) >= FEWEST_ROWS else observed, shown[0], drivers, shown[1:2])
+        if partner is None:
+            return {"traces": list(map(trace, shown))}
+        during = self._offending(subject, window, inside)
+        during = during[extremes(observed[during, shown[0]], self.points // 2)]
+        earlier = before[evenly(len(before), self.points)]
         clouds = {
-            "healthy": healthy.table[evenly(len(healthy.table), self.points)],
-            "offending": offending[extremes(offending[:, 0], self.points // 2)],
+            "earlier": _rounded(x=earlier[:, partner], y=earlier[:, shown[0]]),
+            "during": _rounded(x=observed[during, partner], y=observed[during, shown[0]]),
+            "expected": _rounded(x=observed[during, partner], y=expected[during, shown[0]]),
         }
-        for name, cloud in clouds.items():
-            ellipse[name] = [rounded(cloud[:, sensor], healthy.spread[sensor]).tolist() for sensor in pair]
-        return {"names": [wording.clip(names[sensor]) for sensor in pair], **ellipse}
+        return {
+            "traces": list(map(trace, dict.fromkeys(shown + [partner] * (partner in drivers)))),
+            "pair": {
+                "names": [label[names[shown[0]]], label[names[partner]]],
+                "input": partner in drivers,
+                **{name: {side: each.tolist() for side, each in cloud.items()} for name, cloud in clouds.items()},
+            },
+        }
 
-    def _window(self, incident: Incident) -> Ints:
+    def _window(self, subject: Subject) -> Ints:
         """The places of the rows to draw."""
-        start, stop = self.history.key_starts[incident.first.key :][:2]
-        first, last = incident.first.place, min(incident.final.place, incident.first.place + LONGEST)
+        start, stop = self.history.key_starts[subject.key :][:2]
+        first, last = subject.places[0], subject.places[: LONGEST + 1][-1]
         margin = int(np.clip((last - first) // 2, *MARGINS))
         return np.arange(
-            max(first - (LONGEST if incident.kind == "drift" else margin), start), min(last + margin + 1, stop)
+            max(first - (LONGEST if subject.kind == "drift" else margin), start), min(last + margin + 1, stop)
         )
 
-    def _offending(self, incident: Incident, window: Part) -> Ints:
-        last = min(incident.final.place, incident.first.place + LONGEST)
-        inside = np.arange(incident.first.place, last + 1) - window.place[0]
-        alarms = inside[window.score[inside] > self.backtest.threshold]
-        return alarms if incident.kind == "anomaly" and len(alarms) else inside[: max(len(inside) - 1, 1)]
+    def _offending(self, subject: Subject, window: Part, inside: Mask) -> Ints:
+        """The row that resolved an incident is no part of it."""
+        rows = np.flatnonzero(inside)
+        alarms = rows[window.score[rows] > self.backtest.result.threshold]
+        if subject.kind == "fault":
+            return rows
+        return alarms if subject.kind == "anomaly" and len(alarms) else rows[: max(len(rows) - 1, 1)]
 
-    def _gather(self) -> None:
-        """Fetch the healthy rows and the window of the next few incidents."""
-        numbers, places, count = [], [], 0
-        while self._left and count < ROWS_AT_ONCE:
-            numbers.append(number := self._left.pop(0))
-            places += [self._healthy[number], self._window(self._incidents[number])]
-            count += len(places[-1]) + len(places[-2])
-        found = self.history.gather(np.concatenate(places), self.backtest.run.verdicts)
-        stops = np.cumsum([len(each) for each in places])
-        parts = [found[stop - len(each) : stop] for each, stop in zip(places, stops, strict=True)]
-        self._rows = dict(zip(numbers, zip(parts[::2], parts[1::2], strict=True), strict=True))
+    def _gather(self, subjects: list[Subject]) -> Iterator[tuple[Part, Part]]:
+        """Each subject's calm rows and its window, fetched for a few at a time."""
+        places, count = [], 0
+        for number, (subject, calm) in enumerate(zip(subjects, self._find_calm(subjects), strict=True), 1):
+            places += [calm, self._window(subject)]
+            count += len(calm) + len(places[-1])
+            if count >= ROWS_AT_ONCE or number == len(subjects):
+                found = self.history.gather(np.concatenate(places), self.backtest.run.verdicts)
+                stops = np.cumsum([len(each) for each in places])
+                parts = [found[stop - len(each) : stop] for each, stop in zip(places, stops, strict=True)]
+                yield from zip(parts[::2], parts[1::2], strict=True)
+                places, count = [], 0
 
-    def _find_healthy(self) -> dict[int, Ints]:
-        """The places of each incident's healthy rows: the latest before it; or for a drift, which the latest have
+    def _find_calm(self, subjects: list[Subject]) -> list[Ints]:
+        """The places of each subject's calm rows: the latest before it; or for a drift, which the latest have
         followed, the earliest."""
-        firsts = np.unique([incident.first.place for incident in self._incidents.values()])
+        firsts = np.unique([subject.places.start for subject in subjects])
         before = np.zeros(len(firsts), np.int64)
         for part, serial, _ in self._calm_rows():
             rows, at = found_in(firsts, part.place)
             before[at] = serial[rows]
-        serials = {}
-        for number, incident in self._incidents.items():
-            zero = self.history.model_of(incident.first) * len(self.history)
-            count = int(before[firsts.searchsorted(incident.first.place)] - zero)
+        serials = []
+        for subject in subjects:
+            model, count = divmod(int(before[firsts.searchsorted(subject.places.start)]), len(self.history))
             calm_rows = range(max(count - ONSET, count // 2))
-            earliest = calm_rows[: min(HEALTHY_ROWS, len(calm_rows) // 2)]
-            chosen = earliest if incident.kind == "drift" else calm_rows[-HEALTHY_ROWS:]
-            serials[number] = zero + np.arange(chosen.start, chosen.stop)
-        wanted = np.unique(np.concatenate(list(serials.values())))
+            earliest = calm_rows[: min(CALM_ROWS, len(calm_rows) // 2)]
+            chosen = earliest if subject.kind == "drift" else calm_rows[-CALM_ROWS:]
+            serials.append(model * len(self.history) + np.arange(chosen.start, chosen.stop))
+        wanted = np.unique(np.concatenate(serials))
         places = np.zeros(len(wanted), np.int64)
         for part, serial, calm in self._calm_rows():
             rows, at = found_in(wanted, serial[calm])
             places[at] = part.place[calm][rows]
-        return {number: places[wanted.searchsorted(own)] for number, own in serials.items()}
+        return [places[wanted.searchsorted(own)] for own in serials]
 
     def _calm_rows(self) -> Iterator[tuple[Part, Ints, Mask]]:
         """Each part; for each row a serial number, which counts the calm rows of its model before it; and which are."""
@@ -195,6 +187,32 @@ class CloseUps:
             yield part, serial, calm
 
 
-def _notable(blamed: list[Blame]) -> int:
-    """How many of the first sensors deserve a chart. The first always does."""
-    return 1 + sum(blame.share >= NOTABLE_SHARE for blame in blamed[1:MOST_TRACES])
+def _furthest(observed: Floats, expected: Floats, inside: Mask, is_input: list[bool]) -> list[int]:
+    """The sensors that strayed furthest from what was expected, each measured against how far it does elsewhere.
+
+    Where nothing was expected, as in a warm-up, a sensor's level elsewhere stands in.
+    """
+    outside = ~inside if (~inside).sum() >= FEWEST_ROWS else np.ones_like(inside)
+    miss = observed - expected
+    if not np.isfinite(miss[inside]).any() or not np.isfinite(miss[outside]).any():
+        miss = observed - np.nanmedian(observed[outside], axis=0)
+    stray = np.nanmean(np.abs(miss[inside]), axis=0) / np.nanmean(np.abs(miss[outside]), axis=0)
+    stray = np.where(is_input, -1, np.nan_to_num(stray))
+    order = np.argsort(-stray, kind="stable")[:MOST_TRACES].tolist()
+    return order[:1] + [sensor for sensor in order[1:] if stray[sensor] > max(1.5, stray[order[0]] / 2)]
+
+
+def _likest(table: Floats, sensor: int, *choices: Sequence[int]) -> int | None:
+    """Of the first of the choices that has any, or else of all, the other sensor that follows this one most closely."""
+    signs = np.nan_to_num(np.sign(table - np.nanmedian(table, axis=0)))  # so that no wild value decides
+    likeness, is_known = np.abs(signs[:, sensor] @ signs), np.isfinite(table).sum(axis=0) > 0
+    for choice in (*choices, range(table.shape[1])):
+        if others := [other for other in choice if other != sensor and is_known[other]]:
+            return max(others, key=likeness.__getitem__)
+    return None
+
+
+def _rounded(**columns: Floats) -> dict[str, Floats]:
+    """Each is rounded by its usual step from one value to the next."""
+    steps = {name: np.abs(np.diff(values)) for name, values in columns.items()}
+    return {name: rounded(values, np.median(steps[name][steps[name] > 0])) for name, values in columns.items()}

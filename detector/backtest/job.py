@@ -4,18 +4,20 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from detector.backtest import baselines, fault_file, intervals, truth
 from detector.backtest.budget import Budget, tune
-from detector.backtest.figures import Figures, match, measure
+from detector.backtest.figures import Figures, measure
 from detector.backtest.history import NEVER, History
-from detector.backtest.replay import PastFeed, record
-from detector.backtest.result import Backtest, Result, fault_lines, incident_lines
+from detector.backtest.replay import PastFeed, record, replay
+from detector.backtest.result import Backtest, assess
 from detector.backtest.truth import Truth
 from detector.config import Config, dump
 from detector.model.results import RowState
+from detector.model.settings import SensorRule
 from detector.monitor.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.state import models
@@ -51,31 +53,20 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
         known = truth.from_intervals(history, intervals.faults(listed, history, config.inputs))
     elif config.inputs.label:
         known = truth.from_labels(history, config.inputs.label, request.healthy)
-    matches = None if known is None else match(history, found, known)
-    incidents = incident_lines(history, found, matches)
-    result = Result(
-        files=list(paths),
-        profile=config.model.profile,
-        records=int(history.key_starts[-1]) + history.rejects,
-        judged=history.judged,
-        rejects=history.rejects,
-        keys=len(history.keys),
-        start=history.time(history.start),
-        end=history.time(history.end),
-        days=history.days,
-        figures=measure(history, found, known, matches),
-        baselines={},
-        budget=None,
-        incidents=incidents,
-        faults=fault_lines(history, known, matches, incidents) if known and matches else None,
-        notes=list(_notes(history, known)),
-    )
+    backtest = assess(paths, history, found, known, config.model)
+    result = backtest.result
+    result.notes += _notes(history, known)
     if request.budget:
         with _working(f"searching for settings that keep to {request.budget.text}"):
             result.budget = tuning = tune(history, found, known, config.model, request.budget)
         tuning.config = _as_yaml(config, tuning.chosen.changes) if tuning.chosen else None
     result.baselines = _baselines(history, known, config, request, result.notes)
-    return Backtest(result, history, found, known, config.model)
+    if request.report and result.budget and (chosen := result.budget.chosen) and chosen.changes:
+        settings = replace(config.model, **chosen.changes)
+        backtest.tuned = assess(paths, history, replay(history, settings), known, settings)
+        tuned = backtest.tuned.result
+        tuned.budget, tuned.baselines, tuned.notes = result.budget, result.baselines, result.notes
+    return backtest
 
 
 def _baselines(
@@ -104,8 +95,9 @@ def _notes(history: History, known: Truth | None) -> Iterator[str]:
         yield f"{counted(unjudged, 'key')} of {len(history.keys):,} never got past the warm-up."
     if history.fitted and not any(models.KEY + key in history.fitted for key in history.key_names):
         yield "No key of this history has a model of its own in --state."
-    if known and known.unjudged:
-        yield f"Not counted: {counted(known.unjudged, 'fault')} with no judged record (warming, off or out of range)."
+    if known and known.uncounted:
+        faults = counted(len(known.uncounted), "fault")
+        yield f"Not counted: {faults} with no judged record (warming, off or out of range)."
     if known and (taught := int(known.states[RowState.WARMING])):
         yield f"The warm-up learned {counted(taught, 'faulty record')} as normal."
     if history.steps_back > DISORDER * len(history) or history.longest_back > history.usual_step / DISORDER:
@@ -120,7 +112,14 @@ def _as_yaml(config: Config, changes: dict[str, float]) -> str:
     inputs = config.inputs
     if inputs.label:
         inputs = replace(inputs, label=None, ignore=(*inputs.ignore, inputs.label))
-    return dump(Config(inputs=inputs, model=replace(config.model, **changes)))
+    model = replace(config.model, rules={name: _as_given(rule) for name, rule in config.model.rules.items()}, **changes)
+    if inputs.key_by_file and model.no_data_after == 0:  # key_by_file implies it, and the user may drop that
+        model = replace(model, no_data_after=None)
+    return dump(Config(inputs=inputs, model=model))
+
+
+def _as_given(rule: SensorRule) -> dict[str, Any]:
+    return {name: value for name, value in asdict(rule).items() if value != getattr(SensorRule(), name)}
 
 
 @contextmanager

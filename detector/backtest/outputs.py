@@ -40,7 +40,7 @@ def deliver(backtest: Backtest, as_json: bool, report_path: str | None, config_p
     tuning = backtest.result.budget
     config = _config_file(tuning) if tuning and tuning.chosen else None
     if report_path:
-        save(report_path, report.render(backtest))
+        save(report_path, report.render(backtest.tuned or backtest))
     if config_path and config:
         save(config_path, config)
     if as_json:

@@ -14,42 +14,42 @@ import msgspec
 import numpy as np
 
 from detector.backtest import advice, wording
-from detector.backtest.closeup import CloseUps
-from detector.backtest.result import Backtest, IncidentLine, Result
+from detector.backtest.closeup import CloseUps, Subject
+from detector.backtest.expectation import Expectation
+from detector.backtest.result import LONGEST_NAME, Backtest, FaultLine, IncidentLine, Result
 from detector.backtest.timeline import timeline
-from detector.text import counted
+from detector.text import counted, told_apart
 
 MOST_BYTES = 9_500_000
 """Small enough to mail. A report that comes out larger is drawn again with half the detail."""
-MOST_INCIDENTS = MOST_FAULTS = 500
+MOST_INCIDENTS = MOST_FAULTS = MOST_MACHINES = 500
 CLOSE_UP_POINTS, SERIES_POINTS = 60_000, 600
 """Points in a series, for all close-ups together and for one."""
 MOST_BLAMED = 5
-SCRIPTS = ("charts.js", "timeline.js", "incidents.js", "start.js")
+SCRIPTS = ("charts.js", "timeline.js", "closeup.js", "start.js")
 
 PAGE = files("detector.backtest") / "page"
 
 
 def render(backtest: Backtest, title: str | None = None) -> str:
     """The page. By default the title names the files."""
-    detail = 1.0
-    while len((page := _render(backtest, title or _files(backtest.result), detail)).encode()) > MOST_BYTES:
+    detail, title = 1.0, title or _files(backtest.result)
+    expectation = Expectation(backtest.history, backtest.settings)
+    while len((page := _render(backtest, expectation, title, detail)).encode()) > MOST_BYTES:
         detail /= 2
     return page
 
 
-def _render(backtest: Backtest, title: str, detail: float) -> str:
-    result = backtest.result
+def _render(backtest: Backtest, expectation: Expectation, title: str, detail: float) -> str:
+    result, faults = backtest.result, backtest.result.known_faults
     featured = _most_severe(backtest, int(detail * MOST_INCIDENTS))
-    points = min(SERIES_POINTS, int(detail * CLOSE_UP_POINTS) // max(len(featured), 1))
-    close_ups = CloseUps(backtest, featured, points)
+    listed = sorted(range(len(faults)), key=lambda number: number not in backtest.misses)[: int(detail * MOST_FAULTS)]
+    missed = [number for number in listed if number in backtest.misses]
     data = {
         "timed": backtest.history.timed,
-        "threshold": backtest.threshold,
-        "timeline": timeline(backtest, featured, detail),
-        "incidents": {
-            number + 1: _facts(result, result.incidents[number]) | close_ups.draw(number) for number in featured
-        },
+        "threshold": result.threshold,
+        "timeline": timeline(backtest, featured, missed, detail),
+        "subjects": _subjects(backtest, expectation, featured, missed, detail),
     }
     script = "\n".join((PAGE / name).read_text("utf-8") for name in SCRIPTS)
     library, library_hash = _plotly()
@@ -60,7 +60,9 @@ def _render(backtest: Backtest, title: str, detail: float) -> str:
         settings=backtest.settings,
         incidents={number + 1: result.incidents[number] for number in featured},
         numbers={result.incidents[number].id: number + 1 for number in featured},
-        faults=sorted(result.faults or (), key=lambda fault: fault.incident is not None)[: int(detail * MOST_FAULTS)],
+        faults={number + 1: faults[number] for number in listed},
+        missed={number + 1: faults[number] for number in missed},
+        machines=wording.machines(result, int(detail * MOST_MACHINES)),
         say=wording,
         budget=advice,
         counted=counted,
@@ -71,6 +73,29 @@ def _render(backtest: Backtest, title: str, detail: float) -> str:
         library=library,
         data=_packed(msgspec.json.encode(data)),
     )
+
+
+def _subjects(
+    backtest: Backtest, expectation: Expectation, featured: list[int], missed: list[int], detail: float
+) -> dict[str, dict[str, Any]]:
+    """The words and the charts of each close-up, by its name in the page's address."""
+    result, known, faults = (
+        backtest.result,
+        backtest.truth.known if backtest.truth else [],
+        backtest.result.known_faults,
+    )
+    subjects = [Subject.of(backtest.run.incidents[number]) for number in featured]
+    words = {f"incident-{number + 1}": _facts(result, result.incidents[number]) for number in featured}
+    for number in missed:
+        fault, miss = known[number].fault, backtest.misses[number]
+        subjects.append(Subject("fault", miss.key, miss.places, (fault.start, fault.end), fault.sensors))
+        words[f"fault-{number + 1}"] = _miss(result, faults[number], backtest.history.key_names[miss.key])
+        words[f"fault-{number + 1}"]["open"] = (
+            miss.incident + 1 if miss.incident is not None and miss.incident in featured else None
+        )
+    points = min(SERIES_POINTS, int(detail * CLOSE_UP_POINTS) // max(len(subjects), 1))
+    drawn = CloseUps(backtest, expectation, subjects, points)
+    return {name: said | charts for (name, said), charts in zip(words.items(), drawn, strict=True)}
 
 
 def _most_severe(backtest: Backtest, count: int) -> list[int]:
@@ -104,12 +129,27 @@ def _facts(result: Result, incident: IncidentLine) -> dict[str, Any]:
     verb = "Last heard" if incident.kind == "no_data" else "Fired"
     fired = f"{verb} {wording.when(incident)}, at {place}" if incident.time else f"{verb} at {place}"
     of_key = f"{wording.key(result, incident.key)}: " if incident.key else ""
+    blamed = incident.sensors[:MOST_BLAMED]
+    shown = told_apart((blame.name for blame in blamed), LONGEST_NAME)
     return {
-        "summary": wording.clip(incident.summary),
+        "summary": wording.sentence(incident.summary),
         "facts": f"{of_key}{incident.kind}. {fired}. Lasted {wording.lasted(incident)}.",
-        "sensors": [
-            msgspec.structs.replace(blame, name=wording.clip(blame.name)) for blame in incident.sensors[:MOST_BLAMED]
-        ],
+        "sensors": [msgspec.structs.replace(blame, name=shown[blame.name]) for blame in blamed],
+    }
+
+
+def _miss(result: Result, fault: FaultLine, key: str) -> dict[str, Any]:
+    """What is written above the close-up of a missed fault."""
+    of_key = f"{wording.key(result, key)}: " if key else ""
+    span = f"{wording.moment(fault.start)} to {wording.moment(fault.end)}"
+    unnamed = (
+        "" if fault.sensors or fault.reason in ("no_records", "outside") else " Drawn: the sensors that strayed most."
+    )
+    return {
+        "summary": f"Missed: {wording.fault_name(fault) or 'a known fault'}",
+        "why": f"{wording.why_missed(result, fault)}.",
+        "facts": f"{of_key}{span}.{unnamed}",
+        "sensors": [],
     }
 
 

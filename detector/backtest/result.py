@@ -1,6 +1,7 @@
 """A backtest's findings. Their JSON form is the output of `--json`."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -8,12 +9,18 @@ from statistics import NormalDist
 import msgspec
 
 from detector.backtest.budget import Tuning
-from detector.backtest.figures import Figures, Matches
+from detector.backtest.figures import Catch, Figures, match, measure
 from detector.backtest.history import SECOND, History
+from detector.backtest.machines import Machine, ranked
+from detector.backtest.misses import Miss, Reason, explain
 from detector.backtest.replay import Incident, Run
-from detector.backtest.truth import Truth
+from detector.backtest.truth import Fault, Truth
 from detector.model.results import Blame
 from detector.model.settings import ModelSettings
+from detector.text import told_apart
+
+LONGEST_NAME = 160
+"""Characters of a name that are shown. The JSON form has all of it."""
 
 
 class IncidentLine(msgspec.Struct, kw_only=True):
@@ -47,6 +54,11 @@ class FaultLine(msgspec.Struct, kw_only=True):
     incident: str | None
     delay_records: int | None
     delay_seconds: float | None
+    reason: Reason | None = None
+    """Why no incident did. The fields below are only for such a fault."""
+    open_incident: str | None = None
+    peak_score: float | None = None
+    alarms: int | None = None
 
 
 class Result(msgspec.Struct, kw_only=True, dict=True):
@@ -64,13 +76,29 @@ class Result(msgspec.Struct, kw_only=True, dict=True):
     budget: Tuning | None
     incidents: list[IncidentLine]
     faults: list[FaultLine] | None
+    uncounted_faults: list[FaultLine]
+    """Known faults that no detector had a chance to catch."""
+    machines: list[Machine]
     notes: list[str]
+    threshold: float
+    """The score that raises an alarm."""
+
+    @property
+    def known_faults(self) -> list[FaultLine]:
+        return [*(self.faults or ()), *self.uncounted_faults]
 
     @cached_property
     def short_names(self) -> dict[str, str]:
         """The files without the folder that they share."""
         shared = os.path.commonpath([os.path.dirname(os.path.abspath(path)) for path in self.files])
         return {path: os.path.relpath(path, shared) for path in self.files}
+
+    @cached_property
+    def shown_keys(self) -> dict[str, str]:
+        """Each key as a person sees it."""
+        short = {machine.key: self.short_names.get(machine.key, machine.key) for machine in self.machines}
+        shown = told_apart(short.values(), LONGEST_NAME)
+        return {key: shown[name] for key, name in short.items()}
 
 
 @dataclass
@@ -82,37 +110,67 @@ class Backtest:
     run: Run
     truth: Truth | None
     settings: ModelSettings
+    misses: dict[int, Miss]
+    """By the fault's place among the known ones."""
+    tuned: "Backtest | None" = None
+    """The same under the settings that a budget chose, if they differ and a report is wanted."""
 
-    @property
-    def threshold(self) -> float:
-        """The score that raises an alarm."""
-        return -NormalDist().inv_cdf(self.settings.alpha)
 
-
-def incident_lines(history: History, run: Run, matches: Matches | None) -> list[IncidentLine]:
-    return [
+def assess(files: Sequence[str], history: History, run: Run, truth: Truth | None, settings: ModelSettings) -> Backtest:
+    """What one run comes to. It has no baselines, budget or notes yet."""
+    matches = None if truth is None else match(history, run, truth)
+    known, catches = (truth.known, matches.catches) if truth and matches else ([], {})
+    missed = [number for number in range(len(known)) if number not in catches]
+    misses = dict(zip(missed, explain(history, run, [known[number] for number in missed]), strict=True))
+    incidents = [
         _incident_line(history, incident, None if matches is None else bool(matches.false[number]))
         for number, incident in enumerate(run.incidents)
     ]
+    faults = [
+        _fault_line(history, each.fault, catches.get(number), misses.get(number), incidents)
+        for number, each in enumerate(known)
+    ]
+    counted = len(truth.faults) if truth else 0
+    result = Result(
+        files=list(files),
+        profile=settings.profile,
+        records=int(history.key_starts[-1]) + history.rejects,
+        judged=history.judged,
+        rejects=history.rejects,
+        keys=len(history.keys),
+        start=history.time(history.start),
+        end=history.time(history.end),
+        days=history.days,
+        figures=measure(history, run, truth, matches),
+        baselines={},
+        budget=None,
+        incidents=incidents,
+        faults=faults[:counted] if truth else None,
+        uncounted_faults=faults[counted:],
+        machines=ranked(history, run, matches, [miss.key for number, miss in misses.items() if number < counted]),
+        notes=[],
+        threshold=-NormalDist().inv_cdf(settings.alpha),
+    )
+    return Backtest(result, history, run, truth, settings, misses)
 
 
-def fault_lines(history: History, truth: Truth, matches: Matches, incidents: list[IncidentLine]) -> list[FaultLine]:
-    lines = []
-    for number, fault in enumerate(truth.faults):
-        catch = matches.catches.get(number)
-        lines.append(
-            FaultLine(
-                key=fault.key,
-                start=history.time(fault.start) or fault.start,
-                end=history.time(fault.end) or fault.end,
-                sensors=fault.sensors,
-                note=fault.note,
-                incident=incidents[catch.incident].id if catch else None,
-                delay_records=catch.records if catch else None,
-                delay_seconds=catch.seconds if catch else None,
-            )
-        )
-    return lines
+def _fault_line(
+    history: History, fault: Fault, catch: Catch | None, miss: Miss | None, incidents: list[IncidentLine]
+) -> FaultLine:
+    line = FaultLine(
+        key=fault.key,
+        start=history.time(fault.start) or fault.start,
+        end=history.time(fault.end) or fault.end,
+        sensors=fault.sensors,
+        note=fault.note,
+        incident=incidents[catch.incident].id if catch else None,
+        delay_records=catch.records if catch else None,
+        delay_seconds=catch.seconds if catch else None,
+    )
+    if miss:
+        line.reason, line.peak_score, line.alarms = miss.reason, miss.peak, miss.alarms
+        line.open_incident = None if miss.incident is None else incidents[miss.incident].id
+    return line
 
 
 def _incident_line(history: History, incident: Incident, false_page: bool | None) -> IncidentLine:

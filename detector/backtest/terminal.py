@@ -10,13 +10,15 @@ from rich.text import Text
 
 from detector.backtest import wording
 from detector.backtest.advice import advice, trials
-from detector.backtest.result import IncidentLine, Result
+from detector.backtest.result import FaultLine, IncidentLine, Result
 
 LISTED = 50
 """Rows of a list. `--json` has them all."""
+WORST = 10
+"""Machines that are listed."""
 ROOM_FOR_ALL = 110
 """A narrower terminal does without how long each incident lasted."""
-PIPE_WIDTH = 1000
+PIPE_WIDTH = 10_000
 """A pipe has no width, so no line is folded."""
 
 
@@ -25,12 +27,12 @@ def show(result: Result) -> None:
     console = _console()
     if result.incidents:
         _incidents(console, "Incidents", result, result.incidents)
-    missed = [fault for fault in result.faults or () if fault.incident is None]
-    if missed:
-        rows = [
-            (*map(wording.moment, (f.start, f.end)), wording.key(result, f.key), wording.fault_name(f)) for f in missed
-        ]
-        _table(console, "Faults missed", wording.Table(("From", "To", "Key", "Note"), rows), prose={"Key", "Note"})
+    if rows := [_miss(result, fault) for fault in result.known_faults if fault.incident is None]:
+        table = wording.Table(("When", "Key", "Fault", "Why"), rows)
+        _table(console, "Faults missed", table, prose={"When", "Key", "Fault", "Why"})
+    if result.keys > 1 and result.incidents:
+        machines = wording.machines(result, WORST)
+        _table(console, "Machines, the worst first", machines, prose={"Machine", "Most blamed"}, numbers=True)
     _figures(console, result)
     if tuning := result.budget:
         console.print()
@@ -45,13 +47,18 @@ def show_beside_faults(result: Result) -> None:
     rows = []
     for fault in result.faults or ():
         page = pages.pop(fault.incident or "", None)
-        said = f"{page.kind}: {page.summary}" if page else ""
+        said = f"{page.kind}: {wording.sentence(page.summary)}" if page else ""
         rows.append((wording.key(result, fault.key), wording.fault_name(fault), wording.outcome(fault), said))
     table = wording.Table(("Machine", "Injected", "Paged", "The page said"), rows)
     _table(console, "Faults", table, prose={"Injected", "The page said"})
     if pages:
         _incidents(console, "Other pages", result, list(pages.values()))
     _figures(console, result)
+
+
+def _miss(result: Result, fault: FaultLine) -> tuple[str, ...]:
+    span = f"{wording.moment(fault.start)} to {wording.moment(fault.end)}"
+    return span, wording.key(result, fault.key), wording.fault_name(fault), wording.why_missed(result, fault)
 
 
 def _console() -> Console:
@@ -76,7 +83,7 @@ def _incidents(console: Console, title: str, result: Result, incidents: list[Inc
             wording.key(result, incident.key),
             incident.kind + " (false)" * bool(incident.false_page),
             wording.lasted(incident) if console.width >= ROOM_FOR_ALL else "",
-            wording.clip(incident.summary),
+            wording.sentence(incident.summary),
         )
         for incident in incidents
     ]
@@ -95,10 +102,10 @@ def _table(
         widest = max(len(word) for word in (*name.split(), *(row[place] for row in rows)))
         drawn.add_column(
             name,
-            justify="right" if numbers and place else "left",
+            justify="right" if numbers and place and name not in prose else "left",
             no_wrap=not numbers and name not in prose,
             overflow="fold",
-            width=widest if numbers and console.is_terminal else None,
+            width=widest if numbers and name not in prose and console.is_terminal else None,
         )
     for number, row in enumerate(rows):
         drawn.add_row(*(Text(row[place]) for place in filled), style="bold" if number == table.marked else None)

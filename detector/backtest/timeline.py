@@ -22,37 +22,42 @@ OVERLAP = 0.5
 """Lanes zoom together if a typical key covers this share of the whole history."""
 
 
-def timeline(backtest: Backtest, featured: Sequence[int], detail: float) -> dict[str, Any]:
-    """Keys without a lane share one, so that no spike is lost. `featured` incidents' keys are the first to get one."""
+def timeline(backtest: Backtest, featured: Sequence[int], missed: Sequence[int], detail: float) -> dict[str, Any]:
+    """The worst keys come first. Those without a lane share one, so that no spike is lost.
+
+    The keys of the `featured` incidents and of the `missed` faults are the first to get one.
+    """
     history = backtest.history
-    own = _keys_to_show(backtest, featured)
+    own = _keys_to_show(backtest, featured, missed)
     groups = [[key] for key in own]
     if others := sorted(set(history.keys) - set(own)):
         groups.append(others)
     lane_of = {key: lane for lane, keys in enumerate(groups) for key in keys}
     incidents, faults = _incidents(backtest, lane_of, featured, detail), _faults(backtest, lane_of, detail)
+    misses = _misses(backtest, lane_of, missed)
     counts = np.diff(history.key_starts)
     points = np.array([LEAST_POINTS + int(detail * POINTS * counts[keys].sum() / len(history)) for keys in groups])
     lanes = []
     for lane, (keys, drawn) in enumerate(zip(groups, thinned(history, backtest.run, groups, points), strict=True)):
         name = wording.key(backtest.result, history.key_names[keys[0]]) if len(keys) == 1 else f"{len(keys):,} others"
         scores = _scores(history, keys, *drawn, int(points[lane]))
-        lanes.append({"name": name, **scores, "incidents": incidents[lane], "faults": faults[lane]})
+        lanes.append(
+            {"name": name, **scores, "incidents": incidents[lane], "faults": faults[lane], "misses": misses[lane]}
+        )
     covered = np.median([lane["range"][1] - lane["range"][0] for lane in lanes])
     whole = axis(history, (history.start, history.end))
+    for each in lanes:  # a silence can outlast the lane's records
+        each["range"][1] = max([each["range"][1], *(incident["span"][1] for incident in each["incidents"])])
     return {"lanes": lanes, "range": whole if covered >= OVERLAP * (whole[1] - whole[0]) else None}
 
 
-def _keys_to_show(backtest: Backtest, featured: Sequence[int]) -> list[int]:
-    """In the order of the history if all fit on one screen's worth of choices, and else the eventful ones first."""
-    history, incidents = backtest.history, backtest.run.incidents
-    if len(history.keys) <= MOST_LANES:
-        return history.keys
-    highest = np.full(len(history.key_names), -np.inf)
-    for part in history.parts(backtest.run.verdicts):
-        np.fmax.at(highest, part.key, part.score)
-    paged = {incidents[number].first.key for number in featured}
-    return sorted(history.keys, key=lambda key: (key not in paged, -highest[key]))[:MOST_LANES]
+def _keys_to_show(backtest: Backtest, featured: Sequence[int], missed: Sequence[int]) -> list[int]:
+    codes = {name: code for code, name in enumerate(backtest.history.key_names)}
+    ranked = [codes[machine.key] for machine in backtest.result.machines]
+    opened = {backtest.run.incidents[number].first.key for number in featured}
+    opened |= {backtest.misses[number].key for number in missed}
+    chosen = set(sorted(ranked, key=lambda key: key not in opened)[:MOST_LANES])
+    return [key for key in ranked if key in chosen]
 
 
 def _scores(history: History, keys: list[int], rows: Part, after_gap: Mask | None, points: int) -> dict[str, Any]:
@@ -72,19 +77,25 @@ def _incidents(
     lanes = defaultdict(list)
     for number in sorted({*featured, *evenly(len(incidents), int(detail * BANDS)).tolist()}):
         incident, false = incidents[number], backtest.result.incidents[number].false_page
-        band = {"number": number + 1, "span": axis(history, incident.span), "false": bool(false)}
+        band = {"number": number + 1, "span": axis(history, incident.span), "false": bool(false), "kind": incident.kind}
         lanes[lane_of[incident.first.key]].append(band)
+    return lanes
+
+
+def _misses(
+    backtest: Backtest, lane_of: dict[int, int], missed: Sequence[int]
+) -> defaultdict[int, list[dict[str, Any]]]:
+    lanes, known = defaultdict(list), backtest.truth.known if backtest.truth else []
+    for number in missed:
+        span = axis(backtest.history, (known[number].fault.start, known[number].fault.end))
+        lanes[lane_of[backtest.misses[number].key]].append({"number": number + 1, "span": span})
     return lanes
 
 
 def _faults(backtest: Backtest, lane_of: dict[int, int], detail: float) -> defaultdict[int, list[list[float]]]:
     lanes: defaultdict[int, list[list[float]]] = defaultdict(list)
     if truth := backtest.truth:
-        marks = [
-            (fault, lane)
-            for fault, keys in zip(truth.faults, truth.keys, strict=True)
-            for lane in {lane_of[k] for k in keys}
-        ]
+        marks = [(fault, lane) for fault, keys, _ in truth.known for lane in {lane_of[k] for k in keys}]
         for place in evenly(len(marks), int(detail * BANDS)):
             fault, lane = marks[place]
             lanes[lane].append(axis(backtest.history, (fault.start, fault.end)))

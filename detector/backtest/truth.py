@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +39,14 @@ class Fault:
     """Where the user wrote it."""
 
 
+class Known(NamedTuple):
+    """A fault with its keys and rows, as in Truth."""
+
+    fault: Fault
+    keys: Sequence[int]
+    rows: range
+
+
 @dataclass
 class Truth:
     """The faults that a detector had a chance to catch."""
@@ -48,7 +57,7 @@ class Truth:
     rows: list[range]
     """Of each fault. Its own are those of its keys and its times among them."""
     faulty: Tape
-    unjudged: int
+    uncounted: list[Known]
     """Faults left out: in a warm-up, while a machine was off, or outside the history."""
     states: Ints
     """The faulty rows, counted by their state."""
@@ -57,6 +66,11 @@ class Truth:
     def judged(self) -> int:
         """How many faulty rows were."""
         return int(self.states[RowState.SCORED])
+
+    @property
+    def known(self) -> list[Known]:
+        """The faults that count, and after them the others."""
+        return [*map(Known, self.faults, self.keys, self.rows), *self.uncounted]
 
 
 def from_labels(history: History, field: str, healthy: Sequence[str] = ()) -> Truth:
@@ -135,7 +149,8 @@ def _truth(
     counts: list[bool],
     faulty: Tape,
 ) -> Truth:
-    kept = sorted(np.flatnonzero(counts).tolist(), key=lambda i: faults[i].start)
+    by_start = sorted(range(len(faults)), key=lambda i: faults[i].start)
+    kept = [i for i in by_start if counts[i]]
     states = np.sum(
         [np.bincount(part.state[part.faulty], minlength=len(RowState)) for part in history.parts(faulty)], axis=0
     )
@@ -144,7 +159,7 @@ def _truth(
         [keys[i] for i in kept],
         [rows[i] for i in kept],
         faulty,
-        len(faults) - len(kept),
+        [Known(faults[i], keys[i], rows[i]) for i in by_start if not counts[i]],
         states,
     )
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from detector.backtest.figures import Figures
-from detector.backtest.result import FaultLine, IncidentLine, Result
-from detector.text import counted, printable
+from detector.backtest.machines import Machine
+from detector.backtest.result import LONGEST_NAME, FaultLine, IncidentLine, Result
+from detector.text import counted, printable, shortened
 
-LONGEST = 160
-"""Characters of users' text in one cell. The JSON form has all of it."""
+LONGEST_SENTENCE = 800
 METHODS = {"textbook": "textbook", "limits": "per-sensor limits", "trees": "HalfSpaceTrees"}
 UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
@@ -22,7 +22,12 @@ class Table(NamedTuple):
 
 
 def clip(text: str) -> str:
-    return printable(text if len(text) <= LONGEST else text[: LONGEST - 1] + "…")
+    """A name, as it is shown."""
+    return printable(shortened(text, LONGEST_NAME))
+
+
+def sentence(text: str) -> str:
+    return printable(shortened(text, LONGEST_SENTENCE))
 
 
 def amount(value: float | None) -> str:
@@ -120,6 +125,48 @@ def methods(result: Result) -> Table:
     return Table(("Method", *columns), rows, marked=0)
 
 
+def machines(result: Result, count: int) -> Table:
+    """The worst ones."""
+    columns: dict[str, Callable[[Machine], str]] = {
+        "Machine": lambda m: key(result, m.key),
+        "Records in an incident": lambda m: f"{m.incident_records:,} of {m.records:,}",
+        "Pages": lambda m: f"{m.pages:,}",
+    }
+    if result.faults is not None:
+        columns |= {"False pages": lambda m: f"{m.false_pages:,}", "Faults missed": lambda m: f"{m.missed:,}"}
+    columns |= {
+        "Alarms": lambda m: f"{m.alarms:,}",
+        "Peak score": lambda m: score(m.peak_score),
+        "Most blamed": lambda m: clip(m.most_blamed or "–"),
+    }
+    return Table(list(columns), [[cell(each) for cell in columns.values()] for each in result.machines[:count]])
+
+
+def score(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.{int(value < 100)}f}"
+
+
+def why_missed(result: Result, fault: FaultLine) -> str:
+    """A sentence, without its stop."""
+    peak = f"score peaked at {score(fault.peak_score)}"
+    match fault.reason:
+        case "incident_open":
+            return f"An incident was already open, so nobody was paged again. The {peak}"
+        case "warmup" if fault.peak_score is None:
+            return "It fell in the warm-up, and was learned as normal"
+        case "warmup":
+            return f"It began in the warm-up, and was learned as normal. After that the {peak}"
+        case "low_score" if fault.alarms:
+            return f"The {peak}, with {counted(fault.alarms, 'alarm')}: too low or too brief for a page"
+        case "low_score":
+            return f"The {peak}: too low, as an alarm takes {score(result.threshold)}"
+        case "off":
+            return "The machine was off or held, so nothing was judged"
+        case "no_records":
+            return "No record came during it, and the silence raised no page"
+    return "It lies outside the history"
+
+
 def when(incident: IncidentLine) -> str:
     return moment(incident.time or incident.offset)
 
@@ -131,12 +178,12 @@ def lasted(incident: IncidentLine) -> str:
 
 def fault_name(fault: FaultLine) -> str:
     causes = ", ".join(fault.sensors)
-    return clip(f"{fault.note} ({causes})" if fault.note and causes else fault.note or causes)
+    return sentence(f"{fault.note} ({causes})" if fault.note and causes else fault.note or causes)
 
 
 def key(result: Result, name: str | None) -> str:
     """A key or a source. None, which a fault has, is every key."""
-    return "any" if name is None else clip(result.short_names.get(name, name))
+    return "any" if name is None else result.shown_keys.get(name) or clip(result.short_names.get(name, name))
 
 
 def outcome(fault: FaultLine) -> str:

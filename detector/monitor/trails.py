@@ -55,13 +55,14 @@ class Trails:
         began, opened = time.thread_time(), []
         for stream in streams:
             with looking_at(stream) as engine:
-                opened += [(event, stream) for event in engine.incidents() if event.latest]
+                opened += [(event, stream) for event in engine.incidents() if event.sensors]
         trails = {}
-        for event, stream in heapq.nsmallest(MAX_TRAILS, opened, key=lambda pair: severity(pair[0])):
+        for worst, stream in heapq.nsmallest(MAX_TRAILS, opened, key=lambda pair: severity(pair[0])):
             with looking_at(stream) as engine:
-                status = status_of(engine, event.key or "")
-            if status and (trail := self.of(event, status)):
-                trails[event.id] = trail
+                key = status_of(engine, worst.key or "")
+            for event in key.incidents if key else ():
+                if key and event.id == worst.id and (trail := self.of(event, key)):
+                    trails[event.id] = trail
         self._trails, self.has_news = trails, False
         self._due = time.monotonic() + REST * (time.thread_time() - began)
 

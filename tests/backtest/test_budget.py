@@ -51,6 +51,14 @@ def test_the_config_is_printed_if_no_file_is_named(cli, week):
     assert yaml.safe_load(text.partition("# --write-config FILE saves this")[2]).keys() == {"ignore", "evidence"}
 
 
+def test_the_config_holds_only_what_was_set(cli, tmp_path):
+    path = write(tmp_path / "h.csv", machine().drop(columns="label"))
+    flags = path, "--budget", "10/day", "--set", "rules={flow: {max: 90}}"
+    config = backtest(cli, *flags, "--key-by-file")["budget"]["config"]
+    assert yaml.safe_load(config) == {"key_by_file": True, "rules": {"flow": {"max": 90}}}
+    assert "no_data_after: 0" in backtest(cli, *flags, "--set", "no_data_after=0")["budget"]["config"]
+
+
 def test_settings_that_fit_are_left_alone(cli, tmp_path):
     path, config = write(tmp_path / "h.csv", machine().drop(columns="label")), tmp_path / "tuned.yaml"
     tuning = backtest(cli, path, "--budget", "10/day", "--write-config", config)["budget"]

@@ -33,7 +33,7 @@ def test_figures_and_charts_are_the_same_in_any_batches(cli, tmp_path, monkeypat
     arguments = write(tmp_path / "h.csv", a, b), *FLAGS, "--mode", "duty", *known, "--report", tmp_path / "r.html"
     methods = "limits,trees" if by_label else "limits"
     whole = backtest(cli, *arguments, baselines=methods), charts(tmp_path / "r.html")
-    assert whole[0]["figures"]["caught"] >= 2 and whole[1]["incidents"]
+    assert whole[0]["figures"]["caught"] >= 2 and whole[1]["subjects"]
     for module, name, value in [
         (files, "CHUNK", 0), (lines, "MOST_LINES", 37), (precision, "AT_ONCE", 20), (truth, "PIECES_AT_ONCE", 5),
         (closeup, "ROWS_AT_ONCE", 1), (baselines, "TREES_AT_ONCE", 2),

@@ -4,6 +4,11 @@
 const byId = (id) => document.getElementById(id);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
+const isTouch = () => matchMedia("(pointer: coarse)").matches;
+
+/** The same for texts that differ only in case, width or spacing. */
+const searchable = (text) => text.normalize("NFKC").toLowerCase().replace(/[\s\p{Cf}]/gu, "");
+
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
   node.className = className;
@@ -11,10 +16,15 @@ function element(tag, className, ...children) {
   return node;
 }
 
-/** Text that Plotly will not read as markup. */
+/** Text that Plotly will not read as markup, in lines of at most this many characters. */
 function plain(text, length) {
-  const short = text.length > length ? `${text.slice(0, length - 1)}…` : text;
-  return short.replace(/[&<>]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+  const lines = text.match(new RegExp(`.{1,${length}}(?= |$)|.{${length}}`, "gu")) ?? [];
+  return lines.map((line) => line.replace(/[&<>]/g, (mark) => `&#${mark.charCodeAt(0)};`)).join("<br>");
+}
+
+/** Each entry is the class of a mark, and what it means. */
+function legend(...entries) {
+  return element("ul", "legend", ...entries.filter(Boolean).map(([mark, text]) => element("li", "", element("i", mark), text)));
 }
 
 /** Plotly shifts a time given as a number into the reader's zone, and leaves text alone. */
@@ -37,6 +47,7 @@ function draw(chart, traces, layout, config) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 11, color: colour("quiet") };
   const hoverlabel = { bgcolor: colour("card"), bordercolor: colour("line"), font: { ...font, size: 12, color: colour("ink") } };
   const look = { font, hoverlabel, paper_bgcolor: "transparent", plot_bgcolor: "transparent", showlegend: false, hovermode: "closest" };
+  look.dragmode = isTouch() ? false : "zoom"; // a finger scrolls the page
   chart.style.height = `${layout.height}px`;
   chart.drawn = Plotly.react(chart, traces, { ...look, ...layout }, { displayModeBar: false, showTips: false, responsive: true, ...config });
 }

@@ -10,30 +10,47 @@ async function start() {
   const report = JSON.parse(await unpack("data"));
   byId("loading").hidden = true;
   const timeline = new Timeline(report, choose);
+  const ofWorst = report.timeline.lanes.flatMap(({ incidents }) => incidents.map(({ number }) => `incident-${number}`));
+  const first = [...ofWorst, ...Object.keys(report.subjects)].find((name) => name in report.subjects);
 
-  function choose(number) {
-    if (!(number in report.incidents)) return false;
-    showIncident(report, number);
-    timeline.reveal(number, false);
+  function show(name) {
+    showCloseUp(report, name);
+    timeline.reveal(name, timeline.isZoomed);
+  }
+
+  /** Show an incident or a missed fault, put it in the address, and bring it onto the screen. */
+  function choose(name) {
+    if (!Object.hasOwn(report.subjects, name)) return false;
+    if (location.hash !== `#${name}`) history.pushState(null, "", `#${name}`);
+    show(name);
+    const article = document.querySelector("article");
+    article.scrollIntoView({ block: article.offsetHeight > innerHeight ? "start" : "nearest" });
     return true;
   }
 
-  function followLink() {
-    const followed = choose(Number(location.hash.replace("#incident-", "")));
-    if (followed) byId("incidents").scrollIntoView();
-    return followed;
+  function followAddress() {
+    if (!choose(location.hash.slice(1)) && first) show(first);
   }
 
-  if (byId("incidents")) {
-    document.querySelectorAll("nav button").forEach((button) => (button.onclick = () => choose(Number(button.value))));
-    byId("locate").onclick = () => {
-      timeline.reveal(timeline.chosen, true);
-      byId("timeline").scrollIntoView({ block: "nearest" });
-    };
-    addEventListener("hashchange", followLink);
-    if (!followLink()) choose(Number(Object.keys(report.incidents)[0]));
-  }
-  matchMedia("(prefers-color-scheme: dark)").onchange = () => choose(timeline.chosen) || timeline.redraw();
+  // A link to the address that is already shown would do nothing by itself.
+  addEventListener("click", (event) => {
+    const { target } = event;
+    const link = target.closest("a[href^='#']");
+    const name = link ? link.hash.slice(1) : target.closest("nav button")?.id;
+    if (name && !(event.ctrlKey || event.metaKey || event.shiftKey) && choose(name)) event.preventDefault();
+    if (target.id === "locate") timeline.reveal(timeline.chosen, true);
+    else if (target.matches(".machine")) timeline.showMachine(target.textContent);
+    else return;
+    byId("lanes").querySelector(".chosen").scrollIntoView({ block: "center" });
+  });
+  addEventListener("hashchange", followAddress);
+  followAddress();
+  const named = new Set(report.timeline.lanes.map((lane) => lane.name));
+  document.querySelectorAll(".machine").forEach((button) => named.has(button.textContent) || button.replaceWith(button.textContent));
+  matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+    if (timeline.chosen) showCloseUp(report, timeline.chosen);
+    timeline.redraw();
+  };
   document.body.dataset.drawn = "true";
 }
 

@@ -3,6 +3,7 @@
 const LANES_AT_ONCE = 4;
 const STRETCHES = 700; // about one for each pixel
 const MOST_MARKS = 300;
+const HOVER_WIDTH = 40; // characters, to fit a phone
 const LINEAR_UP_TO = 3; // scores run from about -3 to a million, so the scale is logarithmic beyond this
 const TICKS = [0, 3, 10, 30, 100, 1e3, 1e4, 1e5, 1e6];
 
@@ -45,7 +46,7 @@ class Timeline {
 
   filter(text) {
     byId("filter").value = text;
-    this.found = this.lanes.filter((lane) => lane.name.toLowerCase().includes(text.toLowerCase()));
+    this.found = this.lanes.filter((lane) => searchable(lane.name).includes(searchable(text)));
     this.turnTo(0);
   }
 
@@ -64,10 +65,11 @@ class Timeline {
 
   addLane(lane) {
     const count = lane.incidents.length;
-    const remark = element("span", "quiet", `${count ? count.toLocaleString("en") : "no"} incident${count > 1 ? "s" : ""}`);
-    const caption = lane.name ? [element("figcaption", "", element("b", "", lane.name), remark)] : [];
+    const missed = lane.misses.length ? `, ${lane.misses.length} missed` : "";
+    const remark = element("span", "quiet", `${count ? count.toLocaleString("en") : "no"} incident${count > 1 ? "s" : ""}${missed}`);
+    const caption = lane.name ? [element("figcaption", "", element("b", "", lane.name), " ", remark)] : [];
     const chart = element("div", "chart");
-    byId("lanes").append(element("figure", lane.name ? "lane" : "lane unnamed", ...caption, chart));
+    byId("lanes").append(element("figure", "lane", ...caption, chart));
     return chart;
   }
 
@@ -77,7 +79,7 @@ class Timeline {
       if ("xaxis.range[0]" in change || "xaxis.range[1]" in change || "xaxis.range" in change) this.zoom(lane, range.map((end) => r2l(end)));
     });
     chart.on("plotly_doubleclick", () => byId("reset").click());
-    chart.on("plotly_click", ({ points }) => points[0].data.name === "incidents" && this.onChoose(points[0].customdata));
+    chart.on("plotly_click", ({ points }) => ["incidents", "misses"].includes(points[0].data.name) && this.onChoose(points[0].customdata));
   }
 
   /** Lanes that cover the same time zoom together. */
@@ -90,20 +92,42 @@ class Timeline {
     this.redraw();
   }
 
-  /** Bring an incident's lane onto the screen, mark it, and perhaps zoom to it. */
-  reveal(number, zoomed) {
-    const lane = this.lanes.find((lane) => lane.incidents.some((incident) => incident.number === number));
-    this.chosen = number;
-    if (!this.found.includes(lane)) this.filter("");
-    if (!this.shown.includes(lane)) this.turnTo(this.found.indexOf(lane));
-    if (!zoomed) return this.redraw();
-    const x = this.report.incidents[number].traces[0]?.x ?? lane.range;
-    this.zoom(lane, [x[0], x.at(-1)]);
+  get isZoomed() {
+    return this.zooms.size > 0;
+  }
+
+  /** Turn to the first lane that passes the test, and mark it. */
+  bring(isWanted) {
+    const lane = (this.lane = this.lanes.find(isWanted));
+    if (lane && !this.found.includes(lane)) this.filter("");
+    if (lane && !this.shown.includes(lane)) this.turnTo(this.found.indexOf(lane));
+    return lane;
+  }
+
+  /** Show the whole of a machine's lane. */
+  showMachine(name) {
+    this.zooms.clear();
+    this.bring((lane) => lane.name === name);
+    this.redraw();
+  }
+
+  /** Show the lane of an incident or a missed fault, and perhaps zoom to it. Any earlier zoom ends. */
+  reveal(name, zoomed) {
+    const has = (marks, kind) => marks.some(({ number }) => name === `${kind}-${number}`);
+    this.chosen = name;
+    this.zooms.clear();
+    const lane = this.bring(({ incidents, misses }) => has(incidents, "incident") || has(misses, "fault"));
+    const { view } = this.report.subjects[name];
+    if (zoomed && view) this.zoom(lane, view);
+    else this.redraw();
   }
 
   redraw() {
-    byId("reset").disabled = !this.zooms.size;
-    this.charts.forEach((chart, place) => this.drawLane(chart, this.shown[place], place === this.shown.length - 1));
+    byId("reset").disabled = !this.isZoomed;
+    this.charts.forEach((chart, place) => {
+      chart.parentElement.classList.toggle("chosen", this.shown[place] === this.lane);
+      this.drawLane(chart, this.shown[place], place === this.shown.length - 1);
+    });
   }
 
   drawLane(chart, lane, isLast) {
@@ -114,14 +138,17 @@ class Timeline {
     const top = scaled(highest) * 1.32;
     const bottom = scaled(-3);
     const labelled = isLast || !report.timeline.range;
-    const height = (this.lanes.length === 1 ? 220 : 96) + (labelled ? 34 : 0);
+    const height = (this.lanes.length === 1 ? 220 : 88) + (labelled ? 34 : 0);
     const spans = (name, fill, all) => this.bands(name, colour(fill), all, range, [bottom, top]);
+    const inset = (top - bottom) * (this.lanes.length === 1 ? 0.06 : 0.12);
     const traces = [
       spans("warming", "warming", [lane.warming]),
       spans("faults", "fault", lane.faults),
+      spans("silences", "silence", lane.incidents.filter(({ kind }) => kind === "no_data").map(({ span }) => span)),
       this.scores(lane, places, { name: "score", mode: "lines", line: { color: colour("score"), width: 1 } }),
       this.scores(lane, places.filter((place) => lane.alarm[place]), { name: "alarms", mode: "markers", marker: { color: colour("alarm"), size: 3 } }),
-      ...this.incidents(lane, range, top - (top - bottom) * (this.lanes.length === 1 ? 0.06 : 0.11)),
+      this.misses(lane, range, bottom + inset),
+      ...this.incidents(lane, range, top - inset),
     ];
     const ticks = TICKS.filter((tick, place) => highest < 300 || place % 2 === 0 && (highest < 3e4 || tick !== 10));
     const ticktext = ticks.map((tick) => tick.toLocaleString("en", { notation: "compact" }));
@@ -153,6 +180,23 @@ class Timeline {
     return { name, x, y, opacity, mode: "lines", fill: "toself", fillcolor: color, line: { color, width: 1 }, hoverinfo: "skip" };
   }
 
+  /** A mark at the start of each fault that raised no page. */
+  misses(lane, [from, to], y) {
+    const visible = lane.misses.filter(({ span }) => span[1] >= from && span[0] <= to);
+    const names = visible.map(({ number }) => `fault-${number}`);
+    return {
+      name: "misses",
+      x: visible.map(({ span }) => onAxis(this.report, Math.max(span[0], from))),
+      y: visible.map(() => y),
+      customdata: names,
+      hovertext: names.map((name) => plain(this.report.subjects[name].why, HOVER_WIDTH)),
+      hoverinfo: "text",
+      mode: "markers",
+      cliponaxis: false,
+      marker: { symbol: "diamond", size: 11, opacity: 1, color: colour("missed"), line: { color: names.map((name) => colour(name === this.chosen ? "ink" : "card")), width: 1.5 } },
+    };
+  }
+
   /** A bar for as long as each incident lasted, and a numbered mark where it fired. */
   incidents(lane, [from, to], y) {
     const { report } = this;
@@ -161,25 +205,26 @@ class Timeline {
       const x = visible.filter((incident) => incident.false === isFalse).flatMap(({ span }) => [...span, null].map((value) => onAxis(report, value)));
       return { x, y: x.map(() => y), mode: "lines", line: { color: colour(isFalse ? "false" : "alarm"), width: 4 }, hoverinfo: "skip" };
     });
+    const isChosen = (number) => this.chosen === `incident-${number}`;
     const every = Math.ceil(visible.length / MOST_MARKS);
-    const marked = visible.filter(({ number }, place) => place % every === 0 || number === this.chosen);
+    const marked = visible.filter(({ number }, place) => place % every === 0 || isChosen(number));
     const numbered = marked.length <= 40;
     const marks = {
       name: "incidents",
       x: marked.map(({ span }) => onAxis(report, Math.max(span[0], from))),
       y: marked.map(() => y),
-      customdata: marked.map(({ number }) => number),
-      text: marked.map(({ number }) => (numbered || number === this.chosen ? String(number) : "")),
-      hovertext: marked.map(({ number }) => plain(report.incidents[number]?.summary ?? `incident ${number}`, 90)),
+      customdata: marked.map(({ number }) => `incident-${number}`),
+      text: marked.map(({ number }) => (numbered || isChosen(number) ? String(number) : "")),
+      hovertext: marked.map(({ number }) => plain(report.subjects[`incident-${number}`]?.summary ?? `incident ${number}`, HOVER_WIDTH)),
       hoverinfo: "text",
       mode: "markers+text",
       cliponaxis: false,
-      textfont: { color: "#fff", size: 10, weight: 600 },
+      textfont: { color: colour("on-mark"), size: 10, weight: 600 },
       marker: {
-        size: marked.map(({ number }) => (numbered || number === this.chosen ? Math.max(17, 5 + 6.5 * String(number).length) : 7)),
+        size: marked.map(({ number }) => (numbered || isChosen(number) ? Math.max(17, 5 + 6.5 * String(number).length) : 7)),
         opacity: 1,
         color: marked.map((incident) => colour(incident.false ? "false" : "alarm")),
-        line: { color: marked.map(({ number }) => colour(number === this.chosen ? "ink" : "card")), width: 1.5 },
+        line: { color: marked.map(({ number }) => colour(isChosen(number) ? "ink" : "card")), width: 1.5 },
       },
     };
     return [...bars, marks];

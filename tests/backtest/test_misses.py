@@ -1,0 +1,52 @@
+"""Why a fault was missed, and which machines were worst."""
+
+from tests.support.history import backtest, machine, minute, write
+
+
+def test_each_missed_fault_has_its_reason(cli, tmp_path):
+    a = machine("a", faults=[(700, 900, "flow", 6)]).drop(range(1700, 1705)).assign(running=1)
+    a.loc[1800:1850, "running"] = 0
+    b = machine("b", faults=[(1300, 1301, "flow", 2)], seed=1).assign(running=1)
+    rows = {
+        "early": (100, 120, "a"),
+        "straddles": (380, 420, "a"),
+        "caught": (700, 749, "a"),
+        "hidden": (780, 800, "*"),
+        "blip": (1300, 1301, "b"),
+        "nothing": (1500, 1505, "a"),
+        "gap": (1701, 1703, "a"),
+        "stopped": (1810, 1820, "a"),
+        "later": (5000, 5100, "a"),
+    }
+    lines = [f"{minute(start)},{minute(end)},{key},{note}\n" for note, (start, end, key) in rows.items()]
+    (tmp_path / "f.csv").write_text("start,end,key,note\n" + "".join(lines))
+    flags = write(tmp_path / "h.csv", a, b), "--key", "unit", "--ignore", "label", "--off-when", "running < 1"
+    flags += "--faults", tmp_path / "f.csv", "--set", "evidence=3"
+    result = backtest(cli, *flags, "--report", tmp_path / "report.html")
+    counted, others = ({fault["note"]: fault for fault in result[name]} for name in ("faults", "uncounted_faults"))
+    assert {note: fault["reason"] for note, fault in counted.items()} == {
+        "straddles": "warmup", "caught": None, "hidden": "incident_open", "blip": "low_score", "nothing": "low_score",
+        "gap": "no_records",
+    }  # fmt: skip
+    assert [(note, fault["reason"]) for note, fault in others.items()] == [
+        ("early", "warmup"), ("stopped", "off"), ("later", "outside")
+    ]  # fmt: skip
+    assert counted["hidden"]["open_incident"] == counted["caught"]["incident"]
+    assert counted["nothing"]["peak_score"] < result["threshold"] < counted["blip"]["peak_score"]
+    assert [(each["key"], each["missed"]) for each in result["machines"]] == [("a", 4), ("b", 1)]
+    said = cli("backtest", *flags, "--baselines", "none").stdout
+    assert "It fell in the warm-up" in said and "too low or too brief for a page" in said
+
+
+def test_a_long_fault_ranks_above_a_short_one_and_both_above_a_silence(cli, tmp_path):
+    machines = [
+        machine("calm"),
+        machine("silent", seed=1).drop(range(600, 1900)),
+        machine("short", faults=[(700, 730, "power", 6)], seed=2),
+        machine("long", faults=[(700, 900, "flow", 6)], seed=3),
+    ]
+    result = backtest(cli, write(tmp_path / "h.csv", *machines), "--key", "unit", "--ignore", "label")
+    ranked = [(each["key"], each["pages"], each["most_blamed"]) for each in result["machines"]]
+    assert ranked == [("long", 1, "flow"), ("short", 1, "power"), ("silent", 1, None), ("calm", 0, None)]
+    assert result["machines"][0]["incident_records"] == max(each["records"] for each in result["incidents"]) >= 195
+    assert sum(each["alarms"] for each in result["machines"]) == result["figures"]["alarms"]
