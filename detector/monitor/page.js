@@ -5,12 +5,14 @@ const LIVE = ["verdict", "notices", "states", "list", "about"];
 const REFRESH = 1000 * Number(document.body.dataset.refresh);
 const PATIENCE = 2 * REFRESH;
 const TYPING_PAUSE = 200;
+const REST = 15; // a page that is costly to make is asked for less often: after so many times as long as it took
 
 const byId = (id) => document.getElementById(id);
 const box = document.querySelector("input");
 let heard = Date.now();
 let title = document.title;
 let failure = "";
+let pause = REFRESH;
 let request, timer;
 
 /** Make a node like its fresh copy, with as few changes as possible. Elements are known by their ids. */
@@ -60,6 +62,7 @@ function show(page) {
 async function refresh() {
   clearTimeout(timer);
   request?.abort();
+  const began = Date.now();
   const own = (request = new AbortController());
   try {
     const answer = await fetch(location.href, { signal: AbortSignal.any([own.signal, AbortSignal.timeout(6 * REFRESH)]) });
@@ -68,20 +71,21 @@ async function refresh() {
     if (answer.ok && LIVE.every((id) => page.getElementById(id))) {
       show(page);
       [heard, failure] = [Date.now(), ""];
+      pause = Math.min(Math.max(REFRESH, REST * (heard - began)), 3 * REFRESH);
     } else failure = `The detector's address gives no status (${answer.status}).`;
   } catch {
     if (own.signal.aborted) return;
     failure = "The detector is not answering.";
   }
   showAge();
-  timer = setTimeout(refresh, REFRESH);
+  timer = setTimeout(refresh, pause);
 }
 
 function showAge() {
   const seconds = Math.max(0, Math.floor((Date.now() - heard) / 1000));
   const age = seconds < 120 ? `${seconds} s` : seconds < 7200 ? `${Math.floor(seconds / 60)} min` : `${Math.floor(seconds / 3600)} h`;
   // A hidden tab's timers are slowed, so there only a request that failed is a sign.
-  const isLost = Boolean(failure) || (!document.hidden && Date.now() - heard > PATIENCE);
+  const isLost = Boolean(failure) || (!document.hidden && Date.now() - heard > pause + PATIENCE);
   document.body.classList.toggle("lost", isLost);
   document.title = isLost ? "detector: not answering" : title;
   byId("age").textContent = `· updated ${age} ago`;
@@ -90,14 +94,14 @@ function showAge() {
   if (isLost) byId("condition").textContent = "Not answering";
 }
 
-function search(pause) {
+function search(delay) {
   const address = new URL(location);
   address.searchParams.delete("offset");
   if (box.value) address.searchParams.set("key", box.value);
   else address.searchParams.delete("key");
   history.replaceState(null, "", address);
   clearTimeout(timer);
-  timer = setTimeout(refresh, pause);
+  timer = setTimeout(refresh, delay);
 }
 
 box.oninput = () => search(TYPING_PAUSE);

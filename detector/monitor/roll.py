@@ -6,7 +6,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
@@ -18,6 +18,7 @@ from detector.monitor.report import STATES, Key, Report, clock_time, count, look
 from detector.text import printable, searchable
 
 if TYPE_CHECKING:
+    from detector.model.engine import Engine
     from detector.stream import Stream
 
 URGENCY = {"outage": 0, "limit": 1, "anomaly": 1, "drift": 2, "stuck": 3, "missing": 3, "no_data": 4}
@@ -87,7 +88,7 @@ class Roll:
         keys = [
             key
             for entry in entries[query.offset : query.offset + query.limit]
-            if (key := self._describe(streams[entry.stream], entry.key, bool(keyless[entry.stream])))
+            if (key := self._describe(streams[entry.stream], entry, bool(keyless[entry.stream])))
         ]
         return Report(
             blind=why_blind(streams),
@@ -129,9 +130,10 @@ class Roll:
         worst = ["incident"] * bool(kinds - {"no_data"}) + ["silent"] * is_silent
         return (*worst, *answer.states) or ("normal",)
 
-    def _describe(self, stream: "Stream", name: str, all_silent: bool) -> Key | None:
+    def _describe(self, stream: "Stream", entry: _Entry, all_silent: bool) -> Key | None:
+        name = entry.key
         with looking_at(stream) as engine:
-            status = status_of(engine, name)
+            status = status_of(engine, name) or _forgotten(engine, entry)
         if status is None:
             return None
         events = [
@@ -150,6 +152,14 @@ class Roll:
 def severity(event: Event) -> tuple[int, int]:
     """The worst sorts first: by its kind, and then one that has grown before one that the model has adopted."""
     return URGENCY.get(event.kind, 1), {"escalated": 0, "adopted": 2}.get(event.status, 1)
+
+
+def _forgotten(engine: "Engine", entry: _Entry) -> KeyStatus | None:
+    """The incident of a limit can outlast its key's model, when that is evicted."""
+    events = [event for event in engine.incidents() if event.key == entry.key] if "incident" in entry.states else []
+    nothing: dict[str, Any] = dict.fromkeys(("records", "learned", "warmup", "sensors"), 0)
+    nothing |= dict.fromkeys(("score", "time", "held_until"))
+    return KeyStatus(key=entry.key, state="incident", incidents=events, **nothing) if events else None
 
 
 def _ask(stream: "Stream") -> Iterator[tuple[str, _Answer]]:

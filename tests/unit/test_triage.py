@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 
 from detector.model.results import Blame
+from detector.model.settings import Limit
 from detector.monitor import arrivals, chart, commands, roll, trails
 from detector.monitor.arrivals import Arrivals
 from detector.monitor.roll import Query, Roll
@@ -83,6 +84,20 @@ def test_a_costly_roll_call_is_used_again_but_hides_no_incident(monkeypatch):
     feed.send(pumps.faulty("b") + pumps.healthy("c") + pumps.faulty("c") + pumps.healthy("d", 1))
     keys = called.report(feed.streams(), Query()).keys
     assert [(key.key, key.states) for key in keys] == [("b", ("incident",)), ("c", ("incident",)), ("a", ("normal",))]
+
+
+def test_a_limit_is_listed_and_followed_even_after_its_key_is_evicted(monkeypatch):
+    monkeypatch.setattr(trails, "REST", 0)
+    feed, followed = LiveFeed(limits=(Limit(name="hot", when="heat > 90"),), evict_after=60), Trails()
+    for second, heat in enumerate([91, 95, 99]):
+        feed.send([{"machine": "oven", "time": f"2030-01-01T00:00:0{second}Z", "heat": heat}])
+        followed.has_news = True
+        followed.follow(feed.streams())
+    (key,) = Roll().report(feed.streams(), Query()).keys
+    assert [point.observed for point in followed.of(key.incidents[0], key).points][-3:] == [91, 95, 99]
+    feed.send([{"machine": "fan", "time": f"2030-01-01T00:{minute:02}:00Z", "heat": 1} for minute in range(1, 30)])
+    assert feed.stream.engine.keys("*") == ["fan"]
+    assert [event.key for event in Roll().report(feed.streams(), Query()).incidents] == ["oven"]
 
 
 def test_a_trail_spans_its_incident_in_bounded_memory_and_ends_with_it(monkeypatch):

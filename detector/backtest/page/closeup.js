@@ -42,7 +42,7 @@ function showTrace(report, subject, trace) {
   const y = [subject.sensors.find(({ name }) => name === trace.name)?.expected ?? null];
   const ring = { symbol: "circle-open", size: 9, color: colour("expected"), line: { width: 2 } };
   const said = { name: "said", x: [start], y, mode: "markers", marker: ring, hovertemplate: "the page expected %{y}<extra></extra>" };
-  draw(chart, [series("observed", x, trace.observed, "ink"), series("expected", x, trace.expected, "expected"), said], {
+  draw(chart, [series("expected", x, trace.expected, "expected"), series("observed", x, trace.observed, "ink"), said], {
     height: subject.traces.length === 1 ? 250 : 140,
     margin: { l: 46, r: 8, t: 4, b: 36 },
     xaxis: timeAxis(report, subject.view ?? [trace.x[0] - 1, trace.x.at(-1) + 1]),
