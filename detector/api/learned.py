@@ -9,12 +9,12 @@ import numpy as np
 from detector.api.distance import difference, length
 from detector.api.values import Names, is_named, numbers, read_record, read_table
 from detector.errors import UsageError
-from detector.model import moments
-from detector.model.blocks import Block
-from detector.model.kernel.triangle import BREACH, RELATION
-from detector.model.kernel.work import CAP
+from detector.model.engine import moments
+from detector.model.engine.blocks import Block
+from detector.model.maths.triangle import BREACH, RELATION
+from detector.model.stages.work import CAP
 from detector.model.rows import Floats
-from detector.model.sizing import MOST_DIMENSIONS
+from detector.model.engine.sizing import MOST_DIMENSIONS
 
 
 class Learned:

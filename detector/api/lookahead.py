@@ -8,7 +8,7 @@ from typing import Any
 
 from detector.api.session import Session, error_for
 from detector.api.values import read_record
-from detector.model.kernel.work import CAP
+from detector.model.stages.work import CAP
 
 PASSED_OVER = {"no_values": 0.0, "out_of_range": CAP}
 """The scores of records that the engine refuses, but that should not end a stream."""

@@ -74,7 +74,7 @@ def configure(form: str = "text", level: str = "info") -> None:
 @cache
 def announce_compiling() -> None:
     """For a command that scores: explain the wait, should there be no compiled code in the cache."""
-    from detector.model import jit
+    from detector.model.runtime import jit
 
     jit.on_compile(_say_compiling)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.model import jit
+from detector.model.runtime import jit
 
 Bytes = NDArray[np.uint8]
 Places = NDArray[np.uint64]

@@ -10,16 +10,16 @@ import numpy as np
 
 from detector.errors import StateError
 from detector.model.actions import Command
-from detector.model.blocks import Block, plan
+from detector.model.engine.blocks import Block, plan
 from detector.model.engine import Engine
 from detector.model.kernel.layout import Key
-from detector.model.keys import Open, Subject
-from detector.model.ledger import Moment
+from detector.model.engine.keys import Open, Subject
+from detector.model.engine.ledger import Moment
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.model.settings import STRUCTURAL, ModelSettings
-from detector.model.sizing import Shape
-from detector.model.workspace import CLOCK
+from detector.model.engine.sizing import Shape
+from detector.model.engine.workspace import CLOCK
 from detector.state import limits
 from detector.state.format import seal, unseal
 

@@ -99,7 +99,7 @@ def test_after_a_silent_rehearsal_a_run_needs_no_more_compiled_code(tmp_path):
     script = """if True:
         import sys
         from detector.cli import logs, main
-        from detector.model import jit
+        from detector.model.runtime import jit
         from detector.model.settings import ModelSettings
         from detector.sources.jit_warmup import warm_jit
         logs.configure()

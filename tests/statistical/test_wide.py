@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from detector import Detector, UsageError, mahalanobis
-from detector.model import moments
+from detector.model.engine import moments
 from tests import reference
 from tests.support.gaussian import assert_identical, correlated
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from detector.model.growth import MOST_MODES
+from detector.model.engine.growth import MOST_MODES
 from detector.model.results import RowState
 from detector.model.settings import SensorRule
 from tests.support.engine import FLOW, LEVELS, SD, SPEED, TEMPERATURE, VIBRATION, engine, healthy, rows, run, story

@@ -14,7 +14,7 @@ from detector.errors import StateError
 from detector.model.actions import Command
 from detector.model.engine import Engine
 from detector.model.kernel import layout
-from detector.model.kernel.memory import Record, tables_of
+from detector.model.runtime.records import Record, tables_of
 from detector.model.results import RowState
 from detector.state import format, models
 from tests.support.engine import FLOW, LEVELS, SD, VIBRATION, engine, healthy, rows, story

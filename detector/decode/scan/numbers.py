@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.model.jit import compiled, inlined
+from detector.model.runtime.jit import compiled, inlined
 
 Letters = NDArray[np.uint8]
 

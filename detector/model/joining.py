@@ -1,0 +1,129 @@
+"""How sensors come into a model: its first ones, late ones on trial, and those whose new level was accepted."""
+
+from math import sqrt
+
+from detector.model import row
+from detector.model.layout import Machine, Model
+from detector.model.maths.long_run import PRIOR
+from detector.model.maths.triangle import add_outer, clear
+from detector.model.runtime.jit import compiled
+from detector.model.stages import charts, gaussian, history, projection, scaling, stuck
+from detector.model.stages.views import learning
+from detector.model.stages.work import JOINED, LEFT, SILENT, Work, note
+
+NOISIER = 4.0
+"""An accepted sensor's variance is raised only if it has grown by more than this factor."""
+
+
+@compiled
+def learn_first_rows(work: Work, machine: Machine, model: Model) -> None:
+    """Scale the rows that were kept aside, and then learn them."""
+    unscaled, scales, varying = work.exact != 0 and not work.projected, model.scaling, 0
+    only_complete = scaling.measure(work, scales, unscaled)
+    if work.series:
+        model.views.weight = model.views.based = model.history.weight = PRIOR
+        for j in range(work.width):
+            varying += scales.changes[j] != 0
+            history.begin(model.history, j, float(scales.changes[j] != 0))
+        for r in range(work.dims):
+            learning.begin(work, model.views, r, float(max(varying, 1) if work.projected else scales.changes[r] != 0))
+    for i in range(scales.first_rows):
+        if scaling.recall(work, scales, i) or not only_complete:
+            row.score(work, machine, model)
+            row.learn(work, machine, model, 0)
+    scales.first_rows = 0
+    if unscaled:
+        model.records = int(model.gaussian.weight)
+
+
+@compiled
+def _join(work: Work, machine: Machine, model: Model, j: int) -> None:
+    """A late sensor starts out uncorrelated with the rest."""
+    scales = model.scaling
+    mean, variance = 0.0, float(scales.changes[j] != 0)
+    if work.projected:
+        mean, sd = projection.begin(work, model.projection, j)
+        scales.scale[j] /= sd
+        scales.centre[j] -= mean * scales.scale[j] * variance
+        variance *= sd * sd
+    elif work.series:
+        learning.begin(work, model.views, j, variance)
+    else:
+        gaussian.begin(work, model.gaussian, j, variance)
+        scales.changes[j] = scaling.UNSCALED if work.exact else scales.changes[j]
+    if work.series:
+        stuck.begin(machine.runs, j, variance > 0)
+        history.begin(model.history, j, variance)
+        history.take_level(model.history, j, mean, 0.0)
+    note(work, JOINED, SILENT, j)
+
+
+@compiled
+def _widen(work: Work, model: Model, j: int, variance: float) -> None:
+    """Take an accepted sensor's noise as normal, if it has grown."""
+    direction = work.spare
+    if work.projected:
+        if not projection.widen(model.projection, j, variance, NOISIER):
+            return
+        direction = projection.mixing_of(work, model.projection, j, variance)
+        if not work.series:
+            add_outer(model.gaussian.scatter, 1.0, model.gaussian.weight, direction, work.dims)
+            model.gaussian.fresh = 0
+    elif not work.series:
+        gaussian.widen(model.gaussian, j, variance, NOISIER)
+    elif variance > NOISIER * model.views.sd[j] ** 2:
+        clear(direction, work.dims)
+        direction[j] = sqrt(variance)
+    else:
+        return
+    if work.series:
+        learning.widen(work, model.views, direction)
+        history.take_level(model.history, j, model.history.moments.mean[j], variance)
+
+
+@compiled
+def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
+    """Measure how far an accepted sensor now is from its expected value, and at the end move its centre by that."""
+    scales, expected, band = model.scaling, work.guess[j], 1.0
+    if work.projected:
+        expected = expected if scored else model.projection.residuals[j].mean
+    elif not scored:
+        expected = model.views.mean[j] if work.series else model.gaussian.mean[j]
+    if model.drivers.size and model.drivers.explained[j]:
+        band = work.drivers.band[j]
+        expected = work.drivers.expected[j] + band * expected
+    elif model.peers.size and model.peers.explained[j] and scored:
+        expected = work.peers.expected[j]
+    miss = scaling.value_of(scales, j, work.reading[j], scales.scale[j]) - expected
+    variance = scaling.accept(scales, j, miss) / band**2
+    if variance != variance:
+        return
+    _widen(work, model, j, variance)
+    if work.series and not work.projected:
+        views = model.views
+        if model.peers.size and model.peers.explained[j] and band == 1:
+            views.mean[j] = scaling.value_of(scales, j, work.reading[j], scales.scale[j])
+        views.anchor[j] = views.long_run.smooth[j] = views.mean[j]
+        views.slow[j] = views.shift[j] = 0.0
+        if (views.mean[j] - views.long_run.mean[j]) ** 2 > views.long_run.variance[j]:
+            views.long_run.mean[j] = views.mean[j]
+            history.take_level(model.history, j, views.mean[j], 0.0)
+    if model.charts.size:
+        charts.restart(work, model.charts, j, 0.0)
+
+
+@compiled
+def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
+    """See to the sensors that the row's verdict left out."""
+    scales = model.scaling
+    for j in range(work.width):
+        if work.reading[j] != work.reading[j]:
+            stalls = work.exact and work.warming and not work.projected and scales.active[j]
+            if stalls and machine.readings.sensors[j].absent >= min(scaling.TRIAL, model.warmup):
+                scales.active[j] = scales.changes[j] = 0  # or no row would be complete, and the warm-up never end
+                note(work, LEFT, SILENT, j)
+        elif not scales.active[j]:
+            if scaling.try_out(scales, j, work.reading[j], model.warmup):
+                _join(work, machine, model, j)
+        elif scales.trials[j].accepting:
+            _accept(work, model, j, scored)

@@ -1,1 +1,0 @@
-"""The `sensors` profile, for time series. docs/method.md has its equations, and `tuning.py` its constants."""

@@ -1,0 +1,1 @@
+"""Linear algebra and distributions, which know nothing of sensors."""

@@ -1,0 +1,1 @@
+"""How the kernel is compiled, and the types that it is written in. Only this package imports numba."""

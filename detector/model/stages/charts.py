@@ -1,0 +1,223 @@
+"""EWMA control charts of what a context leaves unexplained, over spans from a few records to hundreds.
+
+There is a chart for each of four spans, and one for each of the last three less the next slower, for residuals that
+wander. Each chart's covariance is learned from residuals that were not fitted. Under the drivers a sensor is judged
+given the other sensors' charts; the peers have already done that.
+"""
+
+from math import sqrt
+
+from detector.model.maths.long_run import MEMORY
+from detector.model.maths.triangle import (
+    UNUSED,
+    add_outer,
+    clear,
+    copy,
+    entry,
+    factor,
+    multiply,
+    multiply_back,
+    padded,
+    row_start,
+    triangle_size,
+    weighted_squares,
+)
+from detector.model.runtime.jit import compiled
+from detector.model.runtime.records import Count, Flag, Record, Table, Triangle, Vector, learned, live
+from detector.model.runtime.simd import clipped, lanes, where
+from detector.model.stages.work import BY_CHARTS, NOTABLE, Work, suspect
+
+SPANS = (3.0, 8.0, 48.0, 288.0, 1728.0)
+"""In records. The slow ones stretch as the context's stride does."""
+MEANS, CHARTS, MIDDLE = 5, 7, 2
+CLIP, QUICK_CLIP = 4.0, 12.0
+"""A residual is cut to this many bands; for the quickest chart, which is to see a dead stop at once, to more."""
+PAGE, PEERS_PAGE = 4.3, 6.0
+"""The standard deviations that page. Peers explain less, and leave heavier tails."""
+CALM = 2.0
+"""Within this many, a sensor may be back."""
+LOADING = 0.03
+"""The share of its variance that is added to each sensor, since relations drift."""
+SEEN = 10.0
+"""A chart is used once this many of its spans have been learned."""
+REFRESH_EVERY = 200
+
+
+class Charts(Record):
+    size: Count  # the sensors when the charts were made, or 0 with no charts
+    joint: Flag
+    stride: Count
+    weight: float  # records in the covariances
+    due: Count
+    gains: Vector = learned(MEANS)
+    charted: Table[Flag] = learned("width")
+    left_out: Table[Flag] = live("width")  # of the factors, while its incident fires
+    bias: Vector = live("width")  # the adopted level
+    level: Vector = live("width")  # a running mean of the residual, not cut
+    means: Vector = live(MEANS, "width")
+    noise: Vector = learned("width")  # the residual's variance
+    sd: Vector = learned(CHARTS, "width")  # of each sensor given the others
+    precision: Vector = learned(CHARTS, "width")
+    inverse: Vector = learned(CHARTS, Triangle("width"))
+    covariance: Vector = learned(CHARTS, Triangle("width"))
+
+
+@compiled
+def _mean_of(chart: int) -> int:
+    return chart if chart < MEANS - 1 else chart - MEANS + 2
+
+
+@compiled
+def _given_others(work: Work, charts: Charts, chart: int, vector: Vector, misses: Vector) -> None:
+    """Each sensor's miss of its mean given the others, in standard deviations."""
+    width, row = work.width, chart * padded(work.width)
+    inverse, covariance = charts.inverse + chart * triangle_size(width), charts.covariance + chart * triangle_size(width)
+    pull, sd = work.solving + padded(width), charts.sd + row
+    multiply(inverse, vector, width, work.solving)
+    multiply_back(inverse, charts.precision + row, work.solving, width, pull)
+    for i in lanes(width):
+        misses[i] = pull[i] * sd[i]
+    for j in range(width if work.open else 0):
+        if charts.left_out[j] and charts.charted[j]:
+            miss = vector[j]
+            for k in range(width):
+                miss -= entry(covariance, j, k) * pull[k]
+            misses[j] = miss / sd[j]
+
+
+@compiled
+def score(work: Work, charts: Charts) -> float:
+    """Chart `work.standard`. Returns how far off the furthest sensor is, where 1 pages."""
+    width, stride = work.width, padded(work.width)
+    for mean in range(MEANS):
+        before, now = charts.means + mean * stride, work.means + mean * stride
+        for i in lanes(width):
+            z = clipped(work.standard[i] - charts.bias[i], CLIP if mean else QUICK_CLIP)
+            now[i] = before[i] + charts.gains[mean] * where(z == z, z - before[i], 0.0)
+    for chart in range(CHARTS):
+        vector, mean = work.charts + chart * stride, work.means + _mean_of(chart) * stride
+        for i in lanes(width):
+            vector[i] = mean[i] - (chart >= MEANS - 1) * (mean + stride)[i]
+        _given_others(work, charts, chart, vector, work.statistics + chart * stride)
+    page = ((PAGE if charts.joint else PEERS_PAGE) + max(0.0, work.threshold - 3.1)) * work.needed**0.25
+    top, highest, lead, deciding = 0.0, 1.0, -1, 0
+    for chart in range(CHARTS):
+        for j in range(width if charts.weight >= SEEN * 2 / charts.gains[_mean_of(chart)] / charts.stride else 0):
+            statistic = work.statistics[chart * stride + j] / page
+            if work.standard[j] == work.standard[j]:
+                if abs(statistic) > highest and not work.firing[j]:
+                    lead, deciding, highest = j, chart, abs(statistic)
+                top = max(top, abs(statistic))
+    if lead >= 0:
+        work.chart = deciding
+        suspect(work, lead, work.needed, work.statistics[deciding * stride + lead], BY_CHARTS)
+    return top
+
+
+@compiled
+def blame(work: Work, charts: Charts, band: Vector) -> None:
+    """Each charted sensor's miss in this row given the others, and its strength in the chart where it is greatest."""
+    stride = padded(work.width)
+    vector, misses = work.charts + CHARTS * stride, work.statistics + CHARTS * stride
+    for i in lanes(work.width):
+        z = work.standard[i] - charts.bias[i]
+        vector[i] = where(z == z, z, 0.0)
+    _given_others(work, charts, 0, vector, misses)
+    for j in range(work.width):
+        work.strength[j] = 0.0
+        if charts.charted[j]:
+            unit = band[j] * work.scale[j] / work.unit[j]
+            work.miss[j], work.alone[j] = misses[j] * charts.sd[j] * unit, vector[j] * unit
+            work.alone_sd[j] = sqrt(charts.noise[j]) * unit
+            for chart in range(CHARTS):
+                work.strength[j] = max(work.strength[j], abs(work.statistics[chart * stride + j]))
+
+
+@compiled
+def is_calm(work: Work, charts: Charts, j: int, sign: float, home: float) -> bool:
+    """Whether the sensor is no longer off toward `sign`, from the level `home`."""
+    at = MIDDLE * padded(work.width) + j
+    return sign * (work.statistics[at] + (charts.bias[j] - home) / charts.sd[at]) < CALM
+
+
+@compiled
+def is_gradual(work: Work) -> bool:
+    return _mean_of(work.chart) > MIDDLE
+
+
+@compiled
+def restart(work: Work, charts: Charts, j: int, bias: float) -> None:
+    """Expect this level of the sensor, and forget its recent departure."""
+    stride = padded(work.width)
+    slowest = charts.means[(MEANS - 1) * stride + j] if bias == charts.bias[j] == 0 else 0.0
+    for mean in range(MEANS):
+        charts.means[mean * stride + j] = slowest
+    charts.bias[j] = bias
+
+
+@compiled
+def refresh(work: Work, charts: Charts) -> None:
+    width, stride = work.width, padded(work.width)
+    loading, parts, column = work.solving, work.solving + stride, work.solving + 2 * stride
+    for j in range(width):
+        charts.left_out[j] = work.firing[j]
+    for chart in range(CHARTS):
+        covariance, inverse = charts.covariance + chart * triangle_size(width), charts.inverse + chart * triangle_size(width)
+        precision, sd, gain = charts.precision + chart * stride, charts.sd + chart * stride, charts.gains[_mean_of(chart)]
+        for j in range(width):
+            sd[j] = LOADING * entry(covariance, j, j) + 0.05 * gain * max(charts.noise[j], 1.0)
+            loading[j] = sd[j] if charts.charted[j] and not charts.left_out[j] else UNUSED
+        factor(covariance, width, loading, inverse, precision, parts)
+        weighted_squares(inverse, precision, width, loading)
+        for j in range(width):
+            variance = 1 / loading[j] if loading[j] > 0 else entry(covariance, j, j) + sd[j]
+            if charts.left_out[j]:
+                clear(column, width)
+                for k in range(width):
+                    column[k] = entry(covariance, j, k)
+                multiply(inverse, column, width, parts)
+                for k in range(width):
+                    variance -= parts[k] ** 2 * precision[k]
+            sd[j] = sqrt(variance)
+    charts.due = REFRESH_EVERY
+
+
+@compiled
+def advance(work: Work, charts: Charts) -> None:
+    """Keep the means. The slowest is the sensor's normal, and so does not follow a fault."""
+    stride = padded(work.width)
+    copy(charts.means, work.means, (MEANS - 1) * stride)
+    for i in lanes(work.width):
+        slowest, z = charts.means + (MEANS - 1) * stride, work.standard[i]
+        slowest[i] = where(work.firing[i] == 0, (work.means + (MEANS - 1) * stride)[i], slowest[i])
+        charts.level[i] += charts.gains[MIDDLE] * where(z == z, z - charts.level[i], 0.0)
+
+
+@compiled
+def learn(work: Work, charts: Charts) -> None:
+    width, stride, taught = work.width, padded(work.width), work.solving
+    charts.weight = min(charts.weight + 1, MEMORY)
+    rate = 1 / charts.weight
+    for j in range(width):
+        z = work.standard[j] - charts.bias[j]
+        charts.noise[j] += rate * (min(z * z, CLIP**2) - charts.noise[j]) if z == z else 0.0
+    for chart in range(CHARTS):
+        covariance = charts.covariance + chart * triangle_size(width)
+        clear(taught, width)
+        for j in range(width):
+            at = row_start(j) + j
+            bound = NOTABLE * sqrt(covariance[at] + charts.sd[chart * stride + j] ** 2 / 10)
+            taught[j] = min(max(work.charts[chart * stride + j], -bound), bound)
+            if not charts.joint:
+                covariance[at] += rate * (taught[j] ** 2 - covariance[at])
+        if charts.joint:
+            add_outer(covariance, 1 - rate, rate, taught, width)
+    charts.due -= 1
+
+
+@compiled
+def is_stale(work: Work, charts: Charts) -> bool:
+    stale = charts.due <= 0
+    for j in range(work.width):
+        stale |= charts.left_out[j] != work.firing[j]
+    return stale

@@ -1,0 +1,178 @@
+"""Event time: each key's rate, the records that come too late, and the keys that have fallen silent.
+
+A key is overdue only when two measures agree. The *watermark* is the earlier of the last two rows' times, so one wild
+time cannot move it. The *clock* advances by the keys' own steps, so keys whose clocks disagree do not look silent.
+"""
+
+from math import inf
+
+from detector.model.rows import NO_TIME
+from detector.model.runtime.jit import compiled, inlined
+from detector.model.runtime.records import Count, Flag, Record, Small, Table, cache
+from detector.model.stages.work import OFF
+
+SILENT, IDLE, BEHIND = 1, 2, 3
+"""Why a key is overdue: for `no_data`, for eviction, or because its clock has gone back for good."""
+KNOWN_GAPS = 10
+"""Gaps between records before a key's rate is known."""
+LEAST_SILENCE, PERIODS, LONGEST_GAPS = 30.0, 10.0, 2.0
+"""`no_data` waits for the longest of: these seconds, this many usual gaps, and this many of the longest."""
+FADING = 0.999
+"""What each record leaves of the longest gap, so that one outage does not raise the limit for good."""
+EXCURSION = 100
+"""Records for which a clock may be wrong and then come back."""
+RESET = 365 * 86_400.0
+"""A clock that stays this many seconds before a key's first record was reset: no back-fill is that old."""
+SCAN_SHIFT = 8
+"""With many keys, they are looked through only every keys / 2^this rows."""
+
+
+class Key(Record):
+    """What a key has apart from its sensors and models. Times are nanoseconds, and lengths of time are seconds."""
+
+    machine: int = cache()  # addresses, or 0
+    model: int = cache()  # the first; each has the next
+    current: int  # the mode last used
+    rows: int
+    offset: int  # of the latest record
+    time: int
+    first: int  # the earliest time
+    before: int  # the ends of the latest jump in time, into which the clock may yet come back
+    after: int
+    furthest: int  # the time that the clock last came back from
+    held_from: int
+    held_until: int
+    heard: float  # the stream's clock at the latest record
+    period: float
+    longest_gap: float
+    patience: float  # the silence that raises `no_data`
+    score: float
+    since_jump: Count  # records
+    late: Count  # records in a row from before the first
+    open: Count  # incidents other than `no_data`
+    gaps: Small  # measured so far, up to the number needed
+    alive: Flag
+    held: Flag
+    silent: Flag  # a `no_data` incident is open
+    excused: Flag  # the gap before its next record is accounted for
+    first_back: Flag  # it ended a gap that other keys may turn out to share
+    overdue: Flag  # for Python to act on
+    changed: Flag = cache()  # since the last snapshot
+    state: Flag  # of the latest record
+
+
+class Stream(Record):
+    no_data_after: float  # NaN to learn it
+    evict_after: float
+    max_keys: int
+    keys: Table[Key]
+    slots: int
+    alive: int
+    rows: int
+    clock: float
+    watermark: float
+    previous: float  # the last row's time
+    clock_due: float  # no key is overdue before the clock or the watermark reaches these
+    watermark_due: float
+
+
+@compiled
+def is_late(key: Key, time: int) -> bool:
+    """Of a time before the key's latest: whether it is from the past, and not the clock's return from the future."""
+    if not key.before < time < key.after:
+        return True
+    steps = (time * 1e-9 - key.before * 1e-9) / key.period
+    return key.since_jump > EXCURSION and not key.since_jump / 2 < steps < 2 * key.since_jump
+
+
+@compiled
+def count_late(key: Key, time: int) -> bool:
+    """Note a late record. True if the clock was reset, so that the key is to go on by it."""
+    key.changed, key.late = True, key.late + 1 if time < key.first else 0
+    if key.since_jump > EXCURSION:
+        key.before = key.after = NO_TIME  # the gap is being filled in
+    if key.late <= min(key.rows, EXCURSION):
+        return False
+    if key.rows >= EXCURSION and key.first * 1e-9 - time * 1e-9 < RESET:
+        key.overdue = 0 if key.silent or key.held else BEHIND
+        return False
+    key.furthest, key.first, key.time = key.time, time, NO_TIME
+    return True
+
+
+@compiled
+def ends_gap(key: Key, time: int) -> bool:
+    """Whether the key had been silent for long enough to raise `no_data`, and nothing has said so."""
+    now, silence = time * 1e-9, time * 1e-9 - key.time * 1e-9
+    if key.held and (key.held_until == NO_TIME or key.held_until > key.time) and key.held_from < time:
+        after = 0.0 if key.held_until == NO_TIME else now - key.held_until * 1e-9
+        silence = max(after, key.held_from * 1e-9 - key.time * 1e-9)
+    resumes = abs(now - key.furthest * 1e-9) <= key.patience + (key.since_jump + EXCURSION) * key.period
+    return silence > key.patience and not (key.silent or key.excused or key.late or key.state == OFF or resumes)
+
+
+@inlined
+def _learn_gap(stream: Stream, key: Key, time: int) -> None:
+    gap = time * 1e-9 - key.time * 1e-9
+    if gap > 1.5 * key.period and (key.since_jump > EXCURSION or gap > key.after * 1e-9 - key.before * 1e-9):
+        key.before, key.after, key.since_jump = key.time, time, 0
+    if gap <= key.patience:
+        stream.clock = max(stream.clock, key.heard + gap)
+    gap = min(gap, key.patience)
+    key.gaps = min(key.gaps + 1, KNOWN_GAPS)
+    key.period += (gap - key.period) / key.gaps
+    key.longest_gap = max(key.longest_gap * FADING, gap)
+
+
+@inlined
+def tick(stream: Stream, key: Key, time: int) -> None:
+    """Note that the key has a record at this time."""
+    if time != NO_TIME:
+        if time < key.time:
+            key.furthest, key.before, key.after, key.since_jump = key.time, NO_TIME, NO_TIME, 0
+        elif key.time != NO_TIME:
+            _learn_gap(stream, key, time)
+        key.first = time if key.first == NO_TIME else min(key.first, time)
+        key.since_jump, key.late, key.excused = min(key.since_jump + 1, 1 << 30), 0, False
+        stream.watermark, stream.previous = min(time * 1e-9, stream.previous), time * 1e-9
+    if stream.no_data_after == stream.no_data_after:
+        key.patience = stream.no_data_after or inf
+    elif key.gaps >= KNOWN_GAPS:
+        key.patience = max(LEAST_SILENCE, PERIODS * key.period, LONGEST_GAPS * key.longest_gap)
+    key.time, key.heard = time, stream.clock
+    stream.clock_due = min(stream.clock_due, key.heard + min(key.patience, stream.evict_after))
+
+
+@compiled
+def _has_passed(stream: Stream, key: Key, limit: float) -> bool:
+    if stream.clock <= key.heard + limit:
+        stream.clock_due = min(stream.clock_due, key.heard + limit)
+    elif stream.watermark <= key.time * 1e-9 + limit:
+        stream.watermark_due = min(stream.watermark_due, key.time * 1e-9 + limit)
+    else:
+        return True
+    return False
+
+
+@compiled
+def find_overdue(stream: Stream) -> bool:
+    """Mark the keys that are overdue, and say whether there are any."""
+    if stream.clock <= stream.clock_due and stream.watermark <= stream.watermark_due:
+        return False
+    if stream.rows % ((stream.alive >> SCAN_SHIFT) + 1):
+        return False
+    stream.clock_due, stream.watermark_due, any_overdue = inf, inf, False
+    for slot in range(stream.slots):
+        key = stream.keys[slot]
+        if not key.alive or key.time == NO_TIME:
+            continue
+        begun = key.held != 0 and stream.watermark >= key.held_from * 1e-9
+        held = begun and (key.held_until == NO_TIME or stream.watermark < key.held_until * 1e-9)
+        if held and key.held_until != NO_TIME:
+            stream.watermark_due = min(stream.watermark_due, key.held_until * 1e-9 - 1)
+        if not (held or key.silent or key.state == OFF) and _has_passed(stream, key, key.patience):
+            key.overdue = SILENT
+        if not (held or key.open) and _has_passed(stream, key, stream.evict_after):
+            key.overdue = IDLE
+        any_overdue |= key.overdue != 0
+    return any_overdue

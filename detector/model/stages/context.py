@@ -1,0 +1,251 @@
+"""What each sensor should be, given other sensors, their recent past and the clock, and how surely.
+
+    f = (1, the columns, two EWMAs of them, the clock, hinges max(w·f − knot, 0))
+    expected = slopes · f           by ridge regression from running moments
+    band = 1.25 band_slopes · f     a second regression, of |miss|; 1.25 turns that into a standard deviation
+
+A model has up to two contexts. The columns of its *drivers* are the inputs, if any. Those of its *peers* are the
+sensors themselves, each of which is explained without the features that are made from it. `engine/founding.py`
+chooses the features and makes the first fit.
+"""
+
+from math import cos, pi, sin, sqrt
+
+from detector.model.maths.triangle import (
+    UNUSED,
+    add_outer,
+    clear,
+    dot,
+    factor,
+    multiply,
+    multiply_back,
+    padded,
+    weighted_squares,
+)
+from detector.model.runtime.jit import compiled
+from detector.model.runtime.records import Count, Flag, Record, Single, Small, Table, Triangle, Vector, learned, live
+from detector.model.runtime.simd import lanes, spread, total
+from detector.model.stages.work import Forecast, Work
+
+LAGS = (0.3, 0.05)
+"""The gains of the columns' EWMAs. Temperatures lag behind the load."""
+RIDGE = 1e-3
+MEMORY = 6000.0
+"""The records that the moments rest on."""
+HUBER = 3.0
+"""A miss is cut to this many bands before it is learned."""
+LEAST_BAND = 0.25
+"""No band is narrower than this share of the sensor's mean band."""
+USUAL_LEVERAGE = 3.0
+"""Past this many times the mean leverage, the conditions are new, and the band widens with its root."""
+FURTHEST = 8.0
+"""A column is cut to this many standard deviations, so that a wild reading does not linger in its EWMAs."""
+SOLVE_EVERY = 96
+"""Learned records between solutions."""
+WAVES, DAYS, HOURS = 4, 7, 24
+"""The clock's features: two harmonics of the day, then a flag for each weekday, then one for each hour."""
+
+
+class Source(Record):
+    """One column."""
+
+    sensor: Count
+    frequency: float  # for an angle, the column is sin(frequency · value + phase)
+    phase: float
+    centre: float
+    unit: float
+    last: float = live()
+    quick: float = live()
+    slow: float = live()
+    absent: Count = live()  # records without a value
+
+
+class Hinge(Record):
+    """max(a·f[i] + b·f[j] + c·f[k] − knot, 0)"""
+
+    i: Small
+    j: Small
+    k: Small
+    a: float
+    b: float
+    c: float
+    knot: float
+
+
+class Context(Record):
+    size: Count  # of the features, or 0 with no context
+    columns: Count
+    linear: Count  # the features before the hinges
+    days: Count  # DAYS or 0
+    hours: Count  # HOURS or 0
+    timed: Flag
+    leaves_own: Flag
+    stride: Count  # one record in this many is learned
+    skipped: Count = live()
+    weight: float
+    due: Count  # learned records before the next solution
+    turn: Count  # the sensor to solve for next
+    sources: Table[Source] = learned("sources")
+    hinges: Table[Hinge] = learned("features")
+    made_of: Table[Small] = learned("features", 3)  # the sensors that each feature is made from, or −1
+    explained: Table[Flag] = learned("width")
+    main: Table[Small] = learned("width", 2)  # the sensors that most explain each, or −1
+    slopes: Vector = learned("width", "features")
+    band_slopes: Vector = learned("width", "features")
+    moment: Vector = learned("width", "features")  # Σ f · value
+    band_moment: Vector = learned("width", "features")  # Σ f · |miss|
+    gram: Vector = learned(Triangle("features"))  # Σ f fᵀ
+    inverse: Vector = learned(Triangle("features"))  # the factor behind the leverage
+    precision: Vector = learned("features")
+    diagonal: Table[Single] = learned("features")
+
+
+@compiled
+def _add_clock(work: Work, context: Context, clock: Vector) -> None:
+    for f in range(WAVES + context.days + context.hours):
+        clock[f] = 0.0
+    if work.hour == work.hour:
+        angle, day = 2 * pi * work.hour / 24, int(work.hour / 24)
+        s, c = sin(angle), cos(angle)
+        clock[0], clock[1], clock[2], clock[3] = s, c, 2 * s * c, c * c - s * s
+        if context.days:
+            clock[WAVES + day] = 1.0
+        if context.hours:
+            clock[WAVES + context.days + int(work.hour) - 24 * day] = 1.0
+
+
+@compiled
+def _is_known(work: Work, context: Context, j: int) -> bool:
+    """A peer that is at fault would have the others blamed, so its expected value stands in for it."""
+    return work.value[j] == work.value[j] and not (context.leaves_own and work.firing[j] and context.explained[j])
+
+
+@compiled
+def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bool) -> None:
+    f, count = forecast.features, context.columns
+    clear(f, context.size)
+    f[0] = 1.0
+    for c in range(count):
+        source = context.sources[c]
+        j, x = source.sensor, source.last
+        known = _is_known(work, context, j)
+        if known or (guessed and context.explained[j]):
+            x = work.value[j] if known else forecast.expected[j]
+            x = sin(source.frequency * x + source.phase) if source.frequency else x
+            x = min(max((x - source.centre) / source.unit, -FURTHEST), FURTHEST)
+        f[1 + c] = x
+        f[1 + count + c] = source.quick + LAGS[0] * (x - source.quick)
+        f[1 + 2 * count + c] = source.slow + LAGS[1] / context.stride * (x - source.slow)
+    if context.timed:
+        _add_clock(work, context, f + (1 + 3 * count))
+    for h in range(context.linear, context.size):
+        hinge = context.hinges[h]
+        f[h] = max(hinge.a * f[hinge.i] + hinge.b * f[hinge.j] + hinge.c * f[hinge.k] - hinge.knot, 0.0)
+    for j in range(work.width):
+        if context.explained[j]:
+            forecast.expected[j] = dot(context.slopes + j * padded(context.size), f, context.size)
+
+
+@compiled
+def _reach(context: Context) -> int:
+    """The features behind the leverage. For peers they are the columns alone, so that one can be left out."""
+    return 1 + context.columns if context.leaves_own else context.size
+
+
+@compiled
+def score(work: Work, context: Context, forecast: Forecast) -> None:
+    """Fill in the forecast's features, and each explained sensor's expected value and band."""
+    size, reach, stale, whole = context.size, _reach(context), 0, True
+    for c in range(context.columns):
+        source = context.sources[c]
+        whole &= _is_known(work, context, source.sensor)
+        if not (context.explained[source.sensor] or work.value[source.sensor] == work.value[source.sensor]):
+            stale = max(stale, source.absent + 1)
+    for turn in range(1 + (context.leaves_own != 0 and not whole)):
+        _make_features(work, context, forecast, turn > 0)
+    parts, pull, squares = work.solving, work.solving + padded(size), spread(0.0)
+    multiply(context.inverse, forecast.features, reach, parts)
+    for i in lanes(reach):
+        squares += parts[i] * context.precision[i] * parts[i]
+    usual = reach / context.weight
+    forecast.leverage = total(squares) / usual * (1 + stale) ** 2
+    if context.leaves_own:
+        multiply_back(context.inverse, context.precision, parts, reach, pull)
+    for j in range(work.width):
+        if context.explained[j]:
+            leverage, row = forecast.leverage, j * padded(size)
+            for c in range(context.columns if context.leaves_own else 0):
+                if context.sources[c].sensor == j:
+                    leverage -= pull[1 + c] ** 2 / context.diagonal[1 + c] / usual
+            least = LEAST_BAND * context.band_moment[row] / context.weight + 1e-9
+            band = 1.25 * max(dot(context.band_slopes + row, forecast.features, size), least)
+            forecast.band[j] = band * sqrt(max(leverage / USUAL_LEVERAGE, 1.0))
+
+
+@compiled
+def advance(work: Work, context: Context, forecast: Forecast) -> None:
+    """Keep the columns' EWMAs."""
+    f, count = forecast.features, context.columns
+    for c in range(count):
+        source = context.sources[c]
+        source.last, source.quick, source.slow = f[1 + c], f[1 + count + c], f[1 + 2 * count + c]
+        source.absent = 0 if work.value[source.sensor] == work.value[source.sensor] else min(source.absent + 1, 1000)
+
+
+@compiled
+def _load(context: Context, loading: Vector, left_out: int) -> None:
+    for f in range(context.size):
+        made_of = context.made_of + 3 * f
+        own = left_out >= 0 and left_out in (made_of[0], made_of[1], made_of[2])
+        loading[f] = UNUSED if own else RIDGE * context.weight if f else 1e-9
+
+
+@compiled
+def _solve(work: Work, context: Context) -> None:
+    """Peers need a factor for each sensor, so they take turns."""
+    size, stride, peers = context.size, padded(context.size), context.leaves_own != 0
+    loading, parts, precision = work.solving, work.solving + stride, work.solving + 2 * stride
+    _load(context, loading, -1)
+    factor(context.gram, _reach(context), loading, context.inverse, context.precision, parts)
+    inverse, weights = context.inverse, context.precision
+    if peers:
+        weighted_squares(context.inverse, context.precision, _reach(context), parts)
+        for f in range(_reach(context)):
+            context.diagonal[f] = parts[f]
+        context.turn = (context.turn + 1) % work.width
+        inverse, weights = work.solver, precision
+    for j in range(work.width):
+        if context.explained[j] and (j == context.turn or not peers):
+            if peers:
+                _load(context, loading, j)
+                clear(weights, size)
+                factor(context.gram, size, loading, inverse, weights, parts)
+            for band in range(2):
+                multiply(inverse, (context.band_moment if band else context.moment) + j * stride, size, parts)
+                multiply_back(inverse, weights, parts, size, (context.band_slopes if band else context.slopes) + j * stride)
+    context.due = SOLVE_EVERY // 2 if peers else SOLVE_EVERY
+
+
+@compiled
+def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> None:
+    """`bias` is each sensor's adopted level, in bands. It is not learned, so that the old normal stays known."""
+    context.skipped = (context.skipped + 1) % context.stride
+    if context.skipped:
+        return
+    size, f, keep = context.size, forecast.features, 1 - 1 / MEMORY
+    weight = min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage)
+    context.weight = keep * context.weight + weight
+    add_outer(context.gram, keep, weight, f, size)
+    for j in range(work.width):
+        if context.explained[j]:
+            band, moment = forecast.band[j], context.moment + j * padded(size)
+            miss = min(max(work.value[j] - forecast.expected[j] - bias[j] * band, -HUBER * band), HUBER * band)
+            known, band_moment = work.value[j] == work.value[j], context.band_moment + j * padded(size)
+            target = weight * (forecast.expected[j] + (miss if known else 0.0))
+            distance = weight * (abs(miss) if known else dot(context.band_slopes + j * padded(size), f, size))
+            for i in lanes(size):
+                moment[i] = keep * moment[i] + target * f[i]
+                band_moment[i] = keep * band_moment[i] + distance * f[i]
+    context.due -= 1
+    if context.due <= 0:
+        _solve(work, context)

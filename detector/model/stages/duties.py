@@ -1,0 +1,151 @@
+"""Duties: steps that several sensors take together, again and again, such as a pump's backwash or a weekend's rest.
+
+A duty is an offset from the machine's ordinary level. Once it has recurred, it is taken off the points while it lasts,
+so that it raises nothing and a fault inside it is seen as any other.
+"""
+
+from math import sqrt
+
+from detector.model.maths.long_run import MEMORY
+from detector.model.maths.triangle import clear, copy, padded
+from detector.model.runtime.jit import compiled, inlined
+from detector.model.runtime.records import Count, Flag, Record, Single, Table, Vector, learned, live
+from detector.model.runtime.simd import lanes, spread, total, where
+from detector.model.stages.work import NOTABLE, Work
+
+KEPT = 4
+"""The duties that a model knows, those that were seen only once included."""
+AWAY = 6.0
+"""A row is away from the ordinary level if two sensors are this many standard deviations off."""
+SHORTEST = 10
+"""The least records in a duty, and the most on the way into or out of one."""
+SHARE = 0.05
+"""A step that takes less than this share of the time is a fault, however often it comes."""
+ALIKE = 0.2
+"""Two steps are the same if they differ by less than this share of their size, beyond the noise."""
+FOLLOW = 0.05
+"""The gain of the ordinary level."""
+
+
+class Duty(Record):
+    length: Count  # the records that it last took
+    rows: Count  # in its offset
+    ended: int  # the model's count of records
+    recurs: Flag
+
+
+class Duties(Record):
+    any_recurs: Flag
+    current: Flag = live()  # the last row's duty plus one
+    passing: Count = live()  # records on the way into or out of it
+    away: Count = live()  # records in the step under way
+    real: Flag = live()  # an operator has called that step a fault
+    duties: Table[Duty] = learned(KEPT)
+    offsets: Table[Single] = learned(KEPT, "width")
+    level: Vector = live("width")  # the ordinary one
+    step: Table[Single] = live("width")  # the mean offset of the step under way
+
+
+@inlined
+def _precision(variance: float) -> float:
+    """The floor gives a sensor that was constant a scale."""
+    return 1 / (variance + 1e-6)
+
+
+@compiled
+def _compare(work: Work, duties: Duties, k: int, jitter: Vector) -> tuple[float, float, float]:
+    """The duty's size, and how far the row is along it and beside it, all in standard deviations."""
+    offset, size, along, whole = duties.offsets + k * padded(work.width), 0.0, 0.0, 0.0
+    for j in range(work.width):
+        x, weight = work.point[j] - duties.level[j], _precision(jitter[j])
+        if x == x:
+            size, along, whole = size + weight * offset[j] ** 2, along + weight * offset[j] * x, whole + weight * x * x
+    along /= sqrt(size + 1e-300)
+    return sqrt(size), along, sqrt(max(whole - along * along, 0.0))
+
+
+@compiled
+def score(work: Work, duties: Duties, jitter: Vector) -> None:
+    """Take the row's duty off its points. `jitter` is each sensor's variance from record to record."""
+    share, nearest = 0.0, 1e300
+    for k in range(KEPT):
+        known = duties.current == k + 1
+        if duties.duties[k].recurs and (known or duties.away < SHORTEST):
+            size, along, beside = _compare(work, duties, k, jitter)
+            noise, miss = sqrt(work.present) + NOTABLE, sqrt((size - along) ** 2 + beside**2)
+            passing = noise < along < size - noise and beside < noise + ALIKE * along and duties.passing < SHORTEST
+            inside = along > size / 2 and (known or miss < noise + ALIKE * size)
+            if (passing or inside) and miss < nearest:
+                work.duty, share, nearest = -k - 1 if passing else k + 1, along / size if passing else 1.0, miss
+    if work.duty:
+        offset = duties.offsets + (abs(work.duty) - 1) * padded(work.width)
+        for i in lanes(work.width):
+            work.residual[i] = work.point[i] - share * offset[i]
+        work.point = work.residual
+
+
+@compiled
+def _remember(work: Work, duties: Duties, jitter: Vector, records: int) -> None:
+    """A step has ended. It is a duty if one like it ended not long before."""
+    slot, match = 0, False
+    for k in range(KEPT):
+        offset, size, apart = duties.offsets + k * padded(work.width), 0.0, 0.0
+        for j in range(work.width):
+            size += _precision(jitter[j]) * offset[j] ** 2
+            apart += _precision(jitter[j]) * (offset[j] - duties.step[j]) ** 2
+        if size > 0 and sqrt(apart) < ALIKE * sqrt(size):
+            slot, match = k, True
+        elif not match and duties.duties[k].ended < duties.duties[slot].ended:
+            slot = k
+    duty = duties.duties[slot]
+    duty.recurs = match and duties.away >= SHARE * (records - duty.ended)
+    duty.length, duty.rows, duty.ended = duties.away, duties.away, records
+    copy(duties.offsets + slot * padded(work.width), duties.step, work.width)
+    duties.any_recurs |= duty.recurs
+
+
+@compiled
+def _learn_duty(work: Work, duties: Duties, records: int) -> None:
+    duty, offset = duties.duties[work.duty - 1], duties.offsets + (work.duty - 1) * padded(work.width)
+    duty.length = max(duty.length, duties.away)
+    duty.ended, duty.rows = records, min(duty.rows + 1, 1000)
+    for j in range(work.width if work.calm and work.adapt and not work.open else 0):
+        miss = work.point[j] - duties.level[j]
+        offset[j] += miss / duty.rows if miss == miss else 0.0
+
+
+@compiled
+def _learn_closer(work: Work, duties: Duties, jitter: Vector, records: int, away: bool) -> None:
+    duties.passing = duties.passing + 1 if work.duty < 0 else duties.passing * (work.duty == duties.current != 0)
+    duties.current = abs(work.duty) if work.duty > 0 or duties.current else 0
+    if work.duty > 0:
+        _learn_duty(work, duties, records)
+    if away and not work.duty and duties.away < MEMORY:
+        duties.away += 1
+        for j in range(work.width):
+            x = work.point[j] - duties.level[j]
+            duties.step[j] += (x - duties.step[j]) / duties.away if x == x else 0.0
+    elif duties.away:
+        if SHORTEST <= duties.away < MEMORY and not (duties.real or work.duty) and (work.adapt or work.warming):
+            _remember(work, duties, jitter, records)
+        for j in range(work.width if duties.away >= MEMORY else 0):
+            duties.level[j] += duties.step[j]
+        duties.away, duties.real = 0, False
+        clear(duties.step, work.width)
+    for k in range(KEPT if work.adapt else 0):
+        duty = duties.duties[k]
+        duty.recurs &= duty.length >= SHARE * (records - duty.ended) / 2
+
+
+@inlined
+def learn(work: Work, duties: Duties, jitter: Vector, records: int) -> None:
+    far = spread(0.0)
+    for i in lanes(work.width):
+        x = work.point[i] - duties.level[i]
+        far += where(x * x > AWAY**2 * (jitter[i] + 1e-6), 1.0, 0.0)
+    away = total(far) >= 2
+    if away or duties.away or duties.any_recurs:
+        _learn_closer(work, duties, jitter, records, away)
+    for i in lanes(0 if away or work.duty else work.width):
+        x = work.point[i] - duties.level[i]
+        duties.level[i] += FOLLOW * where(x == x, x, 0.0)

@@ -1,0 +1,141 @@
+"""Each sensor against its own long past, which no baseline can carry it out of unnoticed.
+
+This sees a ramp too slow for the views, a collapse that a baseline follows, and a lone metric's spike. The reference
+trails the long-run moments so slowly that a ramp cannot widen its own yardstick.
+"""
+
+from math import inf, sqrt
+
+from detector.model.maths import long_run
+from detector.model.maths.long_run import CLIP, MEMORY, LongRun
+from detector.model.runtime.jit import compiled, inlined
+from detector.model.runtime.records import Flag, Record, Single, Table, Vector, learned, live, stage
+from detector.model.runtime.simd import clipped, every, lanes, root, where
+from detector.model.stages.work import BY_HISTORY, BY_SPIKE, NOTABLE, Work, suspect
+
+LIMIT = 4.5
+"""Long-run standard deviations from the reference at which a sensor is out of its range."""
+YOUNG = 1200.0
+"""The limit is wider while the history is not much longer than this."""
+INSIDE = 2.0
+"""Long-run standard deviations from the long-run mean within which a sensor is in its range."""
+STEADY, STEADY_HISTORY = 0.2, 10_000.0
+"""If every sensor's jitter was this share of its variance in the warm-up, they count as steady for that long."""
+ALARMING, PAGING = 3, 24
+"""Records out of range that raise `alarm`, and that page."""
+MARGIN, JUMP = 0.05, 5.5
+"""A spike passes all earlier readings by this share of their range, in a jump of this many jitters."""
+EVERY = 16
+"""Records between the reference's moves."""
+
+
+class History(Record):
+    weight: float
+    lowest: float  # of a lone sensor
+    highest: float
+    moments: LongRun = stage(size="width")
+    reference: Vector = learned("width")  # the long-run mean and sd, as they were about half the history ago
+    reference_sd: Table[Single] = learned("width")
+    yardstick: Table[Single] = learned("width")
+    bound: Table[Single] = learned("width")  # the limit, in the units of the point
+    beyond: Table[Single] = live("width")  # records in a row past it
+    steady: Table[Flag] = learned("width")
+
+
+@compiled
+def begin(history: History, j: int, variance: float) -> None:
+    long_run.begin(history.moments, j, variance)
+    history.reference[j], history.reference_sd[j], history.bound[j] = 0.0, sqrt(variance), inf
+
+
+@compiled
+def take_level(history: History, j: int, level: float, variance: float) -> None:
+    """The sensor's level is normal from now on, and so is this much more variance."""
+    moments = history.moments
+    history.reference[j] = moments.mean[j] = moments.smooth[j] = level
+    moments.variance[j], moments.jitter[j] = moments.variance[j] + variance, moments.jitter[j] + variance
+    history.reference_sd[j] = sqrt(history.reference_sd[j] ** 2 + variance)
+    history.bound[j] = sqrt(history.bound[j] ** 2 + LIMIT**2 * variance)
+
+
+@compiled
+def release(history: History, j: int) -> None:
+    """The sensor's incident is over. If it came along and stayed, that is no drift to report."""
+    moments = history.moments
+    if (moments.smooth[j] - moments.mean[j]) ** 2 > NOTABLE**2 * moments.variance[j]:
+        take_level(history, j, moments.smooth[j], 0.0)
+
+
+@compiled
+def is_inside(history: History, j: int, home: float) -> bool:
+    """Whether the sensor is within its long-run range, or no further out than it was before its incident."""
+    moments = history.moments
+    reach = max(INSIDE * history.yardstick[j], abs(home - moments.mean[j]) + sqrt(moments.jitter[j]))
+    return abs(moments.smooth[j] - moments.mean[j]) <= reach
+
+
+@compiled
+def _look_closer(work: Work, history: History) -> float:
+    top = 0.0
+    for j in range(work.width):
+        miss = work.point[j] - history.reference[j]
+        if abs(miss) > history.bound[j] and (work.firing[j] or not work.member[j]):
+            suspect(work, j, 1 / PAGING, miss, BY_HISTORY)
+            top = max(top, abs(miss) / history.bound[j] * (history.beyond[j] + 1 >= ALARMING))
+    return top
+
+
+@inlined
+def score(work: Work, history: History) -> float:
+    """How far out of its range the furthest sensor is, where 1 is the limit. 0 if none is."""
+    inside = True
+    for i in lanes(work.width):
+        inside &= every(where(abs(work.point[i] - history.reference[i]) > history.bound[i], 1.0, 0.0) == 0)
+    top = 0.0 if inside else _look_closer(work, history)
+    if work.width == 1:
+        x, margin = work.point[0], MARGIN * (history.highest - history.lowest)
+        jump, bar = x - history.moments.smooth[0], JUMP * sqrt(history.moments.jitter[0])
+        if margin > 0 and (x > history.highest + margin or x < history.lowest - margin) and abs(jump) > bar:
+            suspect(work, 0, 1.0, jump, BY_SPIKE)
+            top = max(top, 1 + margin / (history.highest - history.lowest))
+    return top
+
+
+@inlined
+def learn(work: Work, history: History, sd: Vector, learning: bool) -> None:
+    """`sd` is each sensor's from record to record."""
+    moments, taken = history.moments, work.sorted
+    for i in lanes(work.width):
+        x, variance = work.point[i], moments.variance[i]
+        far = abs(x - history.reference[i]) > history.bound[i]
+        history.beyond[i] = where(far, history.beyond[i] + 1, 0.0)
+        reach = CLIP * where(variance > sd[i] * sd[i], root(variance), sd[i])
+        taken[i] = moments.smooth[i] + clipped(x - moments.smooth[i], reach)
+    if work.width == 1 and work.point[0] == work.point[0] and (work.adapt or work.warming):
+        history.lowest, history.highest = min(history.lowest, work.point[0]), max(history.highest, work.point[0])
+    if learning:
+        history.weight = min(history.weight + 1, MEMORY)
+        long_run.learn(moments, taken, sd, work.member, 1 / history.weight, work.width)
+    long_run.follow(moments, taken, work.width)
+
+
+@compiled
+def refresh(work: Work, history: History, records: int, sd: Vector, step: Table[Single], varying: Table[Single]) -> None:
+    """Move the reference, and set the limits. `varying` is each sensor's share of readings that were changes."""
+    moments, settled = history.moments, True
+    for j in range(work.width):
+        # While one sensor still trends, the machine is settling, and the others may yet move far when healthy.
+        settled &= moments.jitter[j] >= STEADY * moments.variance[j]
+    for j in range(work.width):
+        if work.warming:
+            history.steady[j] = settled and varying[j] >= 0.5
+        steady = history.steady[j]
+        rate = 1.0 if work.warming else work.adapt * EVERY / max(history.weight, STEADY_HISTORY * steady, EVERY)
+        history.reference[j] += rate * (moments.mean[j] - history.reference[j])
+        history.reference_sd[j] += rate * (sqrt(moments.variance[j]) - history.reference_sd[j])
+        # A young model soon learns a ramp into `sd`, so that is no yardstick for a sensor known to be steady.
+        history.yardstick[j] = yardstick = max(history.reference_sd[j], 0.0 if steady else sd[j], step[j])
+        limit = LIMIT * (1.0 if steady else 1 + (YOUNG / records) ** 2)
+        # A sensor that has always trended keeps within √3 of its present standard deviations from its mean.
+        trend = abs(moments.mean[j] - history.reference[j]) + INSIDE * sqrt(moments.variance[j])
+        history.bound[j] = max(limit * yardstick, 0.0 if steady else trend) if yardstick > 0 else inf

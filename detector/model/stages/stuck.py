@@ -1,0 +1,123 @@
+"""How often each sensor changes, which tells a stuck sensor from one that is coarse, constant or at rest."""
+
+from math import inf
+
+from detector.model.maths.long_run import MEMORY
+from detector.model.runtime.jit import compiled, inlined
+from detector.model.runtime.records import Count, Flag, Record, Single, Table, Vector, cache, learned, live
+from detector.model.runtime.simd import every, lanes, where
+from detector.model.stages.work import FIRING, MOST_BLAMED, RESOLVED, STUCK, Work, cite, note
+
+LEAST_RUN, USUAL_RUNS = 30.0, 4.0
+"""A sensor is stuck after that many equal readings, or this many times its longest healthy run."""
+FROZEN = 4.0
+"""After this many, and twice the longest, it is frozen: a broken relation is no longer blamed on the others."""
+LIVELY, LIVELY_CHANGES = 0.2, 20.0
+"""A sensor can be stuck only if this share of its readings, and this many, were changes."""
+COARSE = 0.5
+"""It is coarse if fewer than this share were."""
+
+
+class Runs(Record):
+    records: float
+    open: Count = live()  # `stuck` incidents
+    last: Vector = live("width")  # the latest reading, or NaN
+    lowest: Vector = learned("width")
+    highest: Vector = learned("width")
+    run: Table[Single] = live("width")  # equal readings so far
+    longest: Table[Single] = learned("width")
+    liveliness: Table[Single] = learned("width")  # the share of readings that were changes
+    stuck: Table[Count] = live("width")  # the first sensor of its `stuck` incident plus one, or 0
+    muted: Table[Flag] = cache("width")
+
+
+@compiled
+def begin(runs: Runs, j: int, varies: bool) -> None:
+    """A late sensor is taken to be just lively enough not to be coarse, if it varied in its trial."""
+    runs.run[j], runs.longest[j], runs.liveliness[j] = 0.0, LEAST_RUN, COARSE * varies
+
+
+@inlined
+def any_long(runs: Runs, width: int) -> bool:
+    short = True
+    for i in lanes(width):
+        short &= every((runs.run[i] < FROZEN) | (runs.run[i] < 2 * runs.longest[i]) | (runs.liveliness[i] < LIVELY))
+    return not short
+
+
+@compiled
+def _is_at_limit(runs: Runs, j: int) -> bool:
+    """A sensor rests at the bottom of its range and saturates at the top. A jump to either is an anomaly."""
+    return runs.last[j] <= runs.lowest[j] or runs.last[j] >= runs.highest[j]
+
+
+@compiled
+def is_frozen(work: Work, runs: Runs, j: int) -> bool:
+    long = runs.run[j] >= max(2 * runs.longest[j], FROZEN) and runs.liveliness[j] > COARSE
+    return work.reading[j] == runs.last[j] and (runs.stuck[j] != 0 or (long and not _is_at_limit(runs, j)))
+
+
+@compiled
+def _is_overdue(work: Work, runs: Runs, j: int) -> bool:
+    lively = runs.liveliness[j] >= max(LIVELY, LIVELY_CHANGES / runs.records)
+    long = runs.run[j] >= max(LEAST_RUN, USUAL_RUNS * runs.longest[j]) and work.reading[j] == runs.last[j]
+    explained = work.duty != 0 or work.member[j] != 0 or _is_at_limit(runs, j)
+    return lively and long and not (explained or runs.stuck[j] or runs.muted[j] or work.warming)
+
+
+@compiled
+def _members(work: Work, runs: Runs, group: int) -> int:
+    count = 0
+    for j in range(work.width):
+        count += runs.stuck[j] == group
+    return count
+
+
+@compiled
+def _report(work: Work, runs: Runs, lead: int) -> None:
+    """Sensors that stop together, as in a frozen feed, are one incident."""
+    is_open, named = _members(work, runs, lead + 1) > 0, 0
+    for j in range(work.width):
+        if runs.run[j] == runs.run[lead] and not (runs.stuck[j] or runs.muted[j]):
+            runs.stuck[j] = lead + 1
+    if is_open:
+        return
+    runs.open += 1
+    note(work, STUCK, FIRING, lead)
+    for turn in range(work.width):
+        j = (lead + turn) % work.width
+        if runs.stuck[j] == lead + 1 and named < MOST_BLAMED:
+            cite(work, j, work.reading[j], inf, 1 / _members(work, runs, lead + 1))
+            named += 1
+
+
+@compiled
+def _review(work: Work, runs: Runs) -> None:
+    for j in range(work.width):
+        group, changed = runs.stuck[j], abs(work.reading[j] - runs.last[j]) > 0
+        if changed and (group or work.member[j] or _is_at_limit(runs, j)):
+            runs.stuck[j], runs.run[j] = 0, 0.0  # this run was not a healthy one
+        if changed and group and not _members(work, runs, group):
+            runs.open -= 1
+            note(work, STUCK, RESOLVED, group - 1)
+            cite(work, group - 1, work.reading[group - 1], work.reading[group - 1], 1.0)
+    for j in range(work.width):
+        if _is_overdue(work, runs, j):
+            _report(work, runs, j)
+
+
+@inlined
+def learn(work: Work, runs: Runs, long: bool) -> None:
+    runs.records = min(runs.records + 1, MEMORY)
+    if runs.open or long:
+        _review(work, runs)
+    rate = 1 / runs.records
+    for i in lanes(work.width):
+        reading, run, lively = work.reading[i], runs.run[i], runs.liveliness[i]
+        changed, same = abs(reading - runs.last[i]) > 0, reading == runs.last[i]
+        runs.last[i] = where(reading == reading, reading, runs.last[i])
+        runs.lowest[i] = where(reading < runs.lowest[i], reading, runs.lowest[i])
+        runs.highest[i] = where(reading > runs.highest[i], reading, runs.highest[i])
+        runs.longest[i] = where(changed & (run > runs.longest[i]), run, runs.longest[i])
+        runs.run[i] = where(changed, 0.0, where(same, run + 1, run))
+        runs.liveliness[i] = lively + rate * where(changed, 1 - lively, where(same, -lively, 0.0))
