@@ -14,14 +14,13 @@ from typing import Any
 os.environ["NUMBA_CACHE_DIR"] = os.environ.get("LIVE_TUNING_CACHE") or (_cache := tempfile.TemporaryDirectory()).name
 
 import numpy as np
+from detector.model.kernel import series
+from detector.model.kernel.series import tuning
 from llvmlite import binding, ir
 from numba import typeof, types
 from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import infer_getattr, lower_getattr_generic, models, register_model, typeof_impl
-
-from detector.model.kernel import series
-from detector.model.kernel.series import tuning
 
 DEFAULTS = {name: value for name, value in vars(tuning).items() if name.isupper()}
 SYMBOL = "tuning_" + hashlib.sha256(" ".join(DEFAULTS).encode()).hexdigest()[:8]

@@ -4,13 +4,17 @@ from typing import Any, Literal
 
 from river import base
 
-from detector.api.lookahead import Lookahead
+from detector.api.session import Session, error_for
 from detector.api.settings import settings_from
+from detector.api.values import read_record
 from detector.model.settings import ModelSettings, Profile
+from detector.model.stages.work import CAP
 
 __all__ = ["Mahalanobis"]
 
 _USUAL = ModelSettings()
+_PASSED_OVER = {"no_values": 0.0, "out_of_range": CAP}
+"""The scores of records that the engine refuses, but that should not end a stream."""
 
 
 class Mahalanobis(base.AnomalyDetector):
@@ -60,11 +64,19 @@ class Mahalanobis(base.AnomalyDetector):
     ) -> None:
         self.profile, self.warmup, self.alpha = profile, warmup, alpha
         self.project, self.seed, self.lower_tail = project, seed, lower_tail
-        self._session = Lookahead(settings_from(_USUAL, self._get_params()))
+        self._session = Session(settings_from(_USUAL, self._get_params()))
 
     def learn_one(self, x: dict[Any, Any]) -> None:
-        self._session.learn(x)
+        self._judge(x, learn=True)
 
     def score_one(self, x: dict[Any, Any]) -> float:
-        score = self._session.score(x)
+        score = self._judge(x, learn=False)
         return score if score > 0 else 0.0
+
+    def _judge(self, x: dict[Any, Any], learn: bool) -> float:
+        verdicts = self._session.one(*read_record(x), learn=learn)
+        for refusal in verdicts.refusals:
+            if refusal.cause not in _PASSED_OVER:
+                raise error_for(refusal)
+            return _PASSED_OVER[refusal.cause]
+        return verdicts.score.item()

@@ -12,7 +12,7 @@ from detector.blindness import Blindness
 from detector.decode.decoder import Decoder
 from detector.decode.reading_batch import KEPT_OF_OVERSIZE
 from detector.decode.settings import InputSettings
-from detector.model.actions import Action, Silence
+from detector.model.actions import Absence, Action, Silence
 from detector.model.engine import Engine
 from detector.model.results import Event, Refusal
 from detector.model.rows import Rows
@@ -91,6 +91,8 @@ class Stream:
         events = self.engine.apply(action)
         if isinstance(action, Silence):
             return self.blindness.explain(events, self.engine, action.seconds)
+        if isinstance(action, Absence):
+            return events
         if action.verb == "resume":
             self._shelf.hold(action.key)
         if action.verb in ("accept", "reset") and (action.key, action.sensor) == ("*", None):

@@ -14,7 +14,8 @@ from detector.api.settings import settings_from
 from detector.api.values import Names, read_record, read_table
 from detector.api.verdicts import Verdict, Verdicts
 from detector.errors import UsageError
-from detector.model import moments, results
+from detector.model import results
+from detector.model.engine import moments
 from detector.model.rows import NO_TIME, Floats
 from detector.model.settings import ModelSettings, Profile
 from detector.state.models import saved_settings

@@ -11,10 +11,10 @@ from detector.api.values import Names, is_named, numbers, read_record, read_tabl
 from detector.errors import UsageError
 from detector.model.engine import moments
 from detector.model.engine.blocks import Block
-from detector.model.maths.triangle import BREACH, RELATION
-from detector.model.stages.work import CAP
-from detector.model.rows import Floats
 from detector.model.engine.sizing import MOST_DIMENSIONS
+from detector.model.maths.triangle import BREACH, RELATION
+from detector.model.rows import Floats
+from detector.model.stages.work import CAP
 
 
 class Learned:
@@ -32,7 +32,7 @@ class Learned:
     def __init__(self, block: Block, sensors: Names) -> None:
         self.sensors = sensors
         """The order of `mean`, of `covariance`, and of a vector's values."""
-        self._block = Block(block.shape, block.names, block.mode, block.memory)
+        self._block = block.copy()
         self._moments = moments.read(self._block)
         place = {name: j for j, name in enumerate(sensors)}
         self._places = np.array([place[name] for name in self._moments.names], int)

@@ -9,12 +9,12 @@ import numpy as np
 
 from detector.api.values import Names, positions
 from detector.errors import UsageError
-from detector.model.engine.blocks import Block
 from detector.model.engine import Engine
+from detector.model.engine.blocks import Block
+from detector.model.engine.single import Single
 from detector.model.results import Refusal, Verdicts
 from detector.model.rows import NO_TIME, Floats, Ints, Rows
 from detector.model.settings import ModelSettings
-from detector.model.engine.single import Single
 from detector.state import models
 from detector.state.format import seal, unseal
 

@@ -30,4 +30,8 @@ class Silence(msgspec.Struct, frozen=True, tag="silence"):
     seconds: float
 
 
-Action = Command | Silence
+class Absence(msgspec.Struct, frozen=True, tag="absence"):
+    """The reader was away from a source that it times itself, so each key's next gap is no silence."""
+
+
+Action = Command | Silence | Absence

@@ -24,9 +24,9 @@ def learn_first_rows(work: Work, machine: Machine, model: Model) -> None:
         model.views.weight = model.views.based = model.history.weight = PRIOR
         for j in range(work.width):
             varying += scales.changes[j] != 0
-            history.begin(model.history, j, float(scales.changes[j] != 0))
+            history.begin(model.history, j, float(min(scales.changes[j], 1)))
         for r in range(work.dims):
-            learning.begin(work, model.views, r, float(max(varying, 1) if work.projected else scales.changes[r] != 0))
+            learning.begin(work, model.views, r, float(max(varying, 1) if work.projected else min(scales.changes[r], 1)))
     for i in range(scales.first_rows):
         if scaling.recall(work, scales, i) or not only_complete:
             row.score(work, machine, model)
@@ -40,7 +40,7 @@ def learn_first_rows(work: Work, machine: Machine, model: Model) -> None:
 def _join(work: Work, machine: Machine, model: Model, j: int) -> None:
     """A late sensor starts out uncorrelated with the rest."""
     scales = model.scaling
-    mean, variance = 0.0, float(scales.changes[j] != 0)
+    mean, variance = 0.0, float(min(scales.changes[j], 1))
     if work.projected:
         mean, sd = projection.begin(work, model.projection, j)
         scales.scale[j] /= sd

@@ -32,6 +32,7 @@ class Model(Record):
     projected: Flag = cache()
     records: int  # taken so far, which count toward the warm-up
     warmup: int
+    review_from: int  # the count of records from which a sample for its context may begin
     used: int = live()  # the key's count of rows when it was last in this mode
     scaling: Scaling = stage()
     gaussian: Gaussian = stage("single")

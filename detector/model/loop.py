@@ -107,7 +107,9 @@ def _restate(work: Work, batch: Batch, machine: Machine, plain: bool) -> None:
     """A sensor whose incident is firing is expected where it was, however its baseline has followed it since."""
     for j in range(work.width):
         if work.firing[j] and work.point[j] == work.point[j]:
-            batch.expected[batch.start[batch.row] + (j if plain else work.column[j])] = machine.incidents.suspects[j].expected
+            batch.expected[batch.start[batch.row] + (j if plain else work.column[j])] = machine.incidents.suspects[
+                j
+            ].expected
 
 
 @inlined
@@ -116,7 +118,7 @@ def _wants_review(work: Work, machine: Machine, model: Model) -> bool:
     sample = model.sample
     if not sample.room:
         rough = model.views.rough != 0 or machine.incidents.open != 0
-        return rough and model.records >= sample.after and (work.adapt != 0 or work.warming != 0)
+        return rough and model.records >= model.review_from and (work.adapt != 0 or work.warming != 0)
     full = sample.count == sample.room and pick(machine.incidents, FIRING, 1) < 0
     return full or model.records == model.warmup
 
@@ -158,7 +160,7 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
         if model.records < scales.first_rows:
             return 0
         joining.learn_first_rows(work, machine, model)
-        return SCALED | REVIEW * (model.sample.room != 0 and model.records == model.warmup)
+        return SCALED
     if not plain:
         scaling.learn(work, scales)
         joining.tend(work, machine, model, scored)

@@ -113,6 +113,15 @@ class KeyStatus(msgspec.Struct, frozen=True, kw_only=True):
     """The latest event of each open incident."""
 
 
+class Quality(msgspec.Struct, frozen=True):
+    """How well a fit predicts a sensor, in the sensor's own units."""
+
+    error: float
+    """The root mean square miss, on rows that had not yet been learned. NaN if no row was judged."""
+    spread: float
+    """The sensor's own standard deviation."""
+
+
 class Census(msgspec.Struct, frozen=True):
     """How many keys there are."""
 

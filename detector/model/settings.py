@@ -93,6 +93,8 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     """Forget a key that has been idle for this long, unless it has an open incident other than `no_data`."""
     max_keys: int = 100_000
     """Keys per file run or Kafka partition. Records of further keys are rejected."""
+    max_memory: int = 2048
+    """Megabytes of models per file run or Kafka partition. A record that needs more is rejected."""
     max_sensors: int = 20_000
     """Sensors per record and per key. A record that brings more is rejected."""
 
@@ -109,6 +111,7 @@ class ModelSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         self._require("no_data_after", self.no_data_after is None or self.no_data_after >= 0, "0 or more seconds")
         self._require("evict_after", self.evict_after is None or self.evict_after > 0, "above 0 seconds")
         self._require("max_keys", _whole(self.max_keys, 1), "1 or more")
+        self._require("max_memory", _whole(self.max_memory, 1), "1 or more megabytes")
         self._require("max_sensors", _whole(self.max_sensors, 1), "1 or more")
         if twice := [name for name, count in Counter(limit.name for limit in self.limits).items() if count > 1]:
             raise UsageError(f"two limits have the name {twice[0]!r}")

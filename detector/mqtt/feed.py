@@ -9,7 +9,7 @@ from typing import Any
 
 from detector.config import Config
 from detector.errors import DetectorError
-from detector.model.actions import Silence
+from detector.model.actions import Absence, Silence
 from detector.mqtt.inbox import Inbox
 from detector.mqtt.stream import EndOfValues, Reach, TopicStream
 from detector.mqtt.subscription import Subscription
@@ -52,9 +52,11 @@ class MqttFeed(FileFeed):
     def _all_turns(self, subscription: Subscription) -> Iterator[Sequence[Any]]:
         for unscored in self._inbox.unscored(self.stream.next):
             yield self.stream.steps(unscored)
-        heard, heard_at = self.stream.blindness.heard, 0.0
+        heard, heard_at, live_since = self.stream.blindness.heard, 0.0, None
         while not (self.config.stop_at_end and self._has_caught_up(subscription)):
             batch, self.ready = subscription.poll(), subscription.is_live
+            if live_since != (live_since := subscription.live_since):
+                yield [Absence()]
             yield [*self._news_of_the_broker(subscription), *(self.stream.steps(batch) if batch else ())]
             if heard != self.stream.blindness.heard:
                 heard, heard_at = self.stream.blindness.heard, time.monotonic()

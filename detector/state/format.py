@@ -16,7 +16,7 @@ import msgspec
 
 from detector.errors import StateError
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"detector"
 HEADER = struct.Struct("<B8sIQ")
 

@@ -1,4 +1,4 @@
-"""An engine as named entries of saved state: one for the stream as a whole, and one for each key."""
+"""An engine as named entries of saved state: one for the stream as a whole, one for each key, and one for a fleet."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,20 +10,24 @@ import numpy as np
 
 from detector.errors import StateError
 from detector.model.actions import Command
-from detector.model.engine.blocks import Block, plan
 from detector.model.engine import Engine
-from detector.model.kernel.layout import Key
-from detector.model.engine.keys import Open, Subject
+from detector.model.engine.blocks import Block, new_machine, new_model
+from detector.model.engine.keys import BLANK, TIMES, Open, Subject
 from detector.model.engine.ledger import Moment
+from detector.model.engine.names import hashed
+from detector.model.engine.plans import plan_for
+from detector.model.engine.sizing import Shape
+from detector.model.engine.workspace import CLOCK
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.model.settings import STRUCTURAL, ModelSettings
-from detector.model.engine.sizing import Shape
-from detector.model.engine.workspace import CLOCK
-from detector.state import limits
+from detector.model.stages.clock import Key
+from detector.state import fields, limits
+from detector.state.fields import Fields
 from detector.state.format import seal, unseal
 
-ENGINE, KEY = "engine", "key/"
+ENGINE, KEY, FLEET = "engine", "key/", "fleet"
+KEY_PLAN = plan_for(Key, Shape(0))
 
 
 class _Engine(msgspec.Struct):
@@ -32,37 +36,55 @@ class _Engine(msgspec.Struct):
     last: Moment
     silence: Open | None
     pending: list[Event]
+    waiting: dict[str, list[Command]] = {}
 
 
-class _Model(msgspec.Struct, array_like=True):
+class _Model(msgspec.Struct):
     mode: str
-    names: tuple[str, ...]
-    shape: Shape
-    content: bytes
+    lengths: dict[str, int]
+    fields: Fields
 
 
-class _Key(msgspec.Struct, array_like=True):
-    record: bytes
+class _Blocks(msgspec.Struct):
+    sensors: tuple[str, ...]
+    machine: Fields
     models: list[_Model]
+
+
+class _Key(msgspec.Struct):
+    record: Fields
+    blocks: _Blocks | None
     incidents: list[tuple[Subject, Open]]
 
 
 def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | None]:
     """All the entries, or those changed since the last snapshot or restore. None deletes an entry."""
-    table, work = engine.table, engine.workspace.work
+    table, fleet = engine.table, engine.fleet
     entries: dict[str, bytes | None] = {KEY + key: None for key in table.deleted if changed_only}
-    clock: Any = work[list(CLOCK)].item()
-    entries[ENGINE] = seal(_Engine(engine.settings, clock, engine.last, engine.ledger.silence, engine.pending))
+    clock: Any = engine.workspace.stream[list(CLOCK)].item()
+    header = _Engine(engine.settings, clock, engine.last, engine.ledger.silence, engine.pending, table.waiting)
+    entries[ENGINE] = seal(header)
+    if fleet.blocks and (fleet.changed or not changed_only):
+        entries[FLEET], fleet.changed = seal(_saved_blocks(*fleet.blocks)), False
     slots = np.flatnonzero(table.records["changed" if changed_only else "alive"])
     table.records["changed"], table.saved[slots] = False, True
     table.deleted.clear()
-    records = np.zeros(len(slots), Key.dtype)  # field by field, which leaves out the padding and the address
-    for field in set(Key.dtype.names or ()) - {"model"}:
-        records[field] = table.records[field][slots]
-    for slot, record in zip(slots.tolist(), records.view((np.void, Key.dtype.itemsize)).tolist(), strict=True):
-        models = [_Model(block.mode, block.names, block.shape, block.saved()) for block in table.models[slot]]
-        entries[KEY + table.names[slot]] = seal(_Key(record, models, list(table.incidents.get(slot, {}).items())))
+    records = table.records.view(np.uint8).reshape(-1, Key.dtype.itemsize)
+    for slot in slots.tolist():
+        blocks = _saved_blocks(machine, table.models[slot]) if (machine := table.machines[slot]) else None
+        incidents = list(table.incidents.get(slot, {}).items())
+        entries[KEY + table.names[slot]] = seal(_Key(fields.saved(KEY_PLAN, records[slot]), blocks, incidents))
     return entries | limits.snapshot(engine, changed_only)
+
+
+def _saved_blocks(machine: Block, models: tuple[Block, ...]) -> _Blocks:
+    saved = [_Model(model.mode, _lengths(model.shape), fields.saved(model.plan, model.memory)) for model in models]
+    return _Blocks(machine.names, fields.saved(machine.plan, machine.memory), saved)
+
+
+@lru_cache(maxsize=64)
+def _lengths(shape: Shape) -> dict[str, int]:
+    return {axis: length for axis, length in shape._asdict().items() if length}
 
 
 def saved_settings(entries: Mapping[str, bytes]) -> ModelSettings:
@@ -77,15 +99,12 @@ def restore(engine: Engine, entries: Mapping[str, bytes], wanted: Callable[[str]
     header = _header(entries)
     slots = _load_keys(engine, entries, header.settings, lambda key: True)
     for field, value in zip(CLOCK, header.clock, strict=True):
-        engine.workspace.work[field] = value
+        engine.workspace.stream[field] = value
     engine.last, engine.ledger.silence, engine.pending = header.last, header.silence, header.pending
-    engine.table.saved[slots] = True
+    engine.table.saved[slots], engine.table.waiting = True, header.waiting
     limits.restore(engine, entries)
     if wanted is not None:
-        names = {
-            name for names in {block.names for slot in slots for block in engine.table.models[slot]} for name in names
-        }
-        for name in sorted(names):
+        for name in sorted({name for machine in engine.table.machines if machine for name in machine.names}):
             if not wanted(name):
                 engine.pending += engine.apply(Command(verb="reset", key="*", sensor=name))
 
@@ -93,8 +112,9 @@ def restore(engine: Engine, entries: Mapping[str, bytes], wanted: Callable[[str]
 def seed(engine: Engine, entries: Mapping[str, bytes], belongs: Callable[[str], bool]) -> None:
     """Give a new engine some of another stream's keys. They count as silent only after their first record here."""
     slots, records = _load_keys(engine, entries, saved_settings(entries), belongs), engine.table.records
-    for field, value in {"time": NO_TIME, "heard": 0.0, "patience": math.inf, "changed": True}.items():
+    for field, value in (dict.fromkeys(TIMES, NO_TIME) | {"heard": 0, "patience": math.inf, "changed": True}).items():
         records[field][slots] = value
+    engine.fleet.changed = True
 
 
 def _header(entries: Mapping[str, bytes]) -> _Engine:
@@ -110,34 +130,60 @@ def _load_keys(
                 f"the saved models have {name} {was}, not {now}: go back to that setting, "
                 "or start afresh with another state folder or group"
             )
+    loader = _Loader(engine)
+    if FLEET in entries:
+        place = "the saved model of the fleet"
+        engine.fleet.blocks = loader.blocks(unseal(entries[FLEET], _Blocks, place), place)
     keys = [name.removeprefix(KEY) for name in entries if name.startswith(KEY)]
-    slots = [_load_key(engine, key, entries[KEY + key]) for key in keys if belongs(key)]
-    engine.workspace.work["alive"] += len(slots)
+    slots = [loader.key(key, entries[KEY + key]) for key in keys if belongs(key)]
     engine.table.tidy()
     engine.refit(slots, settings)
     return slots
 
 
-@lru_cache(maxsize=64)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """One copy of the names for all the keys that have them."""
-    return names
+class _Loader:
+    """Keys are mostly alike, so each starts as a copy of a blank one, and shares its names."""
 
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._machine = lru_cache(maxsize=4)(lambda names, series: new_machine(names, series, engine.settings))
+        self._model = lru_cache(maxsize=4)(lambda shape: new_model(shape, (), ""))
 
-def _load_key(engine: Engine, key: str, entry: bytes) -> int:
-    place = f"the saved model of {key!r}"
-    saved, table, blocks = unseal(entry, _Key, place), engine.table, []
-    for model in saved.models:
-        shape = model.shape
-        if shape.profile != engine.settings.profile or len(model.content) != plan(shape).size:
-            raise StateError(f"{place} is damaged: its size does not fit its sensors")
-        blocks.append(Block(shape, _shared(model.names), model.mode, np.frombuffer(model.content, np.uint8)))
-        if blocks[-1].model[["width", "dims", "projected", "founding"]].item() != (len(model.names), *shape[2:]):
-            raise StateError(f"{place} is damaged: its sensors do not fit its tables")
-        engine.workspace.make_room(shape.width, shape.dims)
-    slot = table[key]
-    table.records[slot] = np.frombuffer(saved.record, Key.dtype)[0]
-    table.set_models(slot, tuple(blocks))
-    if saved.incidents:
-        table.incidents[slot] = dict(saved.incidents)
-    return slot
+    def key(self, key: str, entry: bytes) -> int:
+        place = f"the saved model of {key!r}"
+        saved, table = unseal(entry, _Key, place), self._engine.table
+        slot = self._engine.install(key, *(self.blocks(saved.blocks, place) if saved.blocks else (None, ())))
+        record = table.records[slot : slot + 1]
+        if not fields.load_unchanged(saved.record, KEY_PLAN, record.view(np.uint8)):
+            for name, value in self._named(saved.record, place).items():
+                if name in KEY_PLAN.saved:
+                    record[name] = value
+        record["changed"] = BLANK["changed"]
+        if saved.incidents:
+            table.incidents[slot] = dict(saved.incidents)
+        return slot
+
+    def blocks(self, saved: _Blocks, place: str) -> tuple[Block, tuple[Block, ...]]:
+        series = int(self._engine.workspace.work["series"])
+        machine = self._filled(self._machine(saved.sensors, series), saved.machine, place)
+        models = []
+        for each in saved.models:
+            shape = Shape(*(each.lengths.get(axis, 0) for axis in Shape._fields))
+            if (shape.width, shape.series) != (len(saved.sensors), series):
+                raise StateError(f"{place} is damaged: its sensors do not fit its tables")
+            models.append(model := self._filled(self._model(shape), each.fields, place))
+            model.names, model.mode, model["mode"] = machine.names, each.mode, hashed(each.mode)
+        return machine, tuple(models)
+
+    def _filled(self, blank: Block, saved: Fields, place: str) -> Block:
+        block = blank.copy()
+        if not fields.load_unchanged(saved, block.plan, block.memory):
+            block.assign(self._named(saved, place))
+        return block
+
+    @staticmethod
+    def _named(saved: Fields, place: str) -> dict[str, Any]:
+        try:
+            return fields.named(saved)
+        except ValueError:
+            raise StateError(f"{place} is damaged: its values do not fit its fields") from None

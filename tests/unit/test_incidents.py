@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 from detector.model.kernel.layout import INCIDENTS
+
 from detector.model.settings import SensorRule
 from detector.state import models
 from tests.support.engine import FLOW, LEVELS, SD, TEMPERATURE, VIBRATION, engine, healthy, rows, run, story

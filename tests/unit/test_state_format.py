@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from detector.model.kernel import layout
 from numpy.testing import assert_array_equal
 
 from detector.errors import StateError
 from detector.model.actions import Command
 from detector.model.engine import Engine
-from detector.model.kernel import layout
-from detector.model.runtime.records import Record, tables_of
 from detector.model.results import RowState
+from detector.model.runtime.records import Record, tables_of
 from detector.state import format, models
 from tests.support.engine import FLOW, LEVELS, SD, VIBRATION, engine, healthy, rows, story
 

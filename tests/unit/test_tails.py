@@ -5,10 +5,9 @@ import math
 import numba
 import numpy as np
 import pytest
+from detector.model.kernel import laws
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
-
-from detector.model.kernel import laws
 
 SHARES = np.array([1e-12, 1e-6, 1e-3, 0.1, 0.3, 0.5])
 """Of each tail, at which the laws are compared."""

@@ -1,81 +1,35 @@
-"""One model as one block of memory: the `Model` record, then its tables. Copying or saving it is copying bytes."""
+"""A record and its tables as one block of memory, read and written by the names of their fields."""
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.model.runtime.simd import LANES
-from detector.model.kernel.layout import INCIDENTS, Model
-from detector.model.runtime.records import ADDRESS, offset_of, tables_of
-from detector.model.stages.projection import WAITING
-from detector.model.maths.triangle import padded, triangle_size
-from detector.model.engine.names import hashed, mixing_rows, rule_for, signature
-from detector.model.settings import ModelSettings
+from detector.model.engine.names import hashed, is_input, mixing_rows, signature
+from detector.model.engine.plans import Plan, packing, plan_for
 from detector.model.engine.sizing import Shape
+from detector.model.layout import Machine, Model
+from detector.model.results import KINDS
+from detector.model.runtime.records import ADDRESS
+from detector.model.runtime.simd import LANES
+from detector.model.settings import ModelSettings
 
 LINE = 8 * LANES
 """Vectors start on a multiple of this many bytes, so that no lane straddles two cache lines."""
-TABLES = tables_of(Model)
-_FIRST = offset_of(Model, next(iter(TABLES)))
-_POINTERS = slice(_FIRST, _FIRST + len(TABLES) * ADDRESS.itemsize)
-
-_SERIES = (
-    *("shift", "smooth", "anchor", "usual", "variance", "jitter", "sd", "gain", "slow", "lag", "wander", "step"),
-    *("reference", "reference_sd"),
-)
-
-
-class Plan(NamedTuple):
-    shape: Shape
-    size: int
-    starts: NDArray[np.uint64]
-    tables: dict[str, tuple[slice, tuple[int, ...]]]
-
-
-def _extents(shape: Shape) -> dict[str, tuple[int, ...]]:
-    """The extent of each table that the model has. Growing a model keeps each item at its index."""
-    width, vector, triangle = shape.width, padded(shape.dims), triangle_size(shape.dims)
-    views = (2,) if shape.profile == "sensors" else ()
-    extents: dict[str, tuple[int, ...]] = {
-        **dict.fromkeys(("sensors", "by_name"), (width,)),
-        **dict.fromkeys(("centre", "scale"), (padded(width),)),
-        **dict.fromkeys(("inverse", "scatter"), (*views, triangle)),
-        "mean": (vector,),
-        "precision": (*views, vector),
-        "incidents": (INCIDENTS,),
-        "relations": (INCIDENTS, vector),
-        "early": (shape.founding, width),
-    }
-    if views:
-        extents |= dict.fromkeys(_SERIES, (vector,)) | {
-            "fourth": (2, vector),
-            "views": (2,),
-            "homes": (INCIDENTS, vector),
-        }
-        extents |= dict.fromkeys(("last", "run", "longest_run", "liveliness"), (padded(width),))
-    else:
-        extents["slack"] = (vector,)
-    if shape.projected or not views:
-        extents["habits"] = (3,) if shape.projected else (1,)
-    if shape.projected:
-        extents |= dict.fromkeys(("mixing", "slopes", "cross"), (width, vector))
-        extents |= {"residuals": (width,), "wide_mean": (vector,), "wide_scatter": (triangle,)}
-        extents |= {"waiting": (WAITING, width), "waiting_mixed": (WAITING, vector)}
-    return extents
-
-
-@lru_cache(maxsize=256)
-def plan(shape: Shape) -> Plan:
-    extents, end, tables = _extents(shape), Model.dtype.itemsize, {}
-    for name, dtype in TABLES.items():
-        extent = extents.get(name, (0,))
-        start = end + -end % (LANES * dtype.itemsize if dtype.kind == "f" else ADDRESS.itemsize)
-        end = start + math.prod(extent) * dtype.itemsize
-        tables[name] = slice(start, end), extent
-    return Plan(shape, end, np.array([span.start for span, _ in tables.values()], ADDRESS), tables)
+BLANKS = {
+    "readings.sensors.bearing": math.nan,
+    "runs.last": math.nan,
+    "runs.lowest": math.inf,
+    "runs.highest": -math.inf,
+    "scaling.early": math.nan,
+    "gaussian.slack": math.inf,
+    "history.bound": math.inf,
+    "sample.values": math.nan,
+}
+"""The fields that do not start at 0."""
 
 
 def aligned(size: int) -> tuple[NDArray[np.uint8], int]:
@@ -87,88 +41,162 @@ def aligned(size: int) -> tuple[NDArray[np.uint8], int]:
 
 
 class Block:
+    """`block["views.mean"]` is a view that can be written to, and `block["records"]` a number."""
+
     __slots__ = ("address", "memory", "mode", "names", "plan")
 
-    def __init__(self, shape: Shape, names: tuple[str, ...], mode: str, content: NDArray[np.uint8] | None = None):
-        """A model with a copy of as much of `content` as it has room for, or else all zeros."""
-        self.plan, self.names, self.mode = plan(shape), names, mode
-        self.memory, self.address = aligned(self.plan.size)
+    def __init__(self, plan: Plan, names: tuple[str, ...], mode: str = "", content: NDArray | None = None) -> None:
+        """With a copy of as much of `content` as it has room for, or else blank."""
+        self.plan, self.names, self.mode = plan, names, mode
+        self.memory, self.address = aligned(plan.size)
         if content is not None:
-            self.memory[:] = content[: self.plan.size]
-        self.memory[_POINTERS].view(ADDRESS)[:] = self.plan.starts + self.address
+            self.memory[:] = content[: plan.size]
+        else:
+            self._blank()
+        self.memory[: plan.record.dtype.itemsize].view(ADDRESS)[plan.words] = plan.targets + self.address
+
+    def _blank(self) -> None:
+        for path in BLANKS.keys() & self.plan.fields.keys():
+            self[path] = BLANKS[path]
+        if scale := self.plan.fields.get("scaling.scale"):  # its padding is divided by too
+            scale._replace(shape=(-(-scale.shape[0] // LANES) * LANES,)).view(self.memory)[:] = 1.0
 
     @property
     def shape(self) -> Shape:
         return self.plan.shape
 
-    @property
-    def model(self) -> np.void:
-        """The `Model` record. Like the tables, it is a view that can be written to."""
-        return np.frombuffer(self.memory, Model.dtype, 1)[0]
+    def __contains__(self, path: str) -> bool:
+        return path in self.plan.fields
 
-    def __getitem__(self, table: str) -> NDArray:
-        span, extent = self.plan.tables[table]
-        return self.memory[span].view(TABLES[table]).reshape(extent)
+    def __getitem__(self, path: str) -> Any:
+        return self.plan.fields[path].view(self.memory)[()]
 
-    def saved(self) -> bytes:
-        """The content without its addresses, which mean nothing to another process."""
-        copy = self.memory.copy()
-        copy[_POINTERS] = 0
-        np.frombuffer(copy, Model.dtype, 1)["following"] = 0
-        return copy.tobytes()
+    def __setitem__(self, path: str, value: Any) -> None:
+        self.plan.fields[path].view(self.memory)[...] = value
 
-    def apply_rules(self, settings: ModelSettings) -> None:
-        rules, sensors = [rule_for(name, settings) for name in self.names], self["sensors"]
-        sensors["least_rise"] = [math.inf if rule.direction == "down" else rule.min_change for rule in rules]
-        sensors["least_fall"] = [math.inf if rule.direction == "up" else rule.min_change for rule in rules]
+    def copy(self) -> "Block":
+        return Block(self.plan, self.names, self.mode, self.memory)
 
-    def drop(self, j: int) -> None:
-        """Take a sensor out of the model, which keeps all that it knows of the others. A reading starts a trial."""
-        sensor = self["sensors"][j]
-        for field in (
-            "active",
-            "plain",
-            "accepting",
-            "missing",
-            "stuck",
-            "steady",
-            "owners",
-            "trial",
-            "changes",
-            "absent",
-        ):
-            sensor[field] = 0
-        self["early"][:, j] = math.nan
-        self.model["fresh"] = self.model["plain"] = 0
+    def values(self, *stages: str) -> dict[str, NDArray]:
+        """All that is saved, or only these stages' part of it. Triangles are packed by rows."""
+        wanted = tuple(f"{stage}." for stage in stages) or ""
+        return {path: field.values(self.memory) for path, field in self.plan.saved.items() if path.startswith(wanted)}
 
-    def known(self) -> list[str]:
-        """The sensors that are in the model or on their way in."""
-        sensors = self["sensors"]
-        there = (sensors["active"] != 0) | (sensors["trial"] > 0) | (sensors["held"] != 0)
-        there |= np.isfinite(self["early"]).any(0)
-        return [name for name, is_there in zip(self.names, there.tolist(), strict=True) if is_there]
+    def assign(self, values: Mapping[str, Any]) -> None:
+        """Take each value whose name is a saved field here, as far as both reach."""
+        for path, value in values.items():
+            field, given = self.plan.saved.get(path), np.asarray(value)
+            if field is None:
+                continue
+            target = field.view(self.memory)
+            if given.shape == field.shape and not field.triangle:
+                target[...] = given
+                continue
+            shared = tuple(slice(min(pair)) for pair in zip(field.packed_shape, given.shape, strict=True))
+            target[(*shared[:-1], packing(field.triangle)[shared[-1]]) if field.triangle else shared] = given[shared]
+
+    def square(self, path: str) -> NDArray:
+        """A field of triangles as full symmetric matrices."""
+        field = self.plan.fields[path]
+        rows, columns = np.tril_indices(field.triangle)
+        full = np.zeros((*field.shape[:-1], field.triangle, field.triangle))
+        full[..., rows, columns] = full[..., columns, rows] = field.values(self.memory)
+        return full
 
 
-def build(shape: Shape, names: tuple[str, ...], mode: str, settings: ModelSettings, old: Block | None = None) -> Block:
-    """A blank model, or one that knows all that `old` does. The old sensors must come first in `names`."""
-    block = Block(shape, names, mode)
-    block["early"][:], block["slack"][:], block["scale"][:] = math.nan, math.inf, 1.0
+def packed(matrices: NDArray) -> NDArray:
+    """The lower triangles of square matrices, as `assign` takes them."""
+    rows, columns = np.tril_indices(matrices.shape[-1])
+    return matrices[..., rows, columns]
+
+
+def new_machine(names: tuple[str, ...], series: int, settings: ModelSettings, old: Block | None = None) -> Block:
+    """A key's sensors and incidents: blank, or with all that `old` has. The old sensors must come first in `names`."""
+    block = Block(plan_for(Machine, Shape(len(names), series=series)), names)
     if old is not None:
-        block.memory[: _POINTERS.start] = old.memory[: _POINTERS.start]
-        block.memory[_POINTERS.stop : Model.dtype.itemsize] = old.memory[_POINTERS.stop : Model.dtype.itemsize]
-        for table in TABLES:
-            if old[table].size and block[table].size:
-                shared = tuple(slice(min(pair)) for pair in zip(old[table].shape, block[table].shape, strict=True))
-                block[table][shared] = old[table][shared]
-        block["slack"][old.shape.dims :] = math.inf
-    model = block.model
-    model["mode"], model["signature"], model["plain"] = hashed(mode), signature(names), False
-    model["width"], model["dims"], model["projected"], model["founding"] = shape[1:]
-    block["sensors"]["name"] = hashes = np.array([hashed(name) for name in names])
-    block["by_name"][:] = np.argsort(hashes)
-    if shape.projected and shape.founding:
-        first = old.shape.width if old and old.shape.projected else 0
-        block["mixing"][first:, : shape.dims] = mixing_rows(names[first:], settings.seed, shape.dims)
-    if settings.rules:
-        block.apply_rules(settings)
+        block.assign(old.values())
+    name_sensors(block, names, settings)
     return block
+
+
+def name_sensors(machine: Block, names: tuple[str, ...], settings: ModelSettings) -> None:
+    """Fill in all that follows from the sensors' names and the operator's rules."""
+    machine.names, hashes = names, np.array([hashed(name) for name in names])
+    machine["readings.sensors.name"], machine["readings.by_name"] = hashes, np.argsort(hashes)
+    machine["readings.width"], machine["readings.signature"] = len(names), signature(names)
+    machine["readings.plain"] = False
+    rules = [settings.rule_for(name) for name in names] if settings.rules else [settings.rule_for("")]
+    machine["readings.sensors.turn"] = [rule.wraps or 0.0 for rule in rules]
+    machine["readings.sensors.muted"] = ["missing" in rule.mute for rule in rules]
+    machine["incidents.suspects.least_rise"] = [math.inf if r.direction == "down" else r.min_change for r in rules]
+    machine["incidents.suspects.least_fall"] = [math.inf if r.direction == "up" else r.min_change for r in rules]
+    machine["incidents.suspects.mutes"] = [sum(1 << KINDS.index(kind) for kind in set(rule.mute)) for rule in rules]
+    machine["incidents.suspects.is_input"] = [is_input(name, settings) for name in names] if settings.inputs else 0
+    if machine.shape.series:
+        machine["runs.muted"] = ["stuck" in rule.mute for rule in rules]
+
+
+def new_model(shape: Shape, names: tuple[str, ...], mode: str, old: Block | None = None) -> Block:
+    """A blank model, or one that knows all that `old` does."""
+    block = Block(plan_for(Model, shape), names, mode)
+    if old is not None:
+        block.assign(old.values())
+    block["mode"], block["dims"], block["projected"] = hashed(mode), shape.dims, shape.projected
+    block["scaling.first_rows"] = shape.first_rows
+    if shape.sample:
+        block["sample.room"] = shape.sample
+    return block
+
+
+def reshaped(model: Block, **lengths: int) -> Block:
+    return new_model(model.shape._replace(**lengths), model.names, model.mode, model)
+
+
+def without_first_rows(model: Block) -> Block:
+    """As `reshaped`, but quick: every new key comes this way."""
+    blank, targets, sources = _shrinking(model.plan)
+    block = Block(blank.plan, model.names, model.mode, blank.memory)
+    block.memory[targets] = model.memory[sources]
+    block["mode"] = model["mode"]
+    return block
+
+
+@lru_cache(maxsize=8)
+def _shrinking(plan: Plan) -> tuple[Block, NDArray[np.bool_], NDArray[np.bool_]]:
+    blank = new_model(plan.shape._replace(first_rows=0), (), "")
+    masks = np.zeros(blank.plan.size, np.uint8), np.zeros(plan.size, np.uint8)
+    for path in blank.plan.saved:
+        for mask, each in zip(masks, (blank.plan, plan), strict=True):
+            field = each.fields[path]
+            field._replace(dtype=np.dtype(f"i{field.dtype.itemsize}")).view(mask)[...] = -1
+    return blank, masks[0] > 0, masks[1] > 0
+
+
+def mix(model: Block, first: int, seed: int) -> None:
+    """Give a projected model's sensors their rows of the projection, from the `first` on."""
+    model["projection.mixing"][first:] = mixing_rows(model.names[first:], seed, model.shape.dims)
+
+
+def drop(model: Block, j: int) -> None:
+    """Take a sensor out of a model, which keeps all that it knows of the others. A reading starts a trial."""
+    for path in "active", "changes", "trials.count", "trials.accepting":
+        model[f"scaling.{path}"][j] = 0
+    for path in "drivers.explained", "peers.explained", "charts.charted":
+        if path in model:
+            model[path][j] = False
+    if model.shape.first_rows:
+        model["scaling.early"][:, j] = math.nan
+    if model.shape.sample:
+        model["sample.values"][:, j] = math.nan
+    if model.shape.series:
+        model["views.least"][j if not model.shape.projected else slice(0)] = model["duties.offsets"][:, j] = 0
+        model["review_from"] = 0
+    if model.shape.charted:
+        model["charts.due"] = 0
+    model["views.fresh" if model.shape.series else "gaussian.fresh"] = model["scaling.plain"] = 0
+
+
+def known(model: Block) -> NDArray[np.bool_]:
+    """Which sensors are in the model or on their way in."""
+    there = (model["scaling.active"] != 0) | (model["scaling.trials.count"] > 0)
+    return there | np.isfinite(model["scaling.early"]).any(0) if model.shape.first_rows else there

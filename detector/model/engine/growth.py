@@ -1,13 +1,27 @@
-"""Making a key's model, and widening it when a row brings new sensors."""
+"""Making a key's models, and widening them when a row brings new sensors."""
 
 from functools import lru_cache
 
-from detector.model.engine.blocks import Block, build
-from detector.model.kernel.founding import TRIAL
-from detector.model.settings import ModelSettings
+import numpy as np
+
+from detector.model.engine import steering
+from detector.model.engine.blocks import Block, drop, mix, name_sensors, new_machine, new_model
+from detector.model.engine.fleet import Fleet
+from detector.model.engine.keys import Keys, Subject
+from detector.model.engine.ledger import Ledger, Moment
+from detector.model.engine.plans import plan_for
 from detector.model.engine.sizing import MOST_DIMENSIONS, Shape, shape_for, warmup_for
+from detector.model.layout import Model
+from detector.model.results import Event
+from detector.model.settings import ModelSettings
+from detector.model.stages.scaling import TRIAL
+from detector.model.stages.work import MISSING
 
 MOST_MODES = 64
+"""A further mode takes the place of the one that was used longest ago."""
+STRAYS, STRAY_AFTER, GONE_AFTER = 32, 100, 10_000
+"""A new name takes an old one's place, if that was in no model and is one of this many that have been absent for so
+many records, or if it has been missing for the last figure."""
 
 
 class Refused(Exception):
@@ -17,35 +31,91 @@ class Refused(Exception):
 class Growth:
     """Builds models under one set of settings."""
 
-    def __init__(self, settings: ModelSettings) -> None:
-        self._settings = settings
-        self._blank = lru_cache(maxsize=4)(self._build)
+    def __init__(self, settings: ModelSettings, keys: Keys, ledger: Ledger, fleet: Fleet) -> None:
+        self._settings, self._keys, self._ledger, self._fleet = settings, keys, ledger, fleet
+        self._blank = lru_cache(maxsize=4)(self._first_blocks)
 
-    def widen(self, old: Block | None, given: tuple[str, ...], mode: str, modes: int) -> Block:
-        """The model that has these sensors as well as its own. `modes` is how many models the key has."""
-        if old is None and modes >= MOST_MODES:
-            raise Refused("too_many_modes", f"the key has {MOST_MODES} modes already, and {mode!r} would be another")
-        names = given if old is None else tuple(dict.fromkeys(old.names + given))
-        if old is None or self._starts_again(old):
-            blank = self._blank(names, mode)
-            return Block(blank.shape, blank.names, mode, blank.memory)
-        if old.shape.founding:
-            return self._build(names, mode, old)
+    def widen(self, slot: int, given: tuple[str, ...], mode: str, at: Moment) -> list[Event]:
+        """Give the key these sensors as well as its own, and a model for this mode."""
+        keys, events = self._keys, []
+        machine, models = keys.machines[slot], keys.models[slot]
+        if machine is None:
+            machine, models = self._fleet.start(self._settings) or self._start(given, mode)
+        elif (own := set(machine.names)) and (new := [name for name in given if name not in own]):
+            events = self._retire(slot, machine, new, at)
+        names = tuple(dict.fromkeys(machine.names + given))
+        if len(names) > len(machine.names):
+            models = tuple(self._widened(model, names) for model in models)
+            machine = new_machine(names, machine.shape.series, self._settings, machine)
+        if all(model.mode != mode for model in models):
+            kept = sorted(models, key=lambda model: model["used"])[1 - MOST_MODES :]
+            models = (*kept, self._new(names, mode, self._checked(shape_for(self._settings, len(names)))))
+        keys.set_blocks(slot, machine, models)
+        if keys.waiting:
+            steering.set_waiting_holds(keys, slot)
+        return events
+
+    def _start(self, names: tuple[str, ...], mode: str) -> tuple[Block, tuple[Block, ...]]:
+        self._checked(shape_for(self._settings, len(names)))
+        machine, model = self._blank(names, mode)
+        return machine.copy(), (model.copy(),)
+
+    def _first_blocks(self, names: tuple[str, ...], mode: str) -> tuple[Block, Block]:
+        shape = shape_for(self._settings, len(names))
+        return new_machine(names, shape.series, self._settings), self._new(names, mode, shape)
+
+    def _new(self, names: tuple[str, ...], mode: str, shape: Shape, old: Block | None = None) -> Block:
+        model = new_model(shape, names, mode, old)
+        model["warmup"] = warmup_for(self._settings, shape.dims)
+        if shape.projected:
+            mix(model, 0, self._settings.seed)
+        if shape.series and self._settings.inputs:
+            model["views.rough"] = True
+        return model
+
+    def _widened(self, old: Block, names: tuple[str, ...]) -> Block:
+        shape = shape_for(self._settings, len(names))
+        if old.shape.first_rows:
+            shape = shape._replace(first_rows=max(shape.first_rows, old.shape.first_rows))
+            return self._new(names, old.mode, self._checked(shape), old)
+        if self._starts_again(old, shape):
+            return self._new(names, old.mode, self._checked(shape))
         shape = old.shape._replace(width=len(names), dims=old.shape.dims if old.shape.projected else len(names))
-        return build(self._checked(shape), names, mode, self._settings, old)
+        return new_model(self._checked(shape), names, old.mode, old)
 
-    def _starts_again(self, old: Block) -> bool:
-        """`textbook` learns complete rows only, and with a new sensor the few that it has are not."""
-        young = old.model["learned"] < min(TRIAL, old.model["warmup"])
-        return self._settings.profile == "textbook" and young and not old.shape.projected and not old.shape.founding
+    def _starts_again(self, old: Block, shape: Shape) -> bool:
+        """`textbook` learns complete rows only, and with a new sensor the few that it has are not.
 
-    def _build(self, names: tuple[str, ...], mode: str, old: Block | None = None) -> Block:
-        shape = self._checked(shape_for(self._settings, len(names)))
-        if old is not None:
-            shape = shape._replace(founding=max(shape.founding, old.shape.founding))
-        block = build(shape, names, mode, self._settings, old)
-        block.model["warmup"] = warmup_for(self._settings, shape.dims)
-        return block
+        Under `project: auto`, a model that is now mostly new sensors, or too wide to go on, is made again projected.
+        """
+        if old.shape.projected:
+            return False
+        if self._settings.project == "auto" and shape.projected:
+            return shape.width > min(2 * np.count_nonzero(old["scaling.active"]), MOST_DIMENSIONS // 4)
+        return self._settings.profile == "textbook" and old["records"] < min(TRIAL, old["warmup"])
+
+    def _retire(self, slot: int, machine: Block, new: list[str], at: Moment) -> list[Event]:
+        """Give new names the places of old ones, so that names which keep changing cannot fill a key."""
+        models, absent = self._keys.models[slot], machine["readings.sensors.absent"]
+        active = np.any([model["scaling.active"] for model in models], axis=0)
+        idle = (machine["readings.sensors.held"] == 0) & (machine["incidents.member"] == 0)
+        strays = idle & ~active & (absent >= STRAY_AFTER)
+        places = np.flatnonzero((strays & (strays.sum() >= STRAYS)) | (idle & (absent >= GONE_AFTER)))
+        places = places[np.argsort(-absent[places], kind="stable")][: len(new)].tolist()
+        names, events = list(machine.names), []
+        for j, name in zip(places, new, strict=False):
+            if group := machine["readings.sensors.missing"][j]:
+                events += self._ledger.resolve(slot, Subject(MISSING, int(group) - 1), "retired", at)
+                steering.forget_missing(machine, models, int(group))
+            steering.forget_sensor(machine, j)
+            names[j] = name
+            for model in models:
+                drop(model, j)
+        if places:
+            name_sensors(machine, tuple(names), self._settings)
+            for model in models:
+                model.names = machine.names
+        return events
 
     def _checked(self, shape: Shape) -> Shape:
         if shape.width > self._settings.max_sensors:
@@ -57,4 +127,10 @@ class Growth:
                 "use --project auto or a smaller --project, or choose some with --sensors"
             )
             raise Refused("too_wide", reason)
+        if self._keys.memory + (size := plan_for(Model, shape).size) > self._settings.max_memory << 20:
+            reason = (
+                f"its model needs {size / (1 << 20):.3g} MB, and the models would pass max_memory, which is "
+                f"{self._settings.max_memory:,} MB: raise that, use --project auto, or choose sensors with --sensors"
+            )
+            raise Refused("too_much_memory", reason)
         return shape

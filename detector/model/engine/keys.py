@@ -1,28 +1,31 @@
-"""The keys of one stream. Each has a slot, which holds its `Key` record, its models and its open incidents."""
+"""The keys of one stream. Each has a slot, which holds its `Key` record, its sensors, models and open incidents."""
 
 import math
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from detector.model.engine.blocks import Block
-from detector.model.kernel.layout import Key
-from detector.model.stages.work import WARMING
-from detector.model.results import Event
+from detector.model.actions import Command
+from detector.model.engine.blocks import Block, known
+from detector.model.results import Blame, Event
 from detector.model.rows import NO_TIME, Ints
+from detector.model.runtime.records import point
+from detector.model.stages.clock import Key
+from detector.model.stages.work import WARMING
 
+TIMES = ("time", "first", "before", "after", "furthest")
 BLANK = np.zeros(1, Key.dtype)[0]
-BLANK["time"] = BLANK["held_until"] = NO_TIME
+for _field in (*TIMES, "held_from", "held_until"):
+    BLANK[_field] = NO_TIME
 BLANK["patience"], BLANK["score"], BLANK["state"] = math.inf, math.nan, WARMING
 
 
 class Subject(NamedTuple):
     """What an incident is about, within its key."""
 
-    mode: str
     kind: int
     which: int
     """As in the kernel's notes."""
@@ -35,20 +38,31 @@ class Open(msgspec.Struct, array_like=True):
     """The stream's count of rows when it fired."""
     event: Event
     """Its latest."""
+    first: list[Blame] = []
+    """Its sensors when it fired."""
+
+
+def span_of(hold: Command) -> tuple[int, int]:
+    return NO_TIME if hold.start is None else hold.start, NO_TIME if hold.until is None else hold.until
 
 
 class Keys(dict[str, int]):
     """Maps a key to its slot, and gives a new key one. A slot lasts past `tidy` only if the kernel made it alive."""
 
-    def __init__(self, work: np.void) -> None:
-        self._work = work
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
         self.records = np.zeros(0, Key.dtype)
         self.names: list[str] = []
+        self.machines: list[Block | None] = []
         self.models: list[tuple[Block, ...]] = []
         self.incidents: dict[int, dict[Subject, Open]] = {}
+        self.waiting: dict[str, list[Command]] = {}
+        """Holds of keys, and of their sensors, that have yet to report."""
         self.deleted: set[str] = set()
         """Saved keys that have gone since the last snapshot."""
         self.saved = np.zeros(0, np.bool_)
+        self.memory = 0
+        """The bytes of all their blocks."""
         self._free: list[int] = []
         self._doubtful: list[int] = []
 
@@ -58,6 +72,10 @@ class Keys(dict[str, int]):
         slot = self[key] = self._free.pop()
         self.names[slot] = key
         self._doubtful.append(slot)
+        for hold in self.waiting.get(key, ()):
+            if hold.sensor is None:
+                record = self.records[slot]
+                record["held"], (record["held_from"], record["held_until"]) = True, span_of(hold)
         return slot
 
     def _grow(self) -> None:
@@ -66,9 +84,11 @@ class Keys(dict[str, int]):
         self.records = np.concatenate([self.records, np.full(added, BLANK)])
         self.saved = np.concatenate([self.saved, np.zeros(added, np.bool_)])
         self.names += [""] * added
+        self.machines += [None] * added
         self.models += [()] * added
         self._free = list(reversed(range(old, old + added)))
-        self._work["keys"], self._work["slots"] = self.records.ctypes.data, len(self.records)
+        point(self._stream, "keys", self.records)
+        self._stream["slots"] = len(self.records)
 
     def slots_of(self, keys: Sequence[str] | None) -> Ints:
         """One for each row, or with no keys one for all."""
@@ -80,22 +100,32 @@ class Keys(dict[str, int]):
             slots = np.unique(self._doubtful)
             for slot in slots[self.records["alive"][slots] == 0].tolist():
                 del self[self.names[slot]]
-                self.names[slot] = ""
+                self.set_blocks(slot, None, ())
+                self.names[slot], self.records[slot] = "", BLANK
                 self._free.append(slot)
+            for key in self.waiting.keys() & self.keys():
+                self.keep_waiting(key, [hold for hold in self.waiting[key] if hold.sensor is not None])
             self._doubtful.clear()
+
+    def keep_waiting(self, key: str, holds: list[Command]) -> None:
+        if holds:
+            self.waiting[key] = holds
+        else:
+            self.waiting.pop(key, None)
 
     def evict(self, slot: int) -> None:
         if self.saved[slot]:
             self.deleted.add(self.names[slot])
-        self.records[slot], self.models[slot], self.saved[slot] = BLANK, (), False
-        self._work["alive"] -= 1
+        self.set_blocks(slot, None, ())
+        self.records[slot], self.saved[slot] = BLANK, False
+        self._stream["alive"] -= 1
         self._doubtful.append(slot)
 
     def matching(self, pattern: str) -> list[int]:
         """The slots of the key with exactly this name, or else of those that match it as a glob, by name."""
         if pattern in self and pattern != "*":
             return [self[pattern]]
-        return [self[key] for key in sorted(self) if pattern == "*" or fnmatchcase(key, pattern)]
+        return [self[key] for key in sorted(key for key in self if pattern == "*" or fnmatchcase(key, pattern))]
 
     def model(self, slot: int, mode: str) -> Block | None:
         for block in self.models[slot]:
@@ -106,15 +136,27 @@ class Keys(dict[str, int]):
     def current(self, slot: int) -> Block | None:
         """The model of the key's latest mode."""
         mode = self.records["current"][slot]
-        return next((block for block in self.models[slot] if block.model["mode"] == mode), None)
+        return next((block for block in self.models[slot] if block["mode"] == mode), None)
+
+    def sensors(self, slot: int) -> list[str]:
+        """Those that are in some model, on their way in, or held."""
+        if (machine := self.machines[slot]) is None:
+            return []
+        there = np.any([machine["readings.sensors.held"], *map(known, self.models[slot])], axis=0)
+        return [name for name, is_there in zip(machine.names, there.tolist(), strict=True) if is_there]
 
     def put(self, slot: int, block: Block) -> None:
         """Add a model, or replace the one of its mode."""
         others = [other for other in self.models[slot] if other.mode != block.mode]
-        self.set_models(slot, (*others, block))
+        self.set_blocks(slot, self.machines[slot], (*others, block))
 
-    def set_models(self, slot: int, blocks: tuple[Block, ...]) -> None:
-        following = 0
-        for block in blocks:
-            block.model["following"], following = following, block.address
-        self.models[slot], self.records["model"][slot] = blocks, following
+    def size(self, slot: int) -> int:
+        return sum(block.plan.size for block in (self.machines[slot], *self.models[slot]) if block is not None)
+
+    def set_blocks(self, slot: int, machine: Block | None, models: tuple[Block, ...]) -> None:
+        following, self.memory = 0, self.memory - self.size(slot)
+        for block in models:
+            block["following"], following = following, block.address
+        self.machines[slot], self.models[slot] = machine, models
+        self.records["machine"][slot], self.records["model"][slot] = machine.address if machine else 0, following
+        self.memory += self.size(slot)

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from detector.errors import UsageError
-from detector.model.engine.blocks import Block, build
-from detector.model.engine import Engine
-from detector.model.stages.projection import MIXING_UNIT
-from detector.model.stages.reading import UNSCALED
-from detector.model.maths.triangle import row_start
-from detector.model.rows import Floats
+from detector.model.engine.blocks import Block, new_machine, new_model, packed
+from detector.model.engine.core import Engine
 from detector.model.engine.sizing import shape_for, warmup_for
+from detector.model.rows import Floats
+from detector.model.stages.projection import MIXING_UNIT
+from detector.model.stages.scaling import UNSCALED
 
 
 class Moments(NamedTuple):
@@ -29,25 +28,29 @@ class Moments(NamedTuple):
 
 
 def read(block: Block) -> Moments:
-    if block.shape.founding:
+    if block.shape.first_rows:
         return _read_early(block)
-    active, dims = np.flatnonzero(block["sensors"]["active"]), block.shape.dims
+    active = np.flatnonzero(block["scaling.active"])
     names = tuple(block.names[j] for j in active)
-    centre, scale = block["centre"][active], block["scale"][active]
+    centre, scale = block["scaling.centre"][active], block["scaling.scale"][active]
     if not block.shape.projected:
-        packed = block["scatter"]
-        if block.shape.profile == "sensors":  # its first view is the level, which it keeps as a covariance
-            packed = packed[0] * (block.model["weight"] - 1)
-        scatter = _square(packed, dims)[np.ix_(active, active)] * scale * scale[:, None]
-        return Moments(names, float(block.model["weight"]), centre, block["mean"][active] * scale, scatter)
-    projection = block["mixing"][active, :dims] / (MIXING_UNIT * scale[:, None])
-    shift, scatter = block["residuals"]["mean"][active] * scale, _square(block["wide_scatter"], dims)
-    return Moments(names, float(block.model["wide_weight"]), centre, shift, scatter, projection)
+        if not block.shape.series:
+            weight, mean, scatter = block["gaussian.weight"], block["gaussian.mean"], block.square("gaussian.scatter")
+        elif block.shape.drivers:
+            weight, mean, scatter = _read_driven(block)
+        else:  # its first view is the level, which it keeps as a covariance
+            weight, mean = block["views.weight"], block["views.mean"]
+            scatter = block.square("views.covariance")[0] * (weight - 1)
+        scatter = scatter[np.ix_(active, active)] * scale * scale[:, None]
+        return Moments(names, float(weight), centre, mean[active] * scale, scatter)
+    projection = block["projection.mixing"][active] / (MIXING_UNIT * scale[:, None])
+    shift, scatter = block["projection.residuals.mean"][active] * scale, block.square("projection.scatter")
+    return Moments(names, float(block["projection.weight"]), centre, shift, scatter, projection)
 
 
 def sensor_scatter(block: Block) -> Floats:
     """Between the sensors. A projected model knows each one's own, and what two share through the projection."""
-    if block.shape.founding:
+    if block.shape.first_rows:
         rows = _early_rows(block)[1]
         deviations = rows - rows[:1]
         deviations -= deviations.sum(0) / max(len(rows), 1)
@@ -55,23 +58,31 @@ def sensor_scatter(block: Block) -> Floats:
     moments = read(block)
     if moments.projection is None:
         return moments.scatter
-    active = np.flatnonzero(block["sensors"]["active"])
-    cross = (block["cross"] + block["waiting"].T @ block["waiting_mixed"])[active, : block.shape.dims]
-    scale = block["scale"][active]
+    active = np.flatnonzero(block["scaling.active"])
+    cross = (block["projection.cross"] + block["projection.waiting"].T @ block["projection.waiting_mixed"])[active]
+    scale = block["scaling.scale"][active]
     scatter = cross @ np.linalg.pinv(moments.scatter, hermitian=True) @ cross.T
-    np.fill_diagonal(scatter, block["residuals"]["scatter"][active])
+    np.fill_diagonal(scatter, block["projection.residuals.scatter"][active])
     return scatter * scale * scale[:, None]
 
 
-def _square(triangle: Floats, dims: int) -> Floats:
-    starts = np.array([row_start(row) for row in range(dims)])
-    rows, columns = np.indices((dims, dims))
-    return triangle[starts[np.maximum(rows, columns)] + np.minimum(rows, columns)]
+def _read_driven(block: Block) -> tuple[float, Floats, Floats]:
+    """The views know only what the drivers leave, so the drivers' own part is added to it."""
+    weight, gram = block["drivers.weight"], block.square("drivers.gram") / block["drivers.weight"]
+    slopes, explained = block["drivers.slopes"].copy(), block["drivers.explained"] != 0
+    slopes[~explained] = 0.0
+    for c, j in enumerate(block["drivers.sources.sensor"] if block.shape.driver_columns else ()):
+        if not block["drivers.sources.frequency"][c]:
+            slopes[j, [0, 1 + c]] = block["drivers.sources.centre"][c], block["drivers.sources.unit"][c]
+    band = np.where(explained, 1.25 * block["drivers.band_moment"][:, 0] / weight, 1.0)
+    covariance = slopes @ (gram - np.outer(gram[0], gram[0])) @ slopes.T
+    covariance += block.square("views.covariance")[0] * band * band[:, None]
+    return weight, slopes @ gram[0] + band * block["views.mean"], covariance * (weight - 1)
 
 
 def _early_rows(block: Block) -> tuple[tuple[str, ...], Floats]:
     """The complete ones among a key's first records, which are kept aside until they have set the scales."""
-    rows = block["early"][: block.model["learned"]]
+    rows = block["scaling.early"][: block["records"]]
     seen = np.flatnonzero(np.isfinite(rows).any(0))
     return tuple(block.names[j] for j in seen), rows[np.isfinite(rows[:, seen]).all(1)][:, seen]
 
@@ -112,26 +123,29 @@ def merge(target: Engine, source: Engine) -> None:
             except UsageError as error:
                 raise UsageError(f"the models of the key {key!r} cannot be merged: {error}") from None
             if moments.weight:
-                _install(target, slot, block.mode, moments)
+                _install(target, key, block.mode, moments)
+        target.install(key, target.table.machines[slot], target.table.models[slot])
         record, other = target.table.records[slot], source.table.records[theirs]
-        target.workspace.work["alive"] += not record["alive"]
-        record["alive"], record["changed"], record["current"] = True, True, other["current"]
+        record["current"] = other["current"]
         record["rows"] += other["rows"]
     target.table.tidy()
 
 
-def _install(engine: Engine, slot: int, mode: str, moments: Moments) -> None:
-    width = len(moments.names)
-    block = build(shape_for(engine.settings, width)._replace(founding=0), moments.names, mode, engine.settings)
-    model, sensors = block.model, block["sensors"]
-    model["weight"], model["learned"], model["warmup"] = (
-        moments.weight,
-        moments.weight,
-        warmup_for(engine.settings, width),
-    )
-    block["centre"][:width], sensors["active"], sensors["changes"] = moments.centre, True, UNSCALED
-    block["mean"][:width] = moments.shift
-    for row in range(width):
-        block["scatter"][row_start(row) :][: row + 1] = moments.scatter[row, : row + 1]
-    engine.workspace.make_room(width, width)
-    engine.table.put(slot, block)
+def _install(engine: Engine, key: str, mode: str, moments: Moments) -> None:
+    slot = engine.table[key]
+    old = engine.table.machines[slot]
+    names = tuple(dict.fromkeys((old.names if old else ()) + moments.names))
+    shape = shape_for(engine.settings, len(names))._replace(first_rows=0)
+    model, places = new_model(shape, names, mode), [names.index(name) for name in moments.names]
+    model["gaussian.weight"] = model["records"] = moments.weight
+    model["warmup"], scatter = warmup_for(engine.settings, len(names)), np.zeros((len(names), len(names)))
+    for path, value in {"centre": moments.centre, "active": True, "changes": UNSCALED}.items():
+        model[f"scaling.{path}"][places] = value
+    model["gaussian.mean"][places], scatter[np.ix_(places, places)] = moments.shift, moments.scatter
+    model.assign({"gaussian.scatter": packed(scatter)})
+    others = [
+        new_model(other.shape._replace(width=len(names), dims=len(names)), names, other.mode, other)
+        for other in engine.table.models[slot]
+        if other.mode != mode
+    ]
+    engine.install(key, new_machine(names, 0, engine.settings, old), (*others, model))

@@ -8,10 +8,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.model.settings import ModelSettings
 from detector.model.stages.projection import MIXING_UNIT
-from detector.model.settings import ModelSettings, SensorRule
-
-NO_RULE = SensorRule()
 
 
 def _bytes(text: str) -> bytes:
@@ -40,7 +38,5 @@ def mixing_rows(names: Sequence[str], seed: int, dims: int) -> NDArray[np.int16]
     return np.rint(MIXING_UNIT * normal).astype(np.int16)
 
 
-def rule_for(name: str, settings: ModelSettings) -> SensorRule:
-    if name in settings.rules:
-        return settings.rules[name]
-    return next((rule for glob, rule in settings.rules.items() if fnmatchcase(name, glob)), NO_RULE)
+def is_input(name: str, settings: ModelSettings) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in settings.inputs)

@@ -1,21 +1,29 @@
-"""Keys that have stopped sending: found by the kernel in event time, or by the reader's own clock."""
+"""Keys that have stopped sending: found in event time, by a gap that has ended, or by the reader's own clock."""
 
 import numpy as np
 
 from detector.model.engine import wording
-from detector.model.stages.clock import SILENT
-from detector.model.stages.work import OFF
 from detector.model.engine.keys import Keys
 from detector.model.engine.ledger import SILENCE, Ledger, Moment
 from detector.model.results import Event
+from detector.model.rows import NO_TIME, iso_time
+from detector.model.stages.clock import BEHIND, IDLE
+from detector.model.stages.work import OFF
 
 
-def _fire(keys: Keys, ledger: Ledger, slot: int, patience: float) -> Event:
+def _fire(keys: Keys, ledger: Ledger, slot: int, summary: str) -> Event:
     """The event is placed at the key's last record, so it is the same whichever way the silence was found."""
     record = keys.records[slot]
     record["silent"] = True
-    summary = f"No record for over {wording.duration(patience)}"
     return ledger.fire(slot, SILENCE, [], summary, Moment(int(record["offset"]), int(record["time"])))
+
+
+def _of_one(patience: float) -> str:
+    return f"No record for over {wording.duration(patience)}"
+
+
+def _of_all(count: int, patience: float) -> str:
+    return f"No record from any of {count:,} keys for over {wording.duration(patience)}"
 
 
 def settle_overdue(keys: Keys, ledger: Ledger, at: Moment) -> list[Event]:
@@ -23,24 +31,53 @@ def settle_overdue(keys: Keys, ledger: Ledger, at: Moment) -> list[Event]:
     events = []
     for slot in sorted(np.flatnonzero(keys.records["overdue"]).tolist(), key=keys.names.__getitem__):
         record = keys.records[slot]
-        if record["overdue"] == SILENT:
-            record["overdue"] = False
-            events.append(_fire(keys, ledger, slot, record["patience"]))
-        else:
+        why, record["overdue"] = record["overdue"], False
+        if why == IDLE:
             events += ledger.resolve(slot, SILENCE, "evicted", at)
             keys.evict(slot)
+        elif why == BEHIND:
+            summary = f"Its clock has gone back to {iso_time(at.time)}, so its records are rejected as late"
+            events.append(_fire(keys, ledger, slot, f"{summary}. Mend the clock, or accept this to go on by it"))
+        else:
+            events.append(_fire(keys, ledger, slot, _of_one(record["patience"])))
     return events
+
+
+def settle_gap(keys: Keys, ledger: Ledger, slot: int, previous: float, at: Moment) -> list[Event]:
+    """A key's record ends a gap. `previous` is the time of the stream's last row, in seconds.
+
+    A gap that several keys share is one incident. The first of them to come back may only have a wrong clock, so
+    it is the second that pages.
+    """
+    records, record = keys.records, keys.records[slot]
+    start, patience = record["time"] * 1e-9, float(record["patience"])
+    record["excused"] = True
+    heard = (records["alive"] != 0) & (records["silent"] == 0) & (records["state"] != OFF)
+    waiting = heard & (records["excused"] == 0) & (np.abs(records["time"] * 1e-9 - start) <= patience)
+    back = (records["first_back"] != 0) & (np.abs(records["before"] * 1e-9 - start) <= patience)
+    if back.any():
+        records["first_back"][back], records["changed"][back] = False, True
+        last = records[max([slot, *np.flatnonzero(waiting).tolist()], key=lambda each: records["offset"][each])]
+        summary = _of_all(1 + int(waiting.sum() + back.sum()), patience)
+        fired = ledger.fire_silence(summary, Moment(int(last["offset"]), int(last["time"])))
+        return [fired, *ledger.resolve_silence("recovered", at)]
+    if waiting.any() and previous <= start + patience:
+        record["first_back"] = True
+        return []
+    return [_fire(keys, ledger, slot, _of_one(patience))]
 
 
 def wait(keys: Keys, ledger: Ledger, seconds: float, fixed: float | None, last: Moment) -> list[Event]:
     """Nothing at all has come for this long. Several keys give one event, since they have one cause."""
     records = keys.records
     patience = records["patience"] if fixed is None else np.full(len(records), fixed or np.inf)
-    excused = (records["held"] != 0) | (records["silent"] != 0) | (records["state"] == OFF)
+    now, until = last.time * 1e-9 + seconds, records["held_until"]
+    begun = (records["held"] != 0) & (records["held_from"] * 1e-9 <= now)
+    held = begun & ((until == NO_TIME) | (now < until * 1e-9 + patience))
+    excused = held | (records["silent"] != 0) | (records["state"] == OFF)
     slots = np.flatnonzero((records["alive"] != 0) & ~excused & np.isfinite(patience))
     if ledger.silence or not len(slots) or seconds < (limit := float(np.median(patience[slots]))):
         return []
     if len(slots) == 1:
-        return [_fire(keys, ledger, int(slots[0]), limit)]
-    summary = f"No record from any of {len(slots):,} keys for over {wording.duration(limit)}"
-    return [ledger.fire_silence(summary, last)]
+        return [_fire(keys, ledger, int(slots[0]), _of_one(limit))]
+    return [ledger.fire_silence(_of_all(len(slots), limit), last)]

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+from detector.model.profiles import PROFILES
 from detector.model.settings import ModelSettings
 
 DEFAULT_WARMUP, WARMUP_A_DIMENSION = 400, 10
 MOST_DIMENSIONS = 2000
 """Beyond this a covariance takes over 30 MB a key and milliseconds a record."""
-FOUNDING, WIDE_FOUNDING, LEAST_FOUNDING = 20, 100, 10
+FIRST_ROWS, WIDE_FIRST_ROWS, LEAST_FIRST_ROWS = 20, 100, 10
 """The first records, which give each sensor its scale. A projection freezes the scales, so it takes more."""
 AUTO_DIMENSIONS = 64
 RECORDS_A_DIMENSION = 4
@@ -17,13 +18,20 @@ WORTH_PROJECTING = 2
 
 
 class Shape(NamedTuple):
-    """All that decides where a model's tables lie."""
+    """The lengths that the records' tables are declared by. A stage whose length is 0 has no tables."""
 
-    profile: str
     width: int
-    dims: int
-    projected: bool
-    founding: int
+    dims: int = 0
+    series: int = 0
+    single: int = 0
+    projected: int = 0
+    first_rows: int = 0
+    drivers: int = 0
+    driver_columns: int = 0
+    peers: int = 0
+    peer_columns: int = 0
+    charted: int = 0
+    sample: int = 0
 
 
 def dimensions(settings: ModelSettings, width: int) -> int:
@@ -37,12 +45,17 @@ def dimensions(settings: ModelSettings, width: int) -> int:
 def warmup_for(settings: ModelSettings, dims: int) -> int:
     if settings.warmup is None:
         return max(DEFAULT_WARMUP, WARMUP_A_DIMENSION * dims)
-    least = {"textbook": dims + 2, "independent": max(LEAST_FOUNDING, min(2 * dims, 40)), "sensors": max(30, 2 * dims)}
+    least = {
+        "textbook": dims + 2,
+        "independent": max(LEAST_FIRST_ROWS, min(2 * dims, 40)),
+        "sensors": max(30, 2 * dims),
+    }
     return max(settings.warmup, least[settings.profile])
 
 
 def shape_for(settings: ModelSettings, width: int) -> Shape:
     """The shape of a new model."""
     dims = dimensions(settings, width)
-    warmup, most = warmup_for(settings, dims), WIDE_FOUNDING if dims < width else FOUNDING
-    return Shape(settings.profile, width, dims, dims < width, min(most, warmup, max(LEAST_FOUNDING, warmup // 2)))
+    warmup, most = warmup_for(settings, dims), WIDE_FIRST_ROWS if dims < width else FIRST_ROWS
+    series, first_rows = PROFILES[settings.profile].series, min(most, warmup, max(LEAST_FIRST_ROWS, warmup // 2))
+    return Shape(width, dims, int(series), int(not series), int(dims < width), first_rows)

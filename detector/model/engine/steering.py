@@ -1,70 +1,209 @@
 """What an operator's command does to a key."""
 
+import numpy as np
+
 from detector.model.actions import Command
-from detector.model.engine.blocks import Block
-from detector.model.kernel.layout import FREE
-from detector.model.stages.work import ANOMALY, DRIFT, MISSING, STUCK, WARMING
-from detector.model.engine.keys import Keys, Subject
+from detector.model.engine.blocks import BLANKS, Block, drop
+from detector.model.engine.keys import TIMES, Keys, Subject, span_of
 from detector.model.engine.ledger import SILENCE, Ledger, Moment
 from detector.model.results import Event
-from detector.model.rows import NO_TIME
+from detector.model.rows import NO_TIME, iso_time
+from detector.model.stages.incidents import EXCUSED, FIRING, FREE
+from detector.model.stages.work import ANOMALY, DRIFT, MISSING, STUCK, WARMING
 
-REASONS = {"accept": "accepted", "reset": "reset"}
+REASONS = {"accept": "accepted", "reset": "reset", "mark": "false"}
 """The commands that end incidents."""
+LIKE_SIZE = 2.0
+"""After `mark false`, a departure of up to this many times the incident's largest does not page."""
+MOST_WAITING = 10_000
+"""Keys that have holds and have yet to report. A further one takes the oldest one's place."""
 
 
 def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]:
     """Carry out the command for one key. Its events are placed at the key's latest record."""
-    record = keys.records[slot]
+    record, machine = keys.records[slot], keys.machines[slot]
+    at, events = Moment(int(record["offset"]), int(record["time"])), []
+    if command.verb == "mark":
+        for subject, entry in list(keys.incidents.get(slot, {}).items()):
+            if entry.event.id == command.incident:
+                record["changed"], events = True, _mark(command, keys, ledger, slot, subject, at)
+        return events
     record["changed"] = True
-    for each in keys.models[slot]:
-        each.model["plain"] = False
-    if command.verb not in REASONS:
+    if command.verb in ("hold", "resume"):
         _set_hold(command, keys, slot)
         return []
-    at, events = Moment(int(record["offset"]), int(record["time"])), []
-    for subject in list(keys.incidents.get(slot, ())):
-        block = None if subject == SILENCE else keys.model(slot, subject.mode)
-        if command.sensor is None or (block and block.names[_lead(block, subject)] == command.sensor):
+    if command.sensor is None:
+        for subject in list(keys.incidents.get(slot, ())):
             events += ledger.resolve(slot, subject, REASONS[command.verb], at)
-            if block:
-                _take_as_normal(block, subject)
+        if record["late"] and command.verb == "accept":
+            for field in TIMES:
+                record[field] = NO_TIME
+    if machine is None or command.sensor not in (None, *machine.names):
+        return events
     if command.verb == "reset" and command.sensor is None:
-        keys.set_models(slot, ())
-        record["state"] = WARMING
-    elif command.verb == "reset":
-        for block in keys.models[slot]:
-            if command.sensor in block.names:
-                block.drop(block.names.index(command.sensor))
+        _reset_key(keys, slot, machine)
+        return events
+    models = keys.models[slot]
+    for j in range(len(machine.names)) if command.sensor is None else [machine.names.index(command.sensor)]:
+        at_fault = bool(machine["incidents.member"][j] or (machine.shape.series and machine["runs.stuck"][j]))
+        is_missing = bool(machine["readings.sensors.missing"][j])
+        for subject in _leave_incidents(machine, models, j, restore=command.sensor is not None):
+            events += ledger.resolve(slot, subject, REASONS[command.verb], at)
+        if command.verb == "reset" or is_missing:
+            forget_sensor(machine, j, keep_hold=True)
+            for model in models:
+                drop(model, j)
+        elif at_fault:
+            _accept(machine, models, j)
     return events
+
+
+def wait_for_key(command: Command, keys: Keys) -> None:
+    """Keep a hold for a key that has yet to report, or take one back."""
+    for key in [key for key in keys.waiting if command.key in (key, "*")] if command.verb == "resume" else ():
+        keys.keep_waiting(key, [hold for hold in keys.waiting[key] if command.sensor not in (None, hold.sensor)])
+    is_known = command.key in keys and (command.sensor is None or keys.machines[keys[command.key]] is not None)
+    if command.verb == "hold" and not is_known and not set(command.key) & set("*?["):
+        others = [hold for hold in keys.waiting.pop(command.key, ()) if hold.sensor != command.sensor]
+        keys.waiting[command.key] = [*others, command]
+        if len(keys.waiting) > MOST_WAITING:
+            del keys.waiting[next(iter(keys.waiting))]
+
+
+def set_waiting_holds(keys: Keys, slot: int) -> None:
+    """Hold those of a key's new sensors that were held before it had them."""
+    key, machine, left = keys.names[slot], keys.machines[slot], []
+    for hold in keys.waiting.get(key, ()):
+        if machine is not None and hold.sensor in machine.names:
+            _set_hold(hold, keys, slot)
+        else:
+            left.append(hold)
+    keys.keep_waiting(key, left)
 
 
 def _set_hold(command: Command, keys: Keys, slot: int) -> None:
     """Resuming a whole key resumes its sensors too."""
-    held, until = command.verb == "hold", NO_TIME if command.until is None else command.until
+    held, span, machine = command.verb == "hold", span_of(command), keys.machines[slot]
     if command.sensor is None:
-        keys.records[slot]["held"], keys.records[slot]["held_until"] = held, until
-    for block in keys.models[slot]:
-        for name, sensor in zip(block.names, block["sensors"], strict=True):
-            if name == command.sensor or (command.sensor is None and not held):
-                sensor["held"], sensor["held_until"], sensor["plain"] = held, until, False
+        record = keys.records[slot]
+        record["excused"] |= bool(record["held"]) and not held
+        record["held"], (record["held_from"], record["held_until"]) = held, span
+    if machine is not None and (command.sensor in machine.names or (command.sensor is None and not held)):
+        which = slice(None) if command.sensor is None else machine.names.index(command.sensor)
+        for field, value in zip(("held", "held_from", "held_until"), (held, *span), strict=True):
+            machine[f"readings.sensors.{field}"][which] = value
+        machine["readings.plain"] = False
 
 
-def _lead(block: Block, subject: Subject) -> int:
-    return int(block["incidents"]["lead"][subject.which]) if subject.kind in (ANOMALY, DRIFT) else subject.which
+def _reset_key(keys: Keys, slot: int, machine: Block) -> None:
+    """The sensors' holds outlast their models."""
+    key, record = keys.names[slot], keys.records[slot]
+    for j in np.flatnonzero(machine["readings.sensors.held"]).tolist():
+        start, until = (int(machine[f"readings.sensors.held_{end}"][j]) for end in ("from", "until"))
+        hold = Command(verb="hold", key=key, sensor=machine.names[j], start=start, until=until)
+        keys.waiting.setdefault(key, []).append(hold)
+    keys.set_blocks(slot, None, ())
+    record["state"], record["late"] = WARMING, 0
+    record["first"] = record["before"] = record["after"] = NO_TIME
 
 
-def _take_as_normal(block: Block, subject: Subject) -> None:
-    if subject.kind == MISSING:
-        block.drop(subject.which)
+def _mark(command: Command, keys: Keys, ledger: Ledger, slot: int, subject: Subject, at: Moment) -> list[Event]:
+    machine, models, record = keys.machines[slot], keys.models[slot], keys.records[slot]
+    if command.verdict == "real":
+        if machine is not None and subject.kind in (ANOMALY, DRIFT):
+            machine["incidents.slots.real"][subject.which] = True
+            for model in models if machine.shape.series else ():
+                model["duties.real"] = model["duties.away"] > 0
+        return []
+    if machine is None or subject == SILENCE:
+        record["longest_gap"] = max(record["longest_gap"], record["patience"])
+    elif subject.kind == MISSING:
+        members = machine["readings.sensors.missing"] == subject.which + 1
+        machine["readings.sensors.longest_absence"][members] = machine["readings.sensors.absent"][members]
+        machine["readings.sensors.missing"][members] = 0
     elif subject.kind == STUCK:
-        block["sensors"]["stuck"][subject.which] = False
-        block["liveliness"][subject.which] = 0
+        members = machine["runs.stuck"] == subject.which + 1
+        machine["runs.longest"][members], machine["runs.stuck"][members] = machine["runs.run"][members], 0
+        machine["runs.open"] -= 1
     else:
-        sensors, bit = block["sensors"], 1 << subject.which
-        owned = (sensors["owners"] & bit != 0) & (sensors["active"] != 0)
-        sensors["accepting"][owned], sensors["plain"][owned], sensors["trial"][owned] = True, False, 0
-        sensors["owners"] &= ~bit
-        block["incidents"]["status"][subject.which] = FREE
-        block.model["open"] &= ~bit
-        block.model["evidence"] = 0
+        members = machine["incidents.member"] == subject.which + 1
+        peaks = LIKE_SIZE * machine["incidents.suspects.peak"][members]
+        for path, size in ("incidents.suspects.false_rise", peaks), ("incidents.suspects.false_fall", -peaks):
+            machine[path][members] = np.maximum(machine[path][members], size)
+        machine["incidents.slots.state"][subject.which], machine["incidents.slots.real"][subject.which] = EXCUSED, False
+        tally(machine)
+    return ledger.resolve(slot, subject, REASONS["mark"], at)
+
+
+def _leave_incidents(machine: Block, models: tuple[Block, ...], j: int, restore: bool) -> list[Subject]:
+    """Take a sensor out of its incidents, and return those that end with that.
+
+    With `restore`, their other sensors are judged as before, and page again if they are still at fault.
+    """
+    ended, member = [], machine["incidents.member"]
+    for slot in np.flatnonzero((machine["incidents.slots.state"] != FREE) & (machine["incidents.slots.lead"] == j)):
+        ended.append(Subject(int(machine["incidents.slots.kind"][slot]), int(slot)))
+        machine["incidents.slots.state"][slot], machine["incidents.evidence"] = FREE, 0.0
+        for other in np.flatnonzero(member == slot + 1) if restore else ():
+            member[other] = 0
+            for model in models if other != j else ():
+                _restore_level(model, other)
+    member[j] = 0
+    for kind, path in (MISSING, "readings.sensors.missing"), (STUCK, "runs.stuck"):
+        if path in machine and (group := int(machine[path][j])):
+            machine[path][j] = 0
+            if kind == STUCK:
+                machine["runs.liveliness"][j] = 0
+            if group not in machine[path]:
+                ended.append(Subject(kind, group - 1))
+    if machine.shape.series:
+        machine["runs.open"] = np.count_nonzero(np.unique(machine["runs.stuck"]))
+    tally(machine)
+    return ended
+
+
+def _restore_level(model: Block, j: int) -> None:
+    if model.shape.series and not model.shape.projected:
+        model["views.mean"][j] = model["views.anchor"][j]
+    if model.shape.charted:
+        model["charts.bias"][j] = 0.0
+
+
+def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
+    machine["incidents.suspects.evidence"][j] = 0.0
+    for model in models:
+        if model["scaling.active"][j]:
+            model["scaling.trials.accepting"][j], model["scaling.trials.count"][j] = True, 0
+            model["scaling.plain"] = False
+        if model.shape.series:
+            model["duties.real"] = model["duties.away"] > 0  # the step is the new level, and no duty
+
+
+def tally(machine: Block) -> None:
+    """As the kernel's, after a command has changed the slots or the members."""
+    states, member = machine["incidents.slots.state"], machine["incidents.member"]
+    machine["incidents.open"] = np.count_nonzero(states != FREE)
+    machine["incidents.loud"] = np.count_nonzero((states != FREE) & (machine["incidents.slots.quiet"] == 0))
+    machine["incidents.firing"] = (member != 0) & (states[member - 1] == FIRING)
+
+
+def forget_missing(machine: Block, models: tuple[Block, ...], group: int) -> None:
+    for j in np.flatnonzero(machine["readings.sensors.missing"] == group).tolist():
+        machine["readings.sensors.missing"][j] = 0
+        for model in models:
+            drop(model, j)
+
+
+def forget_sensor(machine: Block, j: int, keep_hold: bool = False) -> None:
+    """Blank all that the key knows of one sensor."""
+    for path, field in machine.plan.saved.items():
+        by_sensor = field.shape and not path.startswith("incidents.slots.")
+        if by_sensor and not (keep_hold and path.startswith("readings.sensors.held")):
+            machine[path][j] = BLANKS.get(path, 0)
+
+
+def holds_of(machine: Block, time: int) -> dict[str, str | None]:
+    """The sensors that are held, or will be, and until when."""
+    until = machine["readings.sensors.held_until"]
+    held = (machine["readings.sensors.held"] != 0) & ((until == NO_TIME) | (until > time))
+    return dict(sorted((machine.names[j], iso_time(int(until[j]))) for j in np.flatnonzero(held).tolist()))

@@ -3,6 +3,7 @@
 import math
 
 from detector.model.results import Blame
+from detector.model.settings import SensorRule
 
 
 def _pair(observed: float | None, expected: float | None) -> tuple[str, str]:
@@ -32,6 +33,8 @@ def duration(seconds: float) -> str:
 
 _SUMMARIES = {
     ("anomaly", "firing"): "{name} is {observed}, expected {expected}",
+    ("anomaly", "escalated"): "{name} is now {observed}, expected {expected}",
+    ("drift", "escalated"): "{name} has now drifted to {observed}, expected {expected}",
     ("anomaly", "adopted"): "{name} has not returned: it is {observed}, and would have been {expected}. "
     "The model now expects this, so that it can see further faults",
     ("anomaly", "recovered"): "{name} is back to normal, at {observed}",
@@ -47,15 +50,44 @@ _SUMMARIES = {
 }
 
 
-def summary(kind: str, step: str, sensors: list[Blame]) -> str:
-    """`step` is the event's reason, or its status if it has none."""
-    if step in ("accepted", "reset"):
-        subject = sensors[0].name if sensors else "The silence"
-        return f"{subject} was accepted as normal by an operator" if step == "accepted" else f"{subject} was reset"
+_BY_COMMAND = {
+    "accepted": "{} was accepted as normal by an operator",
+    "reset": "{} was reset",
+    "false": "{} was marked as no fault by an operator",
+    "retired": "{} has been gone for so long that it is forgotten",
+}
+
+
+def summary(kind: str, step: str, sensors: list[Blame], context: dict[str, float] | None = None) -> str:
+    """`step` is the event's reason, or its status if it has none.
+
+    >>> summary("anomaly", "firing", [Blame("power", 610.2, 1020.3, 1.0)], {"wind": 9.1234})
+    'power is 610, expected 1020 at wind 9.12'
+    """
+    if step in _BY_COMMAND:
+        return _BY_COMMAND[step].format(sensors[0].name if sensors else "The silence")
     if kind == "no_data":
         return "The key was idle past evict_after, and is forgotten" if step == "evicted" else "Records arrive again"
-    phrases = []
-    for sensor in sensors[: 3 if step == "firing" else 1]:
+    pages, phrases = step in ("firing", "escalated"), []
+    for sensor in sensors[: 3 if pages else 1]:
         observed, expected = _pair(sensor.observed, sensor.expected)
         phrases.append(_SUMMARIES[kind, step].format(name=sensor.name, observed=observed, expected=expected))
-    return "; ".join(phrases)
+    if context and pages:
+        phrases[0] += " at " + " and ".join(f"{name} {_pair(value, None)[0]}" for name, value in context.items())
+    return "Much worse: " * (step == "escalated") + "; ".join(phrases)
+
+
+def invalid(sensor: Blame, rule: SensorRule) -> str:
+    """Of a reading that a rule made missing.
+
+    >>> invalid(Blame("oil", 131.5, None, 1.0), SensorRule(min=0, max=120))
+    'oil reads 131.5, outside its valid range of 0 to 120, so it counts as missing'
+    """
+    said = f"{sensor.name} reads {sensor.observed:.15g}"
+    if sensor.observed in rule.sentinels:
+        return f"{said}, which stands for no reading"
+    low, high = f"{rule.min:.15g}", f"{rule.max:.15g}"
+    valid = (
+        f"up to {high}" if rule.min == -math.inf else f"from {low}" if rule.max == math.inf else f"of {low} to {high}"
+    )
+    return f"{said}, outside its valid range {valid}, so it counts as missing"

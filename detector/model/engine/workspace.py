@@ -10,86 +10,82 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.model.engine.blocks import aligned
-from detector.model.kernel import work as kernel
-from detector.model.kernel.layout import INCIDENTS
-from detector.model.kernel.loop import BLAMED_ROOM
-from detector.model.runtime.records import tables_of
-from detector.model.maths.triangle import padded, row_start
-from detector.model.stages.work import MOST_BLAMED, Batch, Column, Layout, Work
-from detector.model.engine.names import hashed, rule_for, signature
+from detector.model.engine.names import hashed, signature
+from detector.model.engine.plans import extent
+from detector.model.engine.sizing import WIDE_FIRST_ROWS, Shape
+from detector.model.maths.triangle import padded
+from detector.model.profiles import PROFILES
+from detector.model.runtime.records import dtype_of, item_of, members_of, point, tables_of
 from detector.model.settings import ModelSettings
-from detector.model.engine.sizing import WIDE_FOUNDING
+from detector.model.stages.clock import Stream
+from detector.model.stages.incidents import SLOTS
+from detector.model.stages.work import Batch, Column, Layout, Work
 
-PROFILES = {"textbook": kernel.TEXTBOOK, "independent": kernel.INDEPENDENT, "sensors": kernel.SENSORS}
 CLOCK = ("rows", "clock", "watermark", "previous")
-"""The fields of `Work` that are saved."""
-_TABLES = tables_of(Work)
-_BY_SENSOR = ("cleaned", "placed", "value", "gaps", "guess", "strength", "miss", "alone", "alone_sd", "sorted")
-_BY_DIMENSION = (
-    *("mixed", "wide_delta", "delta", "parts", "pull", "weights", "diagonal", "loads", "spare", "other"),
-    *("small_precision", "small_slack"),
-)
+"""The fields of `Stream` that are saved."""
 _LARGEST = float(np.finfo(float).max)
 
 
-def _record(kind: Any) -> tuple[np.void, int]:
+def _record(kind: Any) -> tuple[Any, int]:
     array = np.zeros(1, kind.dtype)
     return array[0], array.ctypes.data
 
 
 class Workspace:
     def __init__(self) -> None:
-        self.work, self.address = _record(Work)
+        (self.work, self.address), (self.stream, self.stream_address) = _record(Work), _record(Stream)
         self.tables: dict[str, NDArray] = {}
-        self._width = self._dims = 0
+        self._room = {"width": 0, "dims": 0, "features": 0, "charted": 0}
         for name in "watermark", "previous", "clock_due", "watermark_due":
-            self.work[name] = -math.inf
-        self._lend("blamed", BLAMED_ROOM)
-        self._lend("seen", 2)
-        self.make_room(WIDE_FOUNDING, 1)
+            self.stream[name] = -math.inf
+        self.make_room(Shape(WIDE_FIRST_ROWS, 1))
 
     def configure(self, settings: ModelSettings) -> None:
-        work = self.work
-        work["profile"], work["lower_tail"] = PROFILES[settings.profile], settings.lower_tail
+        work, stream = self.work, self.stream
+        for part, value in PROFILES[settings.profile]._asdict().items():
+            work[part] = value
         work["alpha"], work["threshold"] = settings.alpha, -NormalDist().inv_cdf(settings.alpha)
         work["needed"], work["min_duration"] = settings.evidence, settings.min_duration
-        work["no_data_after"] = math.nan if settings.no_data_after is None else settings.no_data_after
-        work["evict_after"], work["max_keys"] = settings.evict_after or math.inf, settings.max_keys
-        work["clock_due"] = -math.inf
+        work["lower_tail"], work["adapt"] = settings.lower_tail, settings.adapt
+        stream["no_data_after"] = math.nan if settings.no_data_after is None else settings.no_data_after
+        stream["evict_after"], stream["max_keys"] = settings.evict_after or math.inf, settings.max_keys
+        stream["clock_due"] = -math.inf
         self.layout = lru_cache(maxsize=256)(lambda names: self._describe(names, settings))
 
-    def make_room(self, width: int, dims: int = 0) -> None:
+    def make_room(self, shape: Shape) -> None:
         """See that the scratch space does for a row or model of this size. Not while the kernel has a row in hand."""
-        if width > self._width:
-            self._width = width = 2 * width
-            for name in _BY_SENSOR:
-                self._lend(name, padded(width))
-            notes = 3 * (width + INCIDENTS)  # each sensor and incident can begin or end in each way at once
-            self._lend("notes", notes)
-            self._lend("cited", notes + INCIDENTS * MOST_BLAMED)
-        if dims > self._dims:
-            self._dims = dims = padded(dims + dims // 4)
-            for name in _BY_DIMENSION:
-                self._lend(name, dims)
-            self._lend("columns", dims * dims)
-            self._lend("small", row_start(dims))
-            self._lend("small_inverse", row_start(dims))
+        room, charted = self._room, shape.width * bool(shape.charted)
+        needed = shape.width, shape.dims, max(shape.drivers, shape.peers, charted), charted
+        if any(length > has for length, has in zip(needed, room.values(), strict=True)):
+            for axis, length in zip(room, needed, strict=True):
+                room[axis] = room[axis] if length <= room[axis] else padded(length + length // 4)
+            # Each sensor and incident can begin or end in each way at once.
+            self._lend(Work, self.work, "", room | {"notes": 4 * (room["width"] + SLOTS)})
 
-    def _lend(self, name: str, count: int) -> None:
-        memory, self.work[name] = aligned(count * _TABLES[name].itemsize)
-        self.tables[name] = memory.view(_TABLES[name])
+    def _lend(self, record: Any, fields: Any, path: str, lengths: dict[str, int]) -> None:
+        for name, (hint, declared) in members_of(record).items():
+            if members_of(hint):
+                self._lend(hint, fields[name], f"{path}{name}.", lengths)
+            elif declared.axes:
+                dtype, count = dtype_of(item_of(hint)), math.prod(extent(declared.axes, item_of(hint), lengths)[1])
+                if path + name not in self.tables or len(self.tables[path + name]) < count:
+                    self.tables[path + name] = aligned(count * dtype.itemsize)[0].view(dtype)
+                    point(fields, name, self.tables[path + name])
 
-    def _describe(self, names: tuple[str, ...], settings: ModelSettings) -> tuple[tuple[int, ...], Any]:
-        """A `Layout`'s fields, and the arrays that must outlive it."""
-        columns, keep = np.zeros(len(names), Column.dtype), []
+    def _describe(self, names: tuple[str, ...], settings: ModelSettings) -> tuple[NDArray, Any]:
+        """A `Layout`, and the arrays that must outlive it."""
+        columns, keep, layout = np.zeros(len(names), Column.dtype), [], np.zeros(1, Layout.dtype)
         columns["name"], columns["low"], columns["high"] = [hashed(name) for name in names], -_LARGEST, _LARGEST
         for column, name in zip(columns, names, strict=True) if settings.rules else ():
-            rule = rule_for(name, settings)
+            rule = settings.rule_for(name)
             keep.append(np.array(rule.sentinels, np.float64))
             column["low"], column["high"] = max(rule.min, -_LARGEST), min(rule.max, _LARGEST)
-            column["sentinels"], column["sentinel_count"] = keep[-1].ctypes.data, len(rule.sentinels)
+            column["sentinel_count"] = len(rule.sentinels)
+            point(column, "sentinels", keep[-1])
         limited = (columns["low"] > -_LARGEST) | (columns["high"] < _LARGEST) | (columns["sentinel_count"] > 0)
-        return (columns.ctypes.data, len(names), signature(names), not limited.any()), (columns, keep)
+        point(layout, "columns", columns)
+        layout["width"], layout["signature"], layout["plain"] = len(names), signature(names), not limited.any()
+        return layout.view(np.uint8), (columns, keep)
 
 
 class Binding:
@@ -111,8 +107,8 @@ class Binding:
 
     def bind(self, name: str, column: NDArray) -> None:
         self.columns[name] = column = np.ascontiguousarray(column, self._COLUMNS[name])
-        self.batch[name] = column.ctypes.data
-        if name in ("slot", "time", "mode", "off"):
+        point(self.batch, name, column)
+        if name in ("slot", "time", "zone", "mode", "off"):
             self.batch[name + "_step"] = len(column) > 1
 
     def slot_of(self, row: int) -> int:
@@ -120,5 +116,6 @@ class Binding:
 
     def bind_layouts(self, layouts: Sequence[tuple[str, ...]], workspace: Workspace) -> None:
         self.layouts, self._described = layouts, [workspace.layout(names) for names in layouts]
-        self.bind("layouts", np.array([fields for fields, _ in self._described], Layout.dtype))
-        workspace.make_room(max(map(len, layouts), default=0))
+        described = [layout for layout, _ in self._described] or [np.zeros(0, np.uint8)]
+        self.bind("layouts", np.concatenate(described).view(Layout.dtype))
+        workspace.make_room(Shape(max(map(len, layouts), default=0)))

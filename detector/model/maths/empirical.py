@@ -2,8 +2,8 @@
 
 from math import exp, log1p, sqrt
 
-from detector.model.runtime.jit import compiled
 from detector.model.maths.distributions import LOG_HALF, f_tails
+from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Record
 
 REACH = 3.0

@@ -1,12 +1,10 @@
 """A Gaussian seen through the sensors that are present, from the factor of the whole.
 
 With precision matrix P, the absent sensors A are expected at δ_A = −P_AA⁻¹ (P δ)_A. Filled in so, the whole record
-has the distance that the present sensors have under their marginal distribution. This costs O(|A|² d), and no new factor.
+has the distance that the present sensors have under their marginal distribution. This costs O(|A|² d), and no
+new factor.
 """
 
-from detector.model.runtime.jit import compiled
-from detector.model.runtime.simd import lanes
-from detector.model.runtime.records import Count, Record, Table, Triangle, Vector, cache
 from detector.model.maths.triangle import (
     add_scaled,
     clear,
@@ -19,6 +17,9 @@ from detector.model.maths.triangle import (
     row_start,
     weighted_squares,
 )
+from detector.model.runtime.jit import compiled
+from detector.model.runtime.records import Count, Record, Table, Triangle, Vector, cache
+from detector.model.runtime.simd import lanes
 
 
 class Absent(Record):

@@ -8,8 +8,8 @@ So the squared distance is Σ (M δ)ᵣ² / Dᵣ, and Dᵣ = 0 marks an exact re
 from math import inf
 
 from detector.model.runtime.jit import compiled, inlined
-from detector.model.runtime.simd import LANES, lanes, spread, total, totals
 from detector.model.runtime.records import Table, Vector
+from detector.model.runtime.simd import LANES, lanes, spread, total, totals
 
 RELATION = 1e-11
 """A dimension with less than this share of its variance unexplained is an exact relation; the rest is rounding."""

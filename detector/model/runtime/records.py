@@ -250,7 +250,9 @@ def _table_operator(operation: Any, typed: Callable[[Pointer], Any], *extra: Any
 
 @_table_operator(operator.getitem, lambda kind: signature(_value_type(kind.item), kind, types.int64))
 def _get_item(context: Any, builder: Any, call: Any, arguments: Any) -> Any:
-    return _load(context, builder, item_place(context, builder, arguments[0], call.args[0], arguments[1]), call.args[0].item)
+    return _load(
+        context, builder, item_place(context, builder, arguments[0], call.args[0], arguments[1]), call.args[0].item
+    )
 
 
 @_table_operator(

@@ -71,7 +71,10 @@ def _mean_of(chart: int) -> int:
 def _given_others(work: Work, charts: Charts, chart: int, vector: Vector, misses: Vector) -> None:
     """Each sensor's miss of its mean given the others, in standard deviations."""
     width, row = work.width, chart * padded(work.width)
-    inverse, covariance = charts.inverse + chart * triangle_size(width), charts.covariance + chart * triangle_size(width)
+    inverse, covariance = (
+        charts.inverse + chart * triangle_size(width),
+        charts.covariance + chart * triangle_size(width),
+    )
     pull, sd = work.solving + padded(width), charts.sd + row
     multiply(inverse, vector, width, work.solving)
     multiply_back(inverse, charts.precision + row, work.solving, width, pull)
@@ -97,7 +100,7 @@ def score(work: Work, charts: Charts) -> float:
     for chart in range(CHARTS):
         vector, mean = work.charts + chart * stride, work.means + _mean_of(chart) * stride
         for i in lanes(width):
-            vector[i] = mean[i] - (chart >= MEANS - 1) * (mean + stride)[i]
+            vector[i] = mean[i] - (1.0 if chart >= MEANS - 1 else 0.0) * (mean + stride)[i]
         _given_others(work, charts, chart, vector, work.statistics + chart * stride)
     page = ((PAGE if charts.joint else PEERS_PAGE) + max(0.0, work.threshold - 3.1)) * work.needed**0.25
     top, highest, lead, deciding = 0.0, 1.0, -1, 0
@@ -162,8 +165,15 @@ def refresh(work: Work, charts: Charts) -> None:
     for j in range(width):
         charts.left_out[j] = work.firing[j]
     for chart in range(CHARTS):
-        covariance, inverse = charts.covariance + chart * triangle_size(width), charts.inverse + chart * triangle_size(width)
-        precision, sd, gain = charts.precision + chart * stride, charts.sd + chart * stride, charts.gains[_mean_of(chart)]
+        covariance, inverse = (
+            charts.covariance + chart * triangle_size(width),
+            charts.inverse + chart * triangle_size(width),
+        )
+        precision, sd, gain = (
+            charts.precision + chart * stride,
+            charts.sd + chart * stride,
+            charts.gains[_mean_of(chart)],
+        )
         for j in range(width):
             sd[j] = LOADING * entry(covariance, j, j) + 0.05 * gain * max(charts.noise[j], 1.0)
             loading[j] = sd[j] if charts.charted[j] and not charts.left_out[j] else UNUSED

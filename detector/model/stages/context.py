@@ -222,7 +222,9 @@ def _solve(work: Work, context: Context) -> None:
                 factor(context.gram, size, loading, inverse, weights, parts)
             for band in range(2):
                 multiply(inverse, (context.band_moment if band else context.moment) + j * stride, size, parts)
-                multiply_back(inverse, weights, parts, size, (context.band_slopes if band else context.slopes) + j * stride)
+                multiply_back(
+                    inverse, weights, parts, size, (context.band_slopes if band else context.slopes) + j * stride
+                )
     context.due = SOLVE_EVERY // 2 if peers else SOLVE_EVERY
 
 

@@ -5,13 +5,9 @@ mean += δ / n        scatter += (1 − 1/n) δ δᵀ        distance² = (n −
 
 from math import exp, inf, lgamma, log, sqrt
 
-from detector.model.runtime.jit import compiled, inlined
 from detector.model.maths import marginal
-from detector.model.stages import prefetch
-from detector.model.maths.empirical import Empirical, learn_empirical, empirical_tails
-from detector.model.runtime.simd import every, lanes, spread, total, where
 from detector.model.maths.distributions import LOG_HALF, chi2_chance, f_tails
-from detector.model.runtime.records import Count, Flag, Record, Table, Triangle, Vector, learned, live
+from detector.model.maths.empirical import Empirical, empirical_tails, learn_empirical
 from detector.model.maths.triangle import (
     UNUSED,
     add_outer,
@@ -26,6 +22,10 @@ from detector.model.maths.triangle import (
     row_start,
     update_factor,
 )
+from detector.model.runtime.jit import compiled, inlined
+from detector.model.runtime.records import Count, Flag, Record, Table, Triangle, Vector, learned, live
+from detector.model.runtime.simd import every, lanes, spread, total, where
+from detector.model.stages import prefetch
 from detector.model.stages.work import CAP, Work
 
 SHRINKAGE = 0.25
@@ -89,7 +89,9 @@ def refresh(work: Work, gaussian: Gaussian, active: Table[Flag]) -> None:
             # A constant sensor counts as having changed once, so that its first change is rare but possible.
             work.loading[r] = 1.0
             constant += 1
-    gaussian.rank = factor(gaussian.scatter, dims, work.loading, gaussian.inverse, gaussian.precision, gaussian.slack) - constant
+    gaussian.rank = (
+        factor(gaussian.scatter, dims, work.loading, gaussian.inverse, gaussian.precision, gaussian.slack) - constant
+    )
     gaussian.log_gamma = lgamma(max(gaussian.rank, 1) / 2)
     gaussian.fresh = int(min(n / 4 + 1, 2 * dims - n if gaussian.prior else RENEWAL * dims))
 
@@ -181,7 +183,9 @@ def restraint(work: Work, gaussian: Gaussian, lasting: bool) -> float:
     """The share of the scored δ that may be learned. `lasting` is a warm-up or an open incident."""
     if work.exact:
         return 1.0
-    few = gaussian.weight / max(gaussian.weight - work.dof, gaussian.weight / 2)  # distances run large while n is near d
+    few = gaussian.weight / max(
+        gaussian.weight - work.dof, gaussian.weight / 2
+    )  # distances run large while n is near d
     share = (
         BREACH_BOUND / _furthest(work, gaussian) if work.broken else few * (sqrt(work.dof) + BOUND) / sqrt(work.squared)
     )
@@ -222,7 +226,9 @@ def blame(work: Work, gaussian: Gaussian) -> None:
         work.alone[j], work.alone_sd[j] = work.delta[j], sqrt(gaussian.scatter[row_start(j) + j] / gaussian.weight)
         if work.absent.diagonal[j] > 0:
             work.miss[j] = work.pull[j] / work.absent.diagonal[j]
-            work.strength[j] = abs(work.miss[j]) * sqrt(work.absent.diagonal[j] * (gaussian.weight - 1 + gaussian.prior))
+            work.strength[j] = abs(work.miss[j]) * sqrt(
+                work.absent.diagonal[j] * (gaussian.weight - 1 + gaussian.prior)
+            )
         else:  # a constant sensor
             work.miss[j] = work.delta[j]
             work.strength[j] = CAP * CAP if work.delta[j] else 0.0
@@ -233,7 +239,9 @@ def relate(work: Work, gaussian: Gaussian, lead: int, slopes: Vector) -> tuple[f
     """The regression of one sensor on the other present ones: fill in its slopes, and return intercept and spread."""
     _set_weights(work, gaussian)
     variance = marginal.regress(work.absent, gaussian.inverse, work.weights, work.dims, lead, slopes)
-    return gaussian.mean[lead] - dot(slopes, gaussian.mean, work.dims), sqrt(variance / (gaussian.weight - 1 + gaussian.prior))
+    return gaussian.mean[lead] - dot(slopes, gaussian.mean, work.dims), sqrt(
+        variance / (gaussian.weight - 1 + gaussian.prior)
+    )
 
 
 @compiled

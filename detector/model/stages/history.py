@@ -120,7 +120,9 @@ def learn(work: Work, history: History, sd: Vector, learning: bool) -> None:
 
 
 @compiled
-def refresh(work: Work, history: History, records: int, sd: Vector, step: Table[Single], varying: Table[Single]) -> None:
+def refresh(
+    work: Work, history: History, records: int, sd: Vector, step: Table[Single], varying: Table[Single]
+) -> None:
     """Move the reference, and set the limits. `varying` is each sensor's share of readings that were changes."""
     moments, settled = history.moments, True
     for j in range(work.width):

@@ -6,11 +6,8 @@ each sensor is regressed on p, and its residual is tested. All of it is O(dk) a 
 
 from math import copysign, exp, log, sqrt
 
-from detector.model.runtime.jit import compiled, inlined
-from detector.model.maths.empirical import KNOWN, Empirical, learn_empirical
-from detector.model.runtime.simd import lanes
 from detector.model.maths.distributions import any_of, f_tails, normal_tail, score_of
-from detector.model.runtime.records import Flag, Record, Single, Small, Table, Triangle, Vector, learned
+from detector.model.maths.empirical import KNOWN, Empirical, learn_empirical
 from detector.model.maths.triangle import (
     add_outer,
     add_scaled,
@@ -22,6 +19,9 @@ from detector.model.maths.triangle import (
     padded,
     rescale,
 )
+from detector.model.runtime.jit import compiled, inlined
+from detector.model.runtime.records import Flag, Record, Single, Small, Table, Triangle, Vector, learned
+from detector.model.runtime.simd import lanes
 from detector.model.stages.work import CAP, Work
 
 MIXING_UNIT = 4096
@@ -126,7 +126,14 @@ def refresh(work: Work, projection: Projection) -> None:
     _add_waiting(work, projection)
     dims, stride, n = work.dims, padded(work.dims), projection.weight
     clear(work.loading, dims)
-    rank = factor(projection.scatter, dims, work.loading, work.absent.small_inverse, work.absent.small_precision, work.absent.small_slack)
+    rank = factor(
+        projection.scatter,
+        dims,
+        work.loading,
+        work.absent.small_inverse,
+        work.absent.small_precision,
+        work.absent.small_slack,
+    )
     projection.due = min(n * REFIT_GROWTH, n + LONGEST_FIT)
     if n < rank + KNOWN:  # too few for slopes; blame goes by each sensor's own variance
         for j in range(work.width):
@@ -167,7 +174,7 @@ def score(work: Work, projection: Projection) -> float:
     work.broad = log(max(squares, 1e-9) / max(work.present, 1))
     if null.count < KNOWN:
         return log_p
-    # Real residuals have heavier tails than Student's distribution allows, so the score is measured against its own past.
+    # Real residuals have heavier tails than Student's t, so the score is measured against its own past.
     usual = projection.broad
     together = (work.broad - usual.mean) / sqrt(max(usual.variance, 2 / max(work.present, 1))) / BROAD_MARGIN
     return normal_tail(max((work.worst - max(null.mean, 0.0)) / sqrt(max(null.variance, 1.0)), together))

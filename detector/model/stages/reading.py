@@ -2,9 +2,11 @@
 
 from math import floor, inf, nan
 
+from detector.model.maths.triangle import clear, padded
 from detector.model.rows import NO_TIME
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Table, cache, learned, live
+from detector.model.runtime.simd import LANES
 from detector.model.stages.work import FIRING, MISSING, MOST_BLAMED, RESOLVED, Layout, Work, cite, note
 
 LARGEST = 1e150
@@ -77,6 +79,7 @@ def is_held(held: int, start: int, until: int, time: int) -> bool:
 def place(work: Work, layout: Layout, readings: Readings) -> bool:
     """Put the readings in the order of the key's sensors, less the held ones. False if the key lacks one of them."""
     work.reading, known, j = work.placed, True, -1
+    clear(work.placed + (padded(readings.width) - LANES), 1)
     for empty in range(readings.width):
         work.placed[empty], work.column[empty] = nan, -1
     for c in range(layout.width):

@@ -11,7 +11,6 @@ class Sample(Record):
     count: Count = live()
     stride: Count = live()  # one record in this many is taken
     skipped: Count = live()
-    after: int  # the model's count of records from which a sample may begin
     values: Table[Single] = live("sample", "width")
     hours: Table[Single] = live("sample")  # of the local week
 

@@ -1,0 +1,197 @@
+"""The first fit of a context, from a sample of history. `stages/context.py` has the equations and goes on from it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.model.engine.blocks import packed
+from detector.model.rows import Floats, Ints
+from detector.model.stages.context import DAYS, FURTHEST, HOURS, HUBER, LAGS, LEAST_BAND, RIDGE, USUAL_LEVERAGE, WAVES
+
+HINGES, ROWS_A_HINGE = 96, 30
+ROUNDS = 6
+"""History holds faults, so the misses are cut and the fit is made again this many times."""
+FOLDS = 6
+"""Residuals of the fitted rows would understate the slow charts, so each stretch is predicted from the others."""
+SIDE_ODDS = 0.25
+"""A hinge draws on a column's EWMA or on the clock this often, against the column itself."""
+
+
+def ewma(x: Floats, gain: float, start: Floats | float = 0.0) -> Floats:
+    """Along the first axis, by doubling the span that each entry covers."""
+    y, keep, span = gain * x, 1 - gain, 1
+    y[0] += keep * start
+    while span < len(y) and keep > 1e-12:
+        y[span:] += keep * y[:-span]
+        keep, span = keep * keep, 2 * span
+    return y
+
+
+def _filled(x: Floats) -> Floats:
+    """Each column with its last value in place of NaN, or before the first with its median."""
+    places = np.maximum.accumulate(np.where(np.isnan(x), 0, np.arange(len(x))[:, None]), axis=0)
+    filled = np.take_along_axis(x, places, axis=0)
+    return np.where(np.isnan(filled), np.nanmedian(x, axis=0), filled) if x.size else x
+
+
+class Design:
+    """The features of a sample. `turns` gives each angle's full turn as a value, and `season` is none, day or week."""
+
+    def __init__(
+        self, values: Floats, hours: Floats, sensors: list[int], turns: Floats, season: str, stride: int, seed: int
+    ) -> None:
+        sources = [(j, phase) for j in sensors for phase in ((0.0, np.pi / 2) if turns[j] else (0.0,))]
+        self.sensors = np.array([j for j, _ in sources], np.int64)
+        self._phase = np.array([phase for _, phase in sources])
+        self._frequency = np.array([2 * np.pi / turns[j] if turns[j] else 0.0 for j, _ in sources])
+        self.season, self.stride = season, stride
+        raw = _filled(values[:, self.sensors])
+        raw = np.where(self._frequency > 0, np.sin(self._frequency * raw + self._phase), raw)
+        ordinary = np.clip(raw, *np.quantile(raw, [0.002, 0.998], axis=0)) if raw.size else raw
+        self._centre, self._unit = ordinary.mean(0), np.where(ordinary.std(0) > 0, ordinary.std(0), 1.0)
+        x = np.clip((raw - self._centre) / self._unit, -FURTHEST, FURTHEST)
+        lags = [ewma(x, gain, x[0]) for gain in (min(1.0, LAGS[0] * stride), LAGS[1])]
+        self._days, self._hours = DAYS * (season == "week"), HOURS * (season != "none" and not sensors)
+        linear = np.column_stack([np.ones(len(x)), x, *lags, *self._clock(hours)])
+        self._last, self._linear = [each[-1] for each in (x, *lags)], linear.shape[1]
+        self._places, self._weights = self._draw(min(HINGES, len(x) // ROWS_A_HINGE), np.random.default_rng(seed))
+        mixed = np.einsum("nhk,hk->nh", linear[:, self._places], self._weights)
+        shares = np.random.default_rng([seed, 1]).uniform(0.05, 0.95, len(self._places))
+        self._knots = np.sort(mixed, axis=0)[(shares * len(x)).astype(int), np.arange(len(shares))]
+        if self._hours and self._days:  # the weekend has hours of its own
+            first = self._linear - HOURS
+            weekend = np.array([(first + hour, first - 2, first - 1) for hour in range(HOURS)])
+            self._places, self._knots = np.vstack([self._places, weekend]), np.r_[self._knots, np.ones(HOURS)]
+            self._weights = np.vstack([self._weights, np.ones((HOURS, 3))])
+            mixed = np.hstack([mixed, linear[:, weekend].sum(2)])
+        self.features = np.hstack([linear, np.maximum(mixed - self._knots, 0.0)])
+        own = np.r_[-1, np.tile(self.sensors, 3), np.full(self._linear - 1 - 3 * len(sources), -1)]
+        self.made_of = np.vstack([np.repeat(own[:, None], 3, axis=1), own[self._places]])
+
+    def _clock(self, hours: Floats) -> list[Floats]:
+        if self.season == "none":
+            return []
+        angle = 2 * np.pi * hours / 24
+        waves = [np.nan_to_num(wave(k * angle)) for k in (1, 2) for wave in (np.sin, np.cos)]
+        days, day_hours = hours // 24, np.floor(hours % 24)
+        return [*waves, *(days == day for day in range(self._days)), *(day_hours == at for at in range(self._hours))]
+
+    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Each hinge mixes one, two or three features, in a random direction."""
+        columns, timed = len(self.sensors), self.season != "none"
+        clock = [SIDE_ODDS] * 2 + [0.0 if columns else SIDE_ODDS] * (WAVES - 2) + [SIDE_ODDS / 2] * self._days
+        odds = np.array([0.0] + [1.0] * columns + [SIDE_ODDS] * 2 * columns + clock * timed)
+        count = 0 if not odds.any() else count if columns else count // 2 * bool(self._days)
+        places, weights = np.zeros((count, 3), np.int64), np.zeros((count, 3))
+        for hinge in range(count):
+            used = rng.choice(len(odds), 1 + hinge % 3, replace=False, p=odds / odds.sum())
+            places[hinge, : len(used)], weights[hinge, : len(used)] = used, rng.normal(size=len(used))
+        return places, weights / np.linalg.norm(weights, axis=1, keepdims=True)
+
+    def fields(self) -> dict[str, NDArray | int]:
+        """Those of a `Context`."""
+        sources = {"sensor": self.sensors, "frequency": self._frequency, "phase": self._phase, "centre": self._centre}
+        sources |= {"unit": self._unit} | dict(zip(("last", "quick", "slow"), self._last, strict=True))
+        hinges = dict(zip("ijkabc", (*self._places.T, *self._weights.T), strict=True)) | {"knot": self._knots}
+        return {
+            **{f"sources.{name}": value for name, value in sources.items()},
+            **{f"hinges.{name}": np.r_[np.zeros(self._linear), value] for name, value in hinges.items()},
+            "size": self.features.shape[1],
+            "columns": len(self.sensors),
+            "linear": self._linear,
+            "days": self._days,
+            "hours": self._hours,
+            "timed": self.season != "none",
+            "stride": self.stride,
+            "made_of": self.made_of,
+        }
+
+
+class Fit(NamedTuple):
+    design: Design
+    residuals: Floats
+    """In bands, of rows that were not fitted. NaN where a sensor has no value or was not fitted."""
+    error: Floats
+    """Each sensor's mean absolute miss on those rows."""
+    fields: dict[str, NDArray | float]
+
+
+def _inverse_factor(matrix: Floats) -> tuple[Floats, Floats]:
+    """M and 1 / D, where M · matrix · Mᵀ = D."""
+    lower = np.linalg.cholesky(matrix)
+    return np.tril(np.linalg.inv(lower / np.diag(lower))), np.diag(lower) ** -2
+
+
+def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) -> Fit:
+    f, (count, width) = design.features, values.shape
+    size, y = f.shape[1], values[:, targets]
+    known, gram = ~np.isnan(y), f.T @ f
+    ridge = np.diag(np.r_[1e-9, np.full(size - 1, RIDGE * count)])
+    groups = [(np.arange(size), np.arange(len(targets)))]
+    if leaves_own:
+        groups = [(np.flatnonzero((design.made_of != j).all(1)), np.array([k])) for k, j in enumerate(targets)]
+
+    def solvers(matrix: Floats) -> list[Floats]:
+        return [np.linalg.inv((matrix + ridge)[np.ix_(used, used)]) for used, _ in groups]
+
+    def solve(inverses: list[Floats], moment: Floats) -> Floats:
+        slopes = np.zeros_like(moment)
+        for inverse, (used, which) in zip(inverses, groups, strict=True):
+            slopes[np.ix_(used, which)] = inverse @ moment[np.ix_(used, which)]
+        return slopes
+
+    whole, middle = solvers(gram), np.nanmedian(y, axis=0)
+    reach = FURTHEST * np.nanquantile(np.abs(y - middle), 0.97, axis=0)
+    target = np.where(
+        known,
+        middle + np.clip(y - middle, -np.where(reach > 0, reach, np.inf), np.where(reach > 0, reach, np.inf)),
+        middle,
+    )
+    for _ in range(ROUNDS):
+        moment = f.T @ target
+        expected = f @ (slopes := solve(whole, moment))
+        distance = np.abs(target - expected)
+        band_moment = f.T @ np.where(known, distance, (distance * known).sum(0) / known.sum(0))
+        band_slopes = solve(whole, band_moment)
+        band = 1.25 * np.maximum(f @ band_slopes, LEAST_BAND * band_moment[0] / count + 1e-9)
+        fitted, target = target, expected + np.clip(np.nan_to_num(y - expected), -HUBER * band, HUBER * band)
+
+    reach = 1 + len(design.sensors) if leaves_own else size
+    residuals, error = np.full((count, width), np.nan), np.full(width, np.inf)
+    misses = np.zeros_like(y)
+    for part in np.array_split(np.arange(count), FOLDS):
+        rest = gram - f[part].T @ f[part]
+        misses[part] = y[part] - f[part] @ solve(solvers(rest), moment - f[part].T @ fitted[part])
+        precision = np.linalg.inv((rest + ridge)[:reach, :reach])
+        pull = f[part, :reach] @ precision
+        leverage = np.repeat((pull * f[part, :reach]).sum(1)[:, None], len(targets), axis=1)
+        for c, j in enumerate(design.sensors.tolist() if leaves_own else ()):
+            leverage[:, np.array(targets) == j] -= (pull[:, 1 + c] ** 2 / precision[1 + c, 1 + c])[:, None]
+        widening = np.sqrt(np.maximum(leverage * count / reach / USUAL_LEVERAGE, 1.0))
+        residuals[np.ix_(part, targets)] = misses[part] / (band[part] * widening)
+    error[targets] = np.nanmean(np.abs(misses), axis=0)
+
+    inverse, precision = _inverse_factor((gram + ridge)[:reach, :reach])
+    fields: dict[str, NDArray | float] = {"weight": count, "gram": packed(gram), "leaves_own": leaves_own, "due": 1}
+    fields |= {"inverse": packed(inverse), "precision": precision, "diagonal": precision @ inverse**2}
+    for name, table in {
+        "slopes": slopes,
+        "band_slopes": band_slopes,
+        "moment": moment,
+        "band_moment": band_moment,
+    }.items():
+        fields[name] = by_sensor = np.zeros((width, size))
+        by_sensor[targets] = table.T
+    fields["main"] = main = np.full((width, 2), -1)
+    for k, j in enumerate(targets):
+        main[j] = _most_explaining(design, slopes[:, k])
+    return Fit(design, residuals, error, fields)
+
+
+def _most_explaining(design: Design, slopes: Floats) -> list[int]:
+    """The sensor whose features move the expected value most, and the next if it does at least half as much."""
+    sensors, f = np.unique(design.sensors), design.features[:: max(1, len(design.features) // 500)]
+    effects = np.array([(f @ (slopes * (design.made_of == j).any(1))).std() for j in sensors])
+    ranked = [int(sensors[k]) for k in np.argsort(-effects)[:2] if effects[k] > effects.max() / 2]
+    return [*ranked, -1, -1][:2]
