@@ -257,8 +257,8 @@ def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, wi
         return
     _move(work, machine, model, slot, CROWD)
     incident = state.slots[slot]
-    incidents.begin(state, slot, lead, kind, rows)
-    incident.witness, incident.sign = BY_GAUSSIAN if witness == BY_SPIKE else witness, 1 if miss > 0 else -1
+    incidents.begin(state, slot, lead, kind, 1 if miss > 0 else -1, rows)
+    incident.witness = BY_GAUSSIAN if witness == BY_SPIKE else witness
     incident.quiet = witness in (BY_CHARTS, BY_HISTORY) and state.evidence == 0
     incident.away = 25.0 * (witness == BY_HISTORY)
     again = work.member[lead] != 0 and work.member[lead] != slot + 1
@@ -430,7 +430,7 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
     incident.age, incident.unspoken = min(incident.age + 1, 1 << 30), min(incident.unspoken + 1, 1 << 30)
     largest = _measure(work, machine, model, slot)
     miss, size = _miss(work, machine, model, slot, lead)
-    calm = not _is_charted(model, lead) or charts.is_calm(work, model.charts, lead, incident.sign, relation.bias)
+    calm = not _is_charted(model, lead) or charts.is_calm(work, model.charts, lead, incident.sign, relation.bias, incident.kind == DRIFT)
     inside = not _has_baseline(work) or _is_charted(model, lead) or model.views.gain[lead] == 0
     inside = inside or history.is_inside(model.history, lead, model.relations.homes[lead])
     by_charts = incident.witness == BY_CHARTS and _is_charted(model, lead)

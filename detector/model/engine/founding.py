@@ -20,13 +20,14 @@ FIRST_ROOM, FULL_ROOM = 128, 4096
 """Rows in a sample. A longer warm-up is kept whole, up to the next figure."""
 MOST_CELLS = 1 << 20
 LEAST_ROWS, LEAST_PEER_ROWS = 100, 1000
-MOST_PEERS, MOST_CHARTED, MOST_INPUTS, WIDEST = 24, 64, 32, 256
+MOST_PEERS, MOST_CHARTED, MOST_INPUTS, WIDEST = 16, 64, 32, 256
 """Past these widths a model has no peers, no charts, no further inputs, and no context unless it has inputs."""
 CYCLES = 3
 """A season is looked for once the sample spans this many of it."""
 HOURS = {"day": 24.0, "week": 168.0}
 SEASONAL, BY_PEERS, BETTER = 0.7, 0.6, 0.9
 """The share of a sensor's error that may be left: by the clock alone, by its peers, and by a longer season."""
+PAGE, PEERS_PAGE, QUICK, MARGIN, QUANTILE, COARSE, LASTING, DAY, OWN_SPAN = 4.3, 6.0, 2.0, 1.0, 0.999, 0.1, 0.0, 0.98, 48
 
 Relearn = Callable[[Block, Floats], Block]
 """Gives a model like this one that has learned only these points."""
@@ -90,7 +91,7 @@ class Founding:
         drivers = plain = fitted(inputs, "none")
         for season in self._seasons(span):
             seasonal = fitted(inputs, season)
-            bar = 1.0 if self._settings.seasons == season else BETTER if inputs or season == "week" else SEASONAL
+            bar = 1.0 if self._settings.seasons == season else BETTER if season == "week" else DAY if inputs else SEASONAL
             if (seasonal.error < bar * drivers.error).any():
                 drivers = seasonal
         bar = SEASONAL if self._settings.seasons == "auto" else BETTER
@@ -101,7 +102,7 @@ class Founding:
         contexts = {"drivers": (drivers, driven)} if driven.any() else {}
         if not inputs and 1 < len(targets) <= MOST_PEERS and len(values) >= LEAST_PEER_ROWS:
             peers = fitted(targets, "none" if drivers.design.season == "none" else "day", peers=True)
-            if (explained := peers.error < BY_PEERS * plain.error).any():
+            if (explained := peers.error < np.minimum(BY_PEERS * plain.error, _own_error(values))).any():
                 contexts["peers"] = peers, explained
         return self._install(contexts, values, was)
 
@@ -151,6 +152,12 @@ class Founding:
             model["views.least"], model["views.fresh"] = driven, 0
 
 
+def _own_error(values: Floats) -> Floats:
+    """Each sensor's mean miss of its own recent mean. Peers that do no better have only matched one trend to another."""
+    known = np.where(np.isnan(values), np.nan_to_num(values).mean(0), values)
+    return np.abs(known[1:] - ewma(known, 2 / OWN_SPAN, known[0])[:-1]).mean(0)
+
+
 def _dirty(residuals: Floats) -> NDArray[np.bool_]:
     """The stretches of a history that look faulty."""
     quick = np.abs(ewma(np.clip(np.nan_to_num(residuals), -charts.CLIP, charts.CLIP), 2 / 9))
@@ -168,10 +175,18 @@ def _calibrated(found: Fit, charted: NDArray[np.bool_], joint: bool) -> dict[str
     means = [
         ewma(np.clip(z, -bound, bound), min(1.0, gain * stride)) for gain, bound in zip(gains, bounds, strict=True)
     ]
-    covariances = []
-    for chart in means[:-1] + [quick - slow for quick, slow in pairwise(means[1:])]:
+    noise, typical = np.minimum(z**2, charts.CLIP**2).mean(0), np.asarray(found.fields["band_moment"])[:, 0] / len(z)
+    least = COARSE * (found.fields["least_band"] / (typical + found.fields["least_band"] + 1e-300)) ** 2 + LASTING
+    covariances, bars, page = [], [], PAGE if joint else PEERS_PAGE
+    slower = [quick - slow for quick, slow in pairwise(means[1:])]
+    for chart, gain in zip(means[:-1] + slower, [*gains[:-1], *gains[1:-1]], strict=True):
         cut = np.clip(chart, -3 * chart.std(0), 3 * chart.std(0))
         covariances.append(cut.T @ cut / len(z) if joint else np.diag((cut**2).mean(0)))
+        loading = charts.LOADING * np.diag(covariances[-1]) + 0.05 * gain * np.maximum(noise, 1.0) + least
+        precision = np.linalg.inv(covariances[-1] + np.diag(loading))
+        seen = np.abs(chart @ precision) / np.sqrt(np.diag(precision))
+        bars.append(np.maximum(page, MARGIN * np.quantile(seen, QUANTILE, axis=0)))
+    bars[0] = QUICK * bars[0]
     fields = {"size": z.shape[1], "joint": joint, "stride": stride, "weight": len(z), "due": 0, "gains": gains}
-    fields |= {"charted": charted, "noise": np.minimum(z**2, charts.CLIP**2).mean(0)}
+    fields |= {"charted": charted, "noise": noise, "least": least, "bars": np.array(bars)}
     return {f"charts.{name}": value for name, value in (fields | {"covariance": packed(np.array(covariances))}).items()}

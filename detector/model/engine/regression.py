@@ -14,6 +14,8 @@ ROUNDS = 6
 """History holds faults, so the misses are cut and the fit is made again this many times."""
 FOLDS = 6
 """Residuals of the fitted rows would understate the slow charts, so each stretch is predicted from the others."""
+RESTING = 0.05
+"""A sensor that spends this share of the time at its lowest or highest reading is never expected beyond it."""
 SIDE_ODDS = 0.25
 """A hinge draws on a column's EWMA or on the clock this often, against the column itself."""
 
@@ -123,6 +125,14 @@ def _inverse_factor(matrix: Floats) -> tuple[Floats, Floats]:
     return np.tril(np.linalg.inv(lower / np.diag(lower))), np.diag(lower) ** -2
 
 
+def _habits(readings: Floats) -> tuple[float, float, float]:
+    """Where a sensor rests and where it saturates, if it does, and the smallest step between its readings."""
+    levels, counts = np.unique(readings, return_counts=True)
+    often = counts >= RESTING * len(readings)
+    floor, ceiling = levels[0] if often[0] else -np.inf, levels[-1] if often[-1] else np.inf
+    return floor, ceiling, max(float(np.diff(levels).min()) * (len(levels) > 2), 1e-9)
+
+
 def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) -> Fit:
     f, (count, width) = design.features, values.shape
     size, y = f.shape[1], values[:, targets]
@@ -142,27 +152,27 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         return slopes
 
     whole, middle = solvers(gram), np.nanmedian(y, axis=0)
-    reach = FURTHEST * np.nanquantile(np.abs(y - middle), 0.97, axis=0)
-    target = np.where(
-        known,
-        middle + np.clip(y - middle, -np.where(reach > 0, reach, np.inf), np.where(reach > 0, reach, np.inf)),
-        middle,
-    )
+    floor, ceiling, least_band = np.array([_habits(column[~np.isnan(column)]) for column in y.T]).T
+    wild = FURTHEST * np.nanquantile(np.abs(y - middle), 0.97, axis=0)
+    wild[wild == 0] = np.inf
+    target = np.where(known, middle + np.clip(y - middle, -wild, wild), middle)
     for _ in range(ROUNDS):
         moment = f.T @ target
-        expected = f @ (slopes := solve(whole, moment))
-        distance = np.abs(target - expected)
+        free = f @ (slopes := solve(whole, moment))
+        distance = np.abs(target - free)
         band_moment = f.T @ np.where(known, distance, (distance * known).sum(0) / known.sum(0))
         band_slopes = solve(whole, band_moment)
-        band = 1.25 * np.maximum(f @ band_slopes, LEAST_BAND * band_moment[0] / count + 1e-9)
-        fitted, target = target, expected + np.clip(np.nan_to_num(y - expected), -HUBER * band, HUBER * band)
+        band = 1.25 * np.maximum(f @ band_slopes, LEAST_BAND * band_moment[0] / count + least_band)
+        miss = np.nan_to_num(y - np.clip(free, floor, ceiling))
+        fitted, target = target, free + np.clip(miss, -HUBER * band, HUBER * band)
 
     reach = 1 + len(design.sensors) if leaves_own else size
     residuals, error = np.full((count, width), np.nan), np.full(width, np.inf)
     misses = np.zeros_like(y)
     for part in np.array_split(np.arange(count), FOLDS):
         rest = gram - f[part].T @ f[part]
-        misses[part] = y[part] - f[part] @ solve(solvers(rest), moment - f[part].T @ fitted[part])
+        free = f[part] @ solve(solvers(rest), moment - f[part].T @ fitted[part])
+        misses[part] = y[part] - np.clip(free, floor, ceiling)
         precision = np.linalg.inv((rest + ridge)[:reach, :reach])
         pull = f[part, :reach] @ precision
         leverage = np.repeat((pull * f[part, :reach]).sum(1)[:, None], len(targets), axis=1)
@@ -183,6 +193,9 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     }.items():
         fields[name] = by_sensor = np.zeros((width, size))
         by_sensor[targets] = table.T
+    for name, row in {"floor": floor, "ceiling": ceiling, "least_band": least_band}.items():
+        fields[name] = by_sensor = np.zeros(width)
+        by_sensor[targets] = row
     fields["main"] = main = np.full((width, 2), -1)
     for k, j in enumerate(targets):
         main[j] = _most_explaining(design, slopes[:, k])

@@ -32,8 +32,6 @@ SPANS = (3.0, 8.0, 48.0, 288.0, 1728.0)
 MEANS, CHARTS, MIDDLE = 5, 7, 2
 CLIP, QUICK_CLIP = 4.0, 12.0
 """A residual is cut to this many bands; for the quickest chart, which is to see a dead stop at once, to more."""
-PAGE, PEERS_PAGE = 4.3, 6.0
-"""The standard deviations that page. Peers explain less, and leave heavier tails."""
 CALM = 2.0
 """Within this many, a sensor may be back."""
 LOADING = 0.03
@@ -56,6 +54,8 @@ class Charts(Record):
     level: Vector = live("width")  # a running mean of the residual, not cut
     means: Vector = live(MEANS, "width")
     noise: Vector = learned("width")  # the residual's variance
+    least: Vector = learned("width")  # the variance of a lasting miss that is no news
+    bars: Vector = learned(CHARTS, "width")  # the standard deviations that page
     sd: Vector = learned(CHARTS, "width")  # of each sensor given the others
     precision: Vector = learned(CHARTS, "width")
     inverse: Vector = learned(CHARTS, Triangle("width"))
@@ -102,11 +102,11 @@ def score(work: Work, charts: Charts) -> float:
         for i in lanes(width):
             vector[i] = mean[i] - (1.0 if chart >= MEANS - 1 else 0.0) * (mean + stride)[i]
         _given_others(work, charts, chart, vector, work.statistics + chart * stride)
-    page = ((PAGE if charts.joint else PEERS_PAGE) + max(0.0, work.threshold - 3.1)) * work.needed**0.25
+    strictness = max(1.0, work.threshold / 3.1) * work.needed**0.25
     top, highest, lead, deciding = 0.0, 1.0, -1, 0
     for chart in range(CHARTS):
         for j in range(width if charts.weight >= SEEN * 2 / charts.gains[_mean_of(chart)] / charts.stride else 0):
-            statistic = work.statistics[chart * stride + j] / page
+            statistic = work.statistics[chart * stride + j] / (charts.bars[chart * stride + j] * strictness)
             if work.standard[j] == work.standard[j]:
                 if abs(statistic) > highest and not work.firing[j]:
                     lead, deciding, highest = j, chart, abs(statistic)
@@ -137,9 +137,9 @@ def blame(work: Work, charts: Charts, band: Vector) -> None:
 
 
 @compiled
-def is_calm(work: Work, charts: Charts, j: int, sign: float, home: float) -> bool:
+def is_calm(work: Work, charts: Charts, j: int, sign: float, home: float, gradual: bool) -> bool:
     """Whether the sensor is no longer off toward `sign`, from the level `home`."""
-    at = MIDDLE * padded(work.width) + j
+    at = (MIDDLE + gradual) * padded(work.width) + j
     return sign * (work.statistics[at] + (charts.bias[j] - home) / charts.sd[at]) < CALM
 
 
@@ -153,8 +153,9 @@ def restart(work: Work, charts: Charts, j: int, bias: float) -> None:
     """Expect this level of the sensor, and forget its recent departure."""
     stride = padded(work.width)
     slowest = charts.means[(MEANS - 1) * stride + j] if bias == charts.bias[j] == 0 else 0.0
+    bound = CALM * charts.sd[(MIDDLE + 1) * stride + j]
     for mean in range(MEANS):
-        charts.means[mean * stride + j] = slowest
+        charts.means[mean * stride + j] = min(max(slowest, -bound), bound)
     charts.bias[j] = bias
 
 
@@ -175,7 +176,7 @@ def refresh(work: Work, charts: Charts) -> None:
             charts.gains[_mean_of(chart)],
         )
         for j in range(width):
-            sd[j] = LOADING * entry(covariance, j, j) + 0.05 * gain * max(charts.noise[j], 1.0)
+            sd[j] = LOADING * entry(covariance, j, j) + 0.05 * gain * max(charts.noise[j], 1.0) + charts.least[j]
             loading[j] = sd[j] if charts.charted[j] and not charts.left_out[j] else UNUSED
         factor(covariance, width, loading, inverse, precision, parts)
         weighted_squares(inverse, precision, width, loading)

@@ -90,6 +90,9 @@ class Context(Record):
     made_of: Table[Small] = learned("features", 3)  # the sensors that each feature is made from, or −1
     explained: Table[Flag] = learned("width")
     main: Table[Small] = learned("width", 2)  # the sensors that most explain each, or −1
+    floor: Vector = learned("width")  # where the sensor rests, and where it saturates; else infinite
+    ceiling: Vector = learned("width")
+    least_band: Vector = learned("width")  # for the steps of a coarse sensor
     slopes: Vector = learned("width", "features")
     band_slopes: Vector = learned("width", "features")
     moment: Vector = learned("width", "features")  # Σ f · value
@@ -143,7 +146,8 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
         f[h] = max(hinge.a * f[hinge.i] + hinge.b * f[hinge.j] + hinge.c * f[hinge.k] - hinge.knot, 0.0)
     for j in range(work.width):
         if context.explained[j]:
-            forecast.expected[j] = dot(context.slopes + j * padded(context.size), f, context.size)
+            expected = dot(context.slopes + j * padded(context.size), f, context.size)
+            forecast.expected[j] = min(max(expected, context.floor[j]), context.ceiling[j])
 
 
 @compiled
@@ -177,7 +181,7 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
             for c in range(context.columns if context.leaves_own else 0):
                 if context.sources[c].sensor == j:
                     leverage -= pull[1 + c] ** 2 / context.diagonal[1 + c] / usual
-            least = LEAST_BAND * context.band_moment[row] / context.weight + 1e-9
+            least = LEAST_BAND * context.band_moment[row] / context.weight + context.least_band[j]
             band = 1.25 * max(dot(context.band_slopes + row, forecast.features, size), least)
             forecast.band[j] = band * sqrt(max(leverage / USUAL_LEVERAGE, 1.0))
 
@@ -243,7 +247,8 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
             band, moment = forecast.band[j], context.moment + j * padded(size)
             miss = min(max(work.value[j] - forecast.expected[j] - bias[j] * band, -HUBER * band), HUBER * band)
             known, band_moment = work.value[j] == work.value[j], context.band_moment + j * padded(size)
-            target = weight * (forecast.expected[j] + (miss if known else 0.0))
+            # Beyond its floor or ceiling the regression is free, as long as the sensor is at it.
+            target = weight * (dot(context.slopes + j * padded(size), f, size) + (miss if known else 0.0))
             distance = weight * (abs(miss) if known else dot(context.band_slopes + j * padded(size), f, size))
             for i in lanes(size):
                 moment[i] = keep * moment[i] + target * f[i]

@@ -49,8 +49,8 @@ LEAST_SIZE = 4.0
 """In standard deviations."""
 BACK = 30.0
 """The evidence of a return: about as many records."""
-FLAPPING = 400
-"""A sensor that fires again within this many records is flapping. Its incident then settles for twice the gap."""
+FLAPS, FLAPPING = 3, 400
+"""A sensor flaps once it has fired that often, each within this many records. It then settles for twice the gap."""
 
 
 class Incident(Record):
@@ -85,6 +85,7 @@ class Suspect(Record):
     evidence: Single = live()  # of a fault of its own
     since: float = live()  # when that began to add up
     resolved: int = live()  # the key's count of rows at the end of its last incident
+    flaps: Flag = live()  # how many came in quick succession, with the sign of their miss
     observed: float = live()  # at the latest row, while it has an incident
     expected: float = live()
     peak: Single = live()  # its largest miss in that incident, in its own units
@@ -188,15 +189,16 @@ def move(work: Work, incidents: Incidents, slot: int, step: int) -> int:
 
 
 @compiled
-def begin(incidents: Incidents, slot: int, lead: int, kind: int, rows: int) -> None:
+def begin(incidents: Incidents, slot: int, lead: int, kind: int, sign: int, rows: int) -> None:
     """Fill in a free slot. `rows` is the key's count."""
     incident, sensor = incidents.slots[slot], incidents.suspects[lead]
     incidents.serial += 1
     incident.serial, incident.kind, incident.lead, incident.real = incidents.serial, kind, lead, False
     incident.age = incident.unspoken = incident.quiet = incident.worse = 0
     incident.recent = incident.size = incident.away = incident.back = 0.0
-    flaps = sensor.resolved > 0 and rows - sensor.resolved <= FLAPPING and kind == ANOMALY
-    incident.settle = 2 * (rows - sensor.resolved) + 2 * int(BACK) if flaps else 0
+    again = sensor.resolved > 0 and rows - sensor.resolved <= FLAPPING and sensor.flaps * sign > 0
+    sensor.flaps = sign * (min(abs(sensor.flaps) + 1, FLAPS) if again else 1)
+    incident.sign, incident.settle = sign, 2 * (rows - sensor.resolved + int(BACK)) * (abs(sensor.flaps) == FLAPS)
 
 
 @compiled
