@@ -26,7 +26,9 @@ def learn_first_rows(work: Work, machine: Machine, model: Model) -> None:
             varying += scales.changes[j] != 0
             history.begin(model.history, j, float(min(scales.changes[j], 1)))
         for r in range(work.dims):
-            learning.begin(work, model.views, r, float(max(varying, 1) if work.projected else min(scales.changes[r], 1)))
+            learning.begin(
+                work, model.views, r, float(max(varying, 1) if work.projected else min(scales.changes[r], 1))
+            )
     for i in range(scales.first_rows):
         if scaling.recall(work, scales, i) or not only_complete:
             row.score(work, machine, model)

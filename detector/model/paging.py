@@ -39,6 +39,7 @@ from detector.model.stages.work import (
     BY_CHARTS,
     BY_GAUSSIAN,
     BY_HISTORY,
+    BY_RANGE,
     BY_SPIKE,
     CONTEXT,
     DRIFT,
@@ -60,8 +61,8 @@ UPSET = 3
 """Sensors in a loud incident from which others that creep out of line are taken to be part of it."""
 PATIENCE, PATIENCE_SHARE = 1000, 0.2
 """An incident is adopted after that many records or, if it is large, this share of those learned if that is more."""
-CHART_PATIENCE = 500
-"""The same for a sensor that has charts, in their records."""
+SLOW_PATIENCE = 500
+"""The same where the charts or the history judge the sensor, which were slow to page."""
 ABSORBED = 100
 """Quiet records after which an anomaly that has not returned is adopted: the model has taken it."""
 
@@ -70,6 +71,12 @@ ABSORBED = 100
 def _has_baseline(work: Work) -> bool:
     """Whether each sensor has a baseline of its own that can be moved."""
     return work.series != 0 and not work.projected
+
+
+@compiled
+def _stage_of(witness: int) -> int:
+    """Whose expectation an incident keeps. A spike is back once it is at its baseline again."""
+    return BY_GAUSSIAN if witness == BY_SPIKE else BY_HISTORY if witness == BY_RANGE else witness
 
 
 @compiled
@@ -120,7 +127,7 @@ def _join(work: Work, machine: Machine, model: Model, j: int, slot: int) -> None
     sensor = machine.incidents.suspects[j]
     if not work.member[j]:
         _note_home(work, model, j)
-    work.member[j], sensor.evidence, sensor.peak = slot + 1, 0.0, 0.0
+    work.member[j], sensor.evidence, sensor.peak, sensor.home = slot + 1, 0.0, 0.0, 0
 
 
 @compiled
@@ -174,17 +181,14 @@ def _cite_context(work: Work, model: Model, lead: int, witness: int) -> None:
 
 
 @compiled
-def _release(work: Work, machine: Machine, model: Model, slot: int) -> None:
-    """Give the sensors of an incident that is over their old levels again."""
-    for j in range(work.width):
-        if work.member[j] == slot + 1:
-            if _has_baseline(work):
-                baseline.release(work, model.views, j)
-            if work.series:
-                history.release(model.history, j)
-            if model.charts.size:
-                is_lead = j == machine.incidents.slots[slot].lead
-                charts.restart(work, model.charts, j, model.relations.relations[slot].bias if is_lead else 0.0)
+def _release(work: Work, model: Model, j: int, bias: float) -> None:
+    """Give a sensor whose incident is over its old level again."""
+    if _has_baseline(work):
+        baseline.release(work, model.views, j)
+    if work.series:
+        history.release(model.history, j)
+    if model.charts.size:
+        charts.restart(work, model.charts, j, bias)
 
 
 @compiled
@@ -200,8 +204,9 @@ def _move(work: Work, machine: Machine, model: Model, slot: int, step: int) -> N
         if worst != lead:
             cite(work, worst, state.suspects[worst].observed, state.suspects[worst].expected, 0.0)
         _cite_context(work, model, lead, incident.witness)
-    if step == RETURN:
-        _release(work, machine, model, slot)
+    for j in range(work.width if step == RETURN else 0):
+        if work.member[j] == slot + 1:
+            _release(work, model, j, model.relations.relations[slot].bias * (j == lead))
     for j in range(work.width if incident.state == FREE and step != CROWD else 0):
         work.member[j] *= work.member[j] != slot + 1
     incidents.tally(work, state)
@@ -248,6 +253,7 @@ def _find_slot(state: incidents.Incidents, pages: bool) -> int:
 @compiled
 def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, witness: int, rows: int) -> None:
     state, kind = machine.incidents, _kind_of(work, model, lead, witness)
+    witness = _stage_of(witness)
     pages = incidents.may_page(state, lead, kind, miss * work.unit[lead])
     slot = _find_slot(state, pages)
     if slot < 0:
@@ -258,7 +264,7 @@ def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, wi
     _move(work, machine, model, slot, CROWD)
     incident = state.slots[slot]
     incidents.begin(state, slot, lead, kind, 1 if miss > 0 else -1, rows)
-    incident.witness = BY_GAUSSIAN if witness == BY_SPIKE else witness
+    incident.witness = witness
     incident.quiet = witness in (BY_CHARTS, BY_HISTORY) and state.evidence == 0
     incident.away = 25.0 * (witness == BY_HISTORY)
     again = work.member[lead] != 0 and work.member[lead] != slot + 1
@@ -313,7 +319,7 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
     if not returning and not incident.worse and allowed and incident.state == ADOPTED and not goes_on:
         return False
     if not returning and allowed and incident.state == EXCUSED and j == incident.lead:
-        incident.witness, incident.sign = witness * (witness != BY_SPIKE), 1 if miss > 0 else -1
+        incident.witness, incident.sign = _stage_of(witness), 1 if miss > 0 else -1
         _move(work, machine, model, slot, WORSEN)
     elif not incident.worse:
         _take_level(work, machine, model, slot, False)
@@ -358,7 +364,7 @@ def _spreading(work: Work, state: incidents.Incidents, size: float, first: bool,
         if incident.state == FIRING or (incident.state == ADOPTED and incident.quiet == 0):
             upset = incident.quiet == 0 and incidents.members(work, state, slot) >= UPSET
             creeps = witness != BY_GAUSSIAN or (first and size < SUDDEN)
-            slow = witness != BY_GAUSSIAN and incident.age < ABSORBED
+            slow = _stage_of(witness) == BY_HISTORY and incident.age < ABSORBED
             if incident.age < TOGETHER or slow or (incident.age < YOUNG and (upset or creeps)) or (upset and creeps):
                 return slot
     return -1
@@ -410,13 +416,34 @@ def _measure(work: Work, machine: Machine, model: Model, slot: int) -> float:
 
 
 @compiled
+def _let_go(work: Work, machine: Machine, model: Model, slot: int) -> None:
+    """A sensor that is back leaves the incident, so that a fault of its own can page."""
+    for j in range(work.width):
+        if work.member[j] == slot + 1 and j != machine.incidents.slots[slot].lead and work.point[j] == work.point[j]:
+            sensor, back = machine.incidents.suspects[j], abs(_miss(work, machine, model, slot, j)[1]) < NOTABLE
+            if _is_charted(model, j):
+                back = charts.is_calm(work, model.charts, j, 1.0, 0.0, False)
+                back &= charts.is_calm(work, model.charts, j, -1.0, 0.0, False)
+            sensor.home = sensor.home + 1 if back else 0
+            if sensor.home >= 2 * incidents.BACK:
+                _release(work, model, j, 0.0)
+                work.member[j] = work.firing[j] = 0
+
+
+@compiled
 def _is_overdue(work: Work, model: Model, incident: Incident, calm: bool) -> bool:
     """The longer the old normal has held, the longer a large fault must last to replace it."""
     large = incident.kind == ANOMALY and incident.away > NOTABLE**2 and _has_baseline(work)
     patience = max(PATIENCE, int(PATIENCE_SHARE * model.views.weight * large))
-    if _is_charted(model, incident.lead):
-        patience = CHART_PATIENCE * model.charts.stride
-    absorbed = incident.quiet > ABSORBED and incident.kind == ANOMALY and calm and incident.back < 1
+    if _is_charted(model, incident.lead) or incident.witness == BY_HISTORY:
+        patience = SLOW_PATIENCE * max(model.charts.stride, 1)
+    absorbed = (
+        incident.quiet > ABSORBED
+        and incident.witness == BY_GAUSSIAN
+        and incident.kind == ANOMALY
+        and calm
+        and incident.back < 1
+    )
     return (incident.age >= patience or absorbed) and work.adapt != 0 and not incident.real
 
 
@@ -429,8 +456,11 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
         _relate(work, machine, model, slot)
     incident.age, incident.unspoken = min(incident.age + 1, 1 << 30), min(incident.unspoken + 1, 1 << 30)
     largest = _measure(work, machine, model, slot)
+    _let_go(work, machine, model, slot)
     miss, size = _miss(work, machine, model, slot, lead)
-    calm = not _is_charted(model, lead) or charts.is_calm(work, model.charts, lead, incident.sign, relation.bias, incident.kind == DRIFT)
+    calm = not _is_charted(model, lead) or charts.is_calm(
+        work, model.charts, lead, incident.sign, relation.bias, incident.kind == DRIFT
+    )
     inside = not _has_baseline(work) or _is_charted(model, lead) or model.views.gain[lead] == 0
     inside = inside or history.is_inside(model.history, lead, model.relations.homes[lead])
     by_charts = incident.witness == BY_CHARTS and _is_charted(model, lead)
@@ -465,7 +495,8 @@ def _follow_all(work: Work, machine: Machine, model: Model, rows: int) -> bool:
     for slot in range(SLOTS):
         incident = state.slots[slot]
         if incident.state != FREE and (incident.quiet > 0 or state.evidence == 0):
-            incident.quiet = min(incident.quiet + 1, 1 << 30)
+            judged = work.point[incident.lead] == work.point[incident.lead]
+            incident.quiet = min(incident.quiet + 1, 1 << 30) if judged else max(incident.quiet, 1)
     incidents.tally(work, state)
     for slot in range(SLOTS):
         incident = state.slots[slot]

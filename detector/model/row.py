@@ -153,7 +153,7 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
         if model.drivers.size or model.peers.size:
             _explain(work, machine, model)
         if model.duties.any_recurs:
-            duties.score(work, model.duties, model.history.moments.jitter)
+            duties.score(work, model.duties, model.history.moments.variance)
         work.long_run = stuck.any_long(machine.runs, work.width)
         if work.long_run and not work.warming:
             _hide_frozen(work, machine, model)
@@ -212,7 +212,7 @@ def _learn_series(work: Work, machine: Machine, model: Model, allowed: bool, dir
     if not dirt:
         learning.follow(work, views)
         history.learn(work, model.history, sd, allowed and work.share >= 1 / learning.WILD)
-    duties.learn(work, model.duties, model.history.moments.jitter, model.records)
+    duties.learn(work, model.duties, model.history.moments.variance, model.records)
     if model.records % history.EVERY == 0 or model.records == model.warmup:
         step = work.zeros if work.projected else views.step
         history.refresh(work, model.history, max(model.records, 1), sd, step, machine.runs.liveliness)

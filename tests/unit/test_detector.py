@@ -200,7 +200,7 @@ def test_events_at_a_refused_record_come_with_the_next():
     for _ in range(30):
         with pytest.raises(UsageError):
             model.update([None] * 3)
-    assert [event.status for event in model.update(RECORDS[0]).events] == ["firing"] * 3 + ["resolved"] * 3
+    assert [event.status for event in model.update(RECORDS[0]).events] == ["firing", "resolved"]
 
 
 @pytest.mark.parametrize(

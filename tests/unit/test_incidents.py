@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from detector.model.kernel.layout import INCIDENTS
 
 from detector.model.settings import SensorRule
+from detector.model.stages.incidents import SLOTS
 from detector.state import models
 from tests.support.engine import FLOW, LEVELS, SD, TEMPERATURE, VIBRATION, engine, healthy, rows, run, story
 
@@ -99,7 +99,7 @@ def test_a_slow_ramp_is_a_drift_and_is_not_called_recovered():
 
 
 def test_state_is_bounded_however_many_incidents_stay_open():
-    names = [f"s{j}" for j in range(INCIDENTS + 2)]
+    names = [f"s{j}" for j in range(SLOTS + 2)]
     table = np.random.default_rng(0).normal(size=(1000 + 1500 * len(names), len(names)))
     for j in range(len(names)):
         table[1000 + 1500 * j :, j] += 20

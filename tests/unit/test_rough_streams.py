@@ -2,6 +2,9 @@
 
 import itertools
 import os
+import re
+import subprocess
+import sys
 
 import msgspec
 import numpy as np
@@ -48,10 +51,13 @@ def scenario(seed):
         "warmup": int(rng.choice([1, 30, 200])),
         "rules": {"s1": SensorRule(direction="up", min_change=1.0)} if rng.random() < 0.3 else {},
     }
+    if seed % 2:
+        settings["inputs"] = ("s0",)
+        settings["rules"] |= {"s2": SensorRule(wraps=3.0)}
     with np.errstate(all="ignore"):
         table = troubled_table(rng, width)
     columns = {
-        "seconds": np.cumsum(rng.choice([1, 0, 500, -3], COUNT, p=[0.97, 0.02, 0.005, 0.005])),
+        "seconds": np.cumsum(rng.choice([1, 0, 500, -3], COUNT, p=[0.97, 0.02, 0.005, 0.005])) * rng.choice([1, 3600]),
         "keys": rng.choice(["a", "b"], COUNT, p=[0.8, 0.2]).tolist(),
         "modes": np.where(np.arange(COUNT) // 700 % 2, "x", "").tolist() if rng.random() < 0.3 else [""] * COUNT,
     }
@@ -92,8 +98,7 @@ def test_verdicts_are_numbers_incidents_have_a_life_and_nothing_depends_on_batch
         lives.setdefault(event.id, []).append(event)
         assert all(0 <= sensor.share <= 1 for sensor in event.sensors)
     for life in lives.values():
-        assert [event.status for event in life if event.status != "adopted"] in (["firing"], ["firing", "resolved"])
-        assert len(life) <= 3
+        assert re.fullmatch("firing( adopted| escalated)*( resolved)?", " ".join(event.status for event in life))
         assert len({tuple(sensor.name for sensor in event.sensors[:1]) for event in life}) == 1
     assert {event.id for event in detector.incidents()} == {id for id, life in lives.items() if not life[-1].reason}
 
@@ -101,3 +106,33 @@ def test_verdicts_are_numbers_incidents_have_a_life_and_nothing_depends_on_batch
     for name, column in verdicts.items():
         assert_array_equal(again[name], column, name)
     assert msgspec.json.encode(events_again) == msgspec.json.encode(events)
+
+
+@pytest.mark.parametrize("seed", range(0, SEEDS, 4))
+def test_scoring_alone_changes_nothing_that_is_saved_and_agrees_with_learning(seed):
+    settings, names, table, columns, _ = scenario(seed)
+    detector = engine(**settings)
+    for start in range(0, COUNT, 100):
+        one, rest = (
+            rows(table[part], part.start, names, **{name: column[part] for name, column in columns.items()})
+            for part in (slice(start, start + 1), slice(start + 1, start + 100))
+        )
+        before = models.snapshot(detector)
+        peeked = detector.process(one, blame=True, expected=True, learn=False)
+        detector.process(rest, learn=False)
+        assert models.snapshot(detector) == before
+        learned = detector.process(one)
+        if learned.state[0] == peeked.state[0] == RowState.SCORED:
+            assert learned.score[0] == peeked.score[0]
+        detector.process(rest)
+
+
+def test_no_stream_takes_the_kernel_outside_its_tables():
+    """The same streams again, with every access checked. The second script shows that the check can fail."""
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
+    every = "from tests.unit.test_rough_streams import *\nfor seed in range(SEEDS): play(seed, [700], restoring=True)"
+    done = subprocess.run([sys.executable, "-c", every], env=checked, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    short = "from tests.support.engine import *\nbatch = rows(healthy(9)); batch.start += 1; engine().process(batch)"
+    done = subprocess.run([sys.executable, "-c", short], env=checked, capture_output=True, text=True)
+    assert "IndexError: out of bounds" in done.stderr

@@ -41,11 +41,13 @@ def test_a_coarse_sensors_next_level_pages_nobody():
     assert run(table).events == []
 
 
-def test_a_constant_sensors_first_change_alarms_and_pages_only_with_other_evidence():
+def test_a_constant_sensors_first_change_alarms_and_pages_if_it_lasts():
     table = healthy(2000)
     table[:, SPEED] = np.repeat([1450, 1451], 1000)
     alone = run(table)
-    assert (alone.alarm[1000], alone.blame[1000][0].name, alone.events) == (True, "speed", [])
+    assert (alone.alarm[1000], alone.blame[1000][0].name) == (True, "speed")
+    assert story(alone.events)[0] == ("firing", "anomaly", "speed")
+    assert run(np.vstack([table[:1001], table[:500]])).events == []
     table[1000:, FLOW] -= 10 * SD[FLOW]
     assert [event.status for event in run(table[:1500]).events] == ["firing"]
 
@@ -131,9 +133,11 @@ def test_each_mode_has_its_own_model():
     assert events[0].offset >= 3520
 
 
-def test_endless_modes_are_refused():
-    verdicts = engine().process(rows(healthy(100), modes=list(map(str, range(100)))))
-    assert [(refusal.row, refusal.cause) for refusal in verdicts.refusals[:1]] == [(MOST_MODES, "too_many_modes")]
+def test_endless_modes_take_the_places_of_those_used_longest_ago():
+    detector, modes = engine(), ["usual" if row % 2 else str(row) for row in range(2000)]
+    verdicts = detector.process(rows(healthy(2000), modes=modes))
+    assert (verdicts.refusals, len(detector.table.models[0])) == ([], MOST_MODES)
+    assert (verdicts.state[801::2] == RowState.SCORED).all()
 
 
 def test_nothing_is_judged_or_learned_while_the_machine_is_off():

@@ -42,9 +42,14 @@ def test_one_wild_time_silences_nobody_and_blinds_nothing():
     assert told(events) == [("firing", "c")]
 
 
-def test_a_pause_of_the_whole_stream_in_a_backlog_is_no_keys_fault():
+def test_a_pause_of_the_whole_stream_in_a_backlog_is_one_incident_and_no_keys_fault():
     seconds = [*range(100), *range(5000, 5100)]
-    assert send(engine(), *[(key, seconds) for key in "abc"]).events == []
+    events = send(engine(), *[(key, seconds) for key in "abc"]).events
+    assert [(event.status, event.key, event.offset) for event in events] == [
+        ("firing", None, 299),
+        ("resolved", None, 301),
+    ]
+    assert events[0].summary.startswith("No record from any of 3 keys")
 
 
 def test_a_silent_stream_raises_one_event_with_no_key_and_changes_no_score():

@@ -5,9 +5,10 @@ import math
 import numba
 import numpy as np
 import pytest
-from detector.model.kernel import laws
 from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
+
+from detector.model.maths import distributions
 
 SHARES = np.array([1e-12, 1e-6, 1e-3, 0.1, 0.3, 0.5])
 """Of each tail, at which the laws are compared."""
@@ -15,28 +16,28 @@ SHARES = np.array([1e-12, 1e-6, 1e-3, 0.1, 0.3, 0.5])
 
 @numba.njit
 def score_of(log_p):
-    return laws.score_of(log_p, math.exp(log_p))
+    return distributions.score_of(log_p, math.exp(log_p))
 
 
 @numba.njit
 def normal_tail(z):
-    return laws.normal_tail(z)
+    return distributions.normal_tail(z)
 
 
 @numba.njit
 def any_of(log_p, tests):
-    return laws.any_of(log_p, tests)
+    return distributions.any_of(log_p, tests)
 
 
 @numba.njit
 def chi2_tail(q, dof):
-    log_p, p = laws.chi2_chance(q, dof, math.lgamma(dof / 2))
-    return laws.log_of(log_p, p)
+    log_p, p = distributions.chi2_chance(q, dof, math.lgamma(dof / 2))
+    return distributions.log_of(log_p, p)
 
 
 @numba.njit
 def f_tails(f, above, below):
-    return laws.f_tails(f, above, below)
+    return distributions.f_tails(f, above, below)
 
 
 def quantiles(law):

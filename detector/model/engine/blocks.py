@@ -27,6 +27,7 @@ BLANKS = {
     "scaling.early": math.nan,
     "gaussian.slack": math.inf,
     "history.bound": math.inf,
+    "history.range": math.inf,
     "sample.values": math.nan,
 }
 """The fields that do not start at 0."""

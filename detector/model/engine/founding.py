@@ -27,8 +27,18 @@ CYCLES = 3
 HOURS = {"day": 24.0, "week": 168.0}
 SEASONAL, BY_PEERS, BETTER = 0.7, 0.6, 0.9
 """The share of a sensor's error that may be left: by the clock alone, by its peers, and by a longer season."""
-PAGE, PEERS_PAGE, QUICK, MARGIN, QUANTILE, COARSE, LASTING, DAY, OWN_SPAN = 4.3, 6.0, 2.0, 1.0, 0.999, 0.1, 0.0, 0.98, 48
-
+PAGE, PEERS_PAGE, QUICK, MARGIN, QUANTILE, COARSE, LASTING, DAY, OWN_SPAN = (
+    4.3,
+    5.0,
+    3.0,
+    1.1,
+    0.999,
+    0.1,
+    0.0,
+    0.98,
+    48,
+)
+CLIPS = (12, 4, 6, 6, 6)
 Relearn = Callable[[Block, Floats], Block]
 """Gives a model like this one that has learned only these points."""
 
@@ -91,7 +101,9 @@ class Founding:
         drivers = plain = fitted(inputs, "none")
         for season in self._seasons(span):
             seasonal = fitted(inputs, season)
-            bar = 1.0 if self._settings.seasons == season else BETTER if season == "week" else DAY if inputs else SEASONAL
+            bar = (
+                1.0 if self._settings.seasons == season else BETTER if season == "week" else DAY if inputs else SEASONAL
+            )
             if (seasonal.error < bar * drivers.error).any():
                 drivers = seasonal
         bar = SEASONAL if self._settings.seasons == "auto" else BETTER
@@ -102,7 +114,10 @@ class Founding:
         contexts = {"drivers": (drivers, driven)} if driven.any() else {}
         if not inputs and 1 < len(targets) <= MOST_PEERS and len(values) >= LEAST_PEER_ROWS:
             peers = fitted(targets, "none" if drivers.design.season == "none" else "day", peers=True)
-            if (explained := peers.error < np.minimum(BY_PEERS * plain.error, _own_error(values))).any():
+            if (
+                explained := peers.error
+                < np.min([BY_PEERS * plain.error, BETTER * drivers.error, _own_error(values)], axis=0)
+            ).any():
                 contexts["peers"] = peers, explained
         return self._install(contexts, values, was)
 
@@ -146,6 +161,7 @@ class Founding:
         model.assign(taught.values("views", "history", "duties", "projection"))
         for path, levels in kept.items():
             model[path][members] = levels
+        model["history.driven"] = driven
         if stride > 1:
             model["views.weight"] = min(model["views.weight"], 400.0)
         if not model.shape.projected:
@@ -171,7 +187,7 @@ def _calibrated(found: Fit, charted: NDArray[np.bool_], joint: bool) -> dict[str
     z = np.where(charted, np.nan_to_num(found.residuals), 0.0)
     z = z[~_dirty(z)] if _dirty(z).mean() < 0.5 else z
     spans = np.array(charts.SPANS) * [1, 1, stride**0.5, stride, stride]
-    gains, bounds = 2 / (spans + 1), [charts.QUICK_CLIP] + [charts.CLIP] * (charts.MEANS - 1)
+    gains, bounds = 2 / (spans + 1), np.array(CLIPS)
     means = [
         ewma(np.clip(z, -bound, bound), min(1.0, gain * stride)) for gain, bound in zip(gains, bounds, strict=True)
     ]
@@ -187,6 +203,14 @@ def _calibrated(found: Fit, charted: NDArray[np.bool_], joint: bool) -> dict[str
         seen = np.abs(chart @ precision) / np.sqrt(np.diag(precision))
         bars.append(np.maximum(page, MARGIN * np.quantile(seen, QUANTILE, axis=0)))
     bars[0] = QUICK * bars[0]
-    fields = {"size": z.shape[1], "joint": joint, "stride": stride, "weight": len(z), "due": 0, "gains": gains}
+    fields = {
+        "size": z.shape[1],
+        "joint": joint,
+        "stride": stride,
+        "weight": len(z),
+        "due": 0,
+        "gains": gains,
+        "clips": bounds,
+    }
     fields |= {"charted": charted, "noise": noise, "least": least, "bars": np.array(bars)}
     return {f"charts.{name}": value for name, value in (fields | {"covariance": packed(np.array(covariances))}).items()}

@@ -130,7 +130,7 @@ def _habits(readings: Floats) -> tuple[float, float, float]:
     levels, counts = np.unique(readings, return_counts=True)
     often = counts >= RESTING * len(readings)
     floor, ceiling = levels[0] if often[0] else -np.inf, levels[-1] if often[-1] else np.inf
-    return floor, ceiling, max(float(np.diff(levels).min()) * (len(levels) > 2), 1e-9)
+    return floor, ceiling, np.diff(levels).min()
 
 
 def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) -> Fit:
@@ -152,7 +152,7 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         return slopes
 
     whole, middle = solvers(gram), np.nanmedian(y, axis=0)
-    floor, ceiling, least_band = np.array([_habits(column[~np.isnan(column)]) for column in y.T]).T
+    floor, ceiling, step = np.array([_habits(column[~np.isnan(column)]) for column in y.T]).T
     wild = FURTHEST * np.nanquantile(np.abs(y - middle), 0.97, axis=0)
     wild[wild == 0] = np.inf
     target = np.where(known, middle + np.clip(y - middle, -wild, wild), middle)
@@ -161,7 +161,7 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         free = f @ (slopes := solve(whole, moment))
         distance = np.abs(target - free)
         band_moment = f.T @ np.where(known, distance, (distance * known).sum(0) / known.sum(0))
-        band_slopes = solve(whole, band_moment)
+        band_slopes, least_band = solve(whole, band_moment), np.minimum(step, 20 * band_moment[0] / count) + 1e-9
         band = 1.25 * np.maximum(f @ band_slopes, LEAST_BAND * band_moment[0] / count + least_band)
         miss = np.nan_to_num(y - np.clip(free, floor, ceiling))
         fitted, target = target, free + np.clip(miss, -HUBER * band, HUBER * band)

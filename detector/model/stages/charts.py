@@ -48,6 +48,7 @@ class Charts(Record):
     weight: float  # records in the covariances
     due: Count
     gains: Vector = learned(MEANS)
+    clips: Vector = learned(MEANS)
     charted: Table[Flag] = learned("width")
     left_out: Table[Flag] = live("width")  # of the factors, while its incident fires
     bias: Vector = live("width")  # the adopted level
@@ -95,7 +96,7 @@ def score(work: Work, charts: Charts) -> float:
     for mean in range(MEANS):
         before, now = charts.means + mean * stride, work.means + mean * stride
         for i in lanes(width):
-            z = clipped(work.standard[i] - charts.bias[i], CLIP if mean else QUICK_CLIP)
+            z = clipped(work.standard[i] - charts.bias[i], charts.clips[mean])
             now[i] = before[i] + charts.gains[mean] * where(z == z, z - before[i], 0.0)
     for chart in range(CHARTS):
         vector, mean = work.charts + chart * stride, work.means + _mean_of(chart) * stride

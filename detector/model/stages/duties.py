@@ -53,11 +53,11 @@ def _precision(variance: float) -> float:
 
 
 @compiled
-def _compare(work: Work, duties: Duties, k: int, jitter: Vector) -> tuple[float, float, float]:
+def _compare(work: Work, duties: Duties, k: int, variances: Vector) -> tuple[float, float, float]:
     """The duty's size, and how far the row is along it and beside it, all in standard deviations."""
     offset, size, along, whole = duties.offsets + k * padded(work.width), 0.0, 0.0, 0.0
     for j in range(work.width):
-        x, weight = work.point[j] - duties.level[j], _precision(jitter[j])
+        x, weight = work.point[j] - duties.level[j], _precision(variances[j])
         if x == x:
             size, along, whole = size + weight * offset[j] ** 2, along + weight * offset[j] * x, whole + weight * x * x
     along /= sqrt(size + 1e-300)
@@ -65,13 +65,13 @@ def _compare(work: Work, duties: Duties, k: int, jitter: Vector) -> tuple[float,
 
 
 @compiled
-def score(work: Work, duties: Duties, jitter: Vector) -> None:
-    """Take the row's duty off its points. `jitter` is each sensor's variance from record to record."""
+def score(work: Work, duties: Duties, variances: Vector) -> None:
+    """Take the row's duty off its points. `variances` are the sensors' in the long run."""
     share, nearest = 0.0, 1e300
     for k in range(KEPT):
         known = duties.current == k + 1
         if duties.duties[k].recurs and (known or duties.away < SHORTEST):
-            size, along, beside = _compare(work, duties, k, jitter)
+            size, along, beside = _compare(work, duties, k, variances)
             noise, miss = sqrt(work.present) + NOTABLE, sqrt((size - along) ** 2 + beside**2)
             passing = noise < along < size - noise and beside < noise + ALIKE * along and duties.passing < SHORTEST
             inside = along > size / 2 and (known or miss < noise + ALIKE * size)
@@ -85,14 +85,14 @@ def score(work: Work, duties: Duties, jitter: Vector) -> None:
 
 
 @compiled
-def _remember(work: Work, duties: Duties, jitter: Vector, records: int) -> None:
+def _remember(work: Work, duties: Duties, variances: Vector, records: int) -> None:
     """A step has ended. It is a duty if one like it ended not long before."""
     slot, match = 0, False
     for k in range(KEPT):
         offset, size, apart = duties.offsets + k * padded(work.width), 0.0, 0.0
         for j in range(work.width):
-            size += _precision(jitter[j]) * offset[j] ** 2
-            apart += _precision(jitter[j]) * (offset[j] - duties.step[j]) ** 2
+            size += _precision(variances[j]) * offset[j] ** 2
+            apart += _precision(variances[j]) * (offset[j] - duties.step[j]) ** 2
         if size > 0 and sqrt(apart) < ALIKE * sqrt(size):
             slot, match = k, True
         elif not match and duties.duties[k].ended < duties.duties[slot].ended:
@@ -105,9 +105,12 @@ def _remember(work: Work, duties: Duties, jitter: Vector, records: int) -> None:
 
 
 @compiled
-def _learn_duty(work: Work, duties: Duties, records: int) -> None:
+def _learn_duty(work: Work, duties: Duties, variances: Vector, records: int) -> None:
     duty, offset = duties.duties[work.duty - 1], duties.offsets + (work.duty - 1) * padded(work.width)
-    duty.length = max(duty.length, duties.away)
+    far = 0
+    for j in range(work.width):
+        far += offset[j] ** 2 * _precision(variances[j]) > AWAY**2
+    duty.recurs = far >= 2  # a young model can take the sensors' ordinary swings for steps
     duty.ended, duty.rows = records, min(duty.rows + 1, 1000)
     for j in range(work.width if work.calm and work.adapt and not work.open else 0):
         miss = work.point[j] - duties.level[j]
@@ -115,11 +118,11 @@ def _learn_duty(work: Work, duties: Duties, records: int) -> None:
 
 
 @compiled
-def _learn_closer(work: Work, duties: Duties, jitter: Vector, records: int, away: bool) -> None:
+def _learn_closer(work: Work, duties: Duties, variances: Vector, records: int, away: bool) -> None:
     duties.passing = duties.passing + 1 if work.duty < 0 else duties.passing * (work.duty == duties.current != 0)
     duties.current = abs(work.duty) if work.duty > 0 or duties.current else 0
     if work.duty > 0:
-        _learn_duty(work, duties, records)
+        _learn_duty(work, duties, variances, records)
     if away and not work.duty and duties.away < MEMORY:
         duties.away += 1
         for j in range(work.width):
@@ -127,7 +130,7 @@ def _learn_closer(work: Work, duties: Duties, jitter: Vector, records: int, away
             duties.step[j] += (x - duties.step[j]) / duties.away if x == x else 0.0
     elif duties.away:
         if SHORTEST <= duties.away < MEMORY and not (duties.real or work.duty) and (work.adapt or work.warming):
-            _remember(work, duties, jitter, records)
+            _remember(work, duties, variances, records)
         for j in range(work.width if duties.away >= MEMORY else 0):
             duties.level[j] += duties.step[j]
         duties.away, duties.real = 0, False
@@ -138,14 +141,14 @@ def _learn_closer(work: Work, duties: Duties, jitter: Vector, records: int, away
 
 
 @inlined
-def learn(work: Work, duties: Duties, jitter: Vector, records: int) -> None:
+def learn(work: Work, duties: Duties, variances: Vector, records: int) -> None:
     far = spread(0.0)
     for i in lanes(work.width):
         x = work.point[i] - duties.level[i]
-        far += where(x * x > AWAY**2 * (jitter[i] + 1e-6), 1.0, 0.0)
+        far += where(x * x > AWAY**2 * (variances[i] + 1e-6), 1.0, 0.0)
     away = total(far) >= 2
     if away or duties.away or duties.any_recurs:
-        _learn_closer(work, duties, jitter, records, away)
+        _learn_closer(work, duties, variances, records, away)
     for i in lanes(0 if away or work.duty else work.width):
         x = work.point[i] - duties.level[i]
         duties.level[i] += FOLLOW * where(x == x, x, 0.0)

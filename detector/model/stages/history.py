@@ -11,18 +11,18 @@ from detector.model.maths.long_run import CLIP, MEMORY, LongRun
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Flag, Record, Single, Table, Vector, learned, live, stage
 from detector.model.runtime.simd import clipped, every, lanes, root, where
-from detector.model.stages.work import BY_HISTORY, BY_SPIKE, NOTABLE, Work, suspect
+from detector.model.stages.work import BY_HISTORY, BY_RANGE, BY_SPIKE, NOTABLE, Work, suspect
 
-LIMIT = 4.5
-"""Long-run standard deviations from the reference at which a sensor is out of its range."""
+DRIFT, DRIFT_RECORDS = 4.5, 32
+"""A sensor has drifted once it has been that many of the reference's standard deviations off for so many records."""
+OUT, OUT_RECORDS = 3.8, 12
+"""The same from its long-run mean, at which one whose baseline moves is out of its range. Further out, it is sooner."""
 YOUNG = 1200.0
-"""The limit is wider while the history is not much longer than this."""
+"""Both limits are wider while the history is not much longer than this."""
 INSIDE = 2.0
 """Long-run standard deviations from the long-run mean within which a sensor is in its range."""
 STEADY, STEADY_HISTORY = 0.2, 10_000.0
 """If every sensor's jitter was this share of its variance in the warm-up, they count as steady for that long."""
-ALARMING, PAGING = 3, 24
-"""Records out of range that raise `alarm`, and that page."""
 MARGIN, JUMP = 0.05, 5.5
 """A spike passes all earlier readings by this share of their range, in a jump of this many jitters."""
 EVERY = 16
@@ -37,15 +37,18 @@ class History(Record):
     reference: Vector = learned("width")  # the long-run mean and sd, as they were about half the history ago
     reference_sd: Table[Single] = learned("width")
     yardstick: Table[Single] = learned("width")
-    bound: Table[Single] = learned("width")  # the limit, in the units of the point
-    beyond: Table[Single] = live("width")  # records in a row past it
+    bound: Table[Single] = learned("width")  # the limit of a drift, in the units of the point
+    range: Table[Single] = learned("width")  # and that of its range
+    outlier: Table[Single] = live("width")  # the last record was cut
     steady: Table[Flag] = learned("width")
+    driven: Table[Flag] = learned("width")  # its point is a residual, whose range is the charts' to watch
 
 
 @compiled
 def begin(history: History, j: int, variance: float) -> None:
     long_run.begin(history.moments, j, variance)
     history.reference[j], history.reference_sd[j], history.bound[j] = 0.0, sqrt(variance), inf
+    history.range[j] = inf
 
 
 @compiled
@@ -55,7 +58,7 @@ def take_level(history: History, j: int, level: float, variance: float) -> None:
     history.reference[j] = moments.mean[j] = moments.smooth[j] = level
     moments.variance[j], moments.jitter[j] = moments.variance[j] + variance, moments.jitter[j] + variance
     history.reference_sd[j] = sqrt(history.reference_sd[j] ** 2 + variance)
-    history.bound[j] = sqrt(history.bound[j] ** 2 + LIMIT**2 * variance)
+    history.bound[j] = sqrt(history.bound[j] ** 2 + DRIFT**2 * variance)
 
 
 @compiled
@@ -78,10 +81,16 @@ def is_inside(history: History, j: int, home: float) -> bool:
 def _look_closer(work: Work, history: History) -> float:
     top = 0.0
     for j in range(work.width):
-        miss = work.point[j] - history.reference[j]
-        if abs(miss) > history.bound[j] and (work.firing[j] or not work.member[j]):
-            suspect(work, j, 1 / PAGING, miss, BY_HISTORY)
-            top = max(top, abs(miss) / history.bound[j] * (history.beyond[j] + 1 >= ALARMING))
+        miss, out = (
+            work.point[j] - history.reference[j],
+            abs(work.point[j] - history.moments.mean[j]) / history.range[j],
+        )
+        if work.firing[j] or not work.member[j]:
+            if out > 1:
+                suspect(work, j, out * out / OUT_RECORDS, miss, BY_RANGE)
+                top = max(top, out)
+            elif abs(miss) > history.bound[j]:
+                suspect(work, j, 1 / DRIFT_RECORDS, miss, BY_HISTORY)
     return top
 
 
@@ -90,7 +99,9 @@ def score(work: Work, history: History) -> float:
     """How far out of its range the furthest sensor is, where 1 is the limit. 0 if none is."""
     inside = True
     for i in lanes(work.width):
-        inside &= every(where(abs(work.point[i] - history.reference[i]) > history.bound[i], 1.0, 0.0) == 0)
+        x = work.point[i]
+        far = (abs(x - history.reference[i]) > history.bound[i]) | (abs(x - history.moments.mean[i]) > history.range[i])
+        inside &= every(where(far, 1.0, 0.0) == 0)
     top = 0.0 if inside else _look_closer(work, history)
     if work.width == 1:
         x, margin = work.point[0], MARGIN * (history.highest - history.lowest)
@@ -107,9 +118,11 @@ def learn(work: Work, history: History, sd: Vector, learning: bool) -> None:
     moments, taken = history.moments, work.sorted
     for i in lanes(work.width):
         x, variance = work.point[i], moments.variance[i]
-        far = abs(x - history.reference[i]) > history.bound[i]
-        history.beyond[i] = where(far, history.beyond[i] + 1, 0.0)
         reach = CLIP * where(variance > sd[i] * sd[i], root(variance), sd[i])
+        # A lone outlier is cut. The running mean goes straight to a second one, and straight back from there.
+        far = abs(x - moments.smooth[i]) > reach
+        moments.smooth[i] = where(far & (history.outlier[i] > 0), x, moments.smooth[i])
+        history.outlier[i] = where(far | (abs(x - moments.mean[i]) > reach), 1.0, 0.0)
         taken[i] = moments.smooth[i] + clipped(x - moments.smooth[i], reach)
     if work.width == 1 and work.point[0] == work.point[0] and (work.adapt or work.warming):
         history.lowest, history.highest = min(history.lowest, work.point[0]), max(history.highest, work.point[0])
@@ -124,7 +137,8 @@ def refresh(
     work: Work, history: History, records: int, sd: Vector, step: Table[Single], varying: Table[Single]
 ) -> None:
     """Move the reference, and set the limits. `varying` is each sensor's share of readings that were changes."""
-    moments, settled = history.moments, True
+    # Chi-squared's threshold asks more of one sensor among many, by about this much.
+    moments, settled, out = history.moments, True, sqrt(OUT**2 + 6 * (sqrt(work.width) - 1))
     for j in range(work.width):
         # While one sensor still trends, the machine is settling, and the others may yet move far when healthy.
         settled &= moments.jitter[j] >= STEADY * moments.variance[j]
@@ -137,7 +151,9 @@ def refresh(
         history.reference_sd[j] += rate * (sqrt(moments.variance[j]) - history.reference_sd[j])
         # A young model soon learns a ramp into `sd`, so that is no yardstick for a sensor known to be steady.
         history.yardstick[j] = yardstick = max(history.reference_sd[j], 0.0 if steady else sd[j], step[j])
-        limit = LIMIT * (1.0 if steady else 1 + (YOUNG / records) ** 2)
+        youth, wanders = 1.0 if steady else 1 + (YOUNG / records) ** 2, moments.variance[j] > 2 * moments.jitter[j]
+        own_sd = max(sqrt(moments.variance[j]), sd[j], step[j])
+        history.range[j] = out * youth * own_sd if wanders and not history.driven[j] else inf
         # A sensor that has always trended keeps within √3 of its present standard deviations from its mean.
         trend = abs(moments.mean[j] - history.reference[j]) + INSIDE * sqrt(moments.variance[j])
-        history.bound[j] = max(limit * yardstick, 0.0 if steady else trend) if yardstick > 0 else inf
+        history.bound[j] = max(DRIFT * youth * yardstick, 0.0 if steady else trend) if yardstick > 0 else inf

@@ -3,7 +3,7 @@
 from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Single, Small, Table, Vector, cache, learned, live
 from detector.model.stages import work as said
-from detector.model.stages.work import ANOMALY, Work, note
+from detector.model.stages.work import Work, note
 
 SLOTS = 6
 """The anomalies and drifts that a key can have at once."""
@@ -86,6 +86,7 @@ class Suspect(Record):
     since: float = live()  # when that began to add up
     resolved: int = live()  # the key's count of rows at the end of its last incident
     flaps: Flag = live()  # how many came in quick succession, with the sign of their miss
+    home: Count = live()  # records in a row at which it was back, while its incident went on
     observed: float = live()  # at the latest row, while it has an incident
     expected: float = live()
     peak: Single = live()  # its largest miss in that incident, in its own units

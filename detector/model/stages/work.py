@@ -29,8 +29,8 @@ NO_VALUES, TOO_LARGE, TOO_MANY_KEYS, LATE = range(1, 5)
 NOBODY, ALARMS, EVERY_ROW = range(3)
 """The rows for which sensors are cited."""
 
-BY_GAUSSIAN, BY_CHARTS, BY_HISTORY, BY_SPIKE = range(4)
-"""The stage that finds a sensor at fault."""
+BY_GAUSSIAN, BY_CHARTS, BY_HISTORY, BY_RANGE, BY_SPIKE = range(5)
+"""The stage that finds a sensor at fault. The last two are the history's other tests."""
 
 MOST_BLAMED = 5
 """Sensors named for one alarm or incident."""

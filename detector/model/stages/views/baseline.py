@@ -77,7 +77,7 @@ def is_recovering(work: Work, views: Views, j: int) -> bool:
     now, before = abs(work.vector[j] - usual), abs(views.mean[j] - usual)
     if views.gain[j] == 0:
         return NOTABLE * now < before > views.sd[j]
-    return now < before > RECOVERING * sqrt(views.long_run.variance[j])
+    return now < max(before, abs(views.anchor[j] - usual)) > RECOVERING * sqrt(views.long_run.variance[j])
 
 
 @compiled
