@@ -93,7 +93,7 @@ class Block:
             if given.shape == field.shape and not field.triangle:
                 target[...] = given
                 continue
-            shared = tuple(slice(min(pair)) for pair in zip(field.packed_shape, given.shape, strict=True))
+            shared: Any = tuple(slice(min(pair)) for pair in zip(field.packed_shape, given.shape, strict=True))
             target[(*shared[:-1], packing(field.triangle)[shared[-1]]) if field.triangle else shared] = given[shared]
 
     def square(self, path: str) -> NDArray:

@@ -6,6 +6,7 @@ has doubled. Once the sample is full it keeps every other row, until it spans th
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,7 +133,9 @@ class Founding:
         old, lengths = self._model, dict.fromkeys(("drivers", "driver_columns", "peers", "peer_columns"), 0)
         if not (contexts or old.shape.drivers or old.shape.peers):
             return old
-        fields = {path: value for path, value in old.values().items() if not path.startswith(("drivers.", "peers."))}
+        fields: dict[str, Any] = {
+            path: x for path, x in old.values().items() if not path.startswith(("drivers.", "peers."))
+        }
         for name, (found, explained) in contexts.items():
             lengths |= {name: found.design.features.shape[1], f"{name[:-1]}_columns": len(found.design.sensors)}
             own = found.design.fields() | found.fields | {"explained": explained}
@@ -169,7 +172,7 @@ class Founding:
 
 
 def _own_error(values: Floats) -> Floats:
-    """Each sensor's mean miss of its own recent mean. Peers that do no better have only matched one trend to another."""
+    """Each sensor's mean miss of its own recent mean. Peers that do no better only match one trend to another."""
     known = np.where(np.isnan(values), np.nan_to_num(values).mean(0), values)
     return np.abs(known[1:] - ewma(known, 2 / OWN_SPAN, known[0])[:-1]).mean(0)
 

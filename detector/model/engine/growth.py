@@ -91,7 +91,7 @@ class Growth:
         if old.shape.projected:
             return False
         if self._settings.project == "auto" and shape.projected:
-            return shape.width > min(2 * np.count_nonzero(old["scaling.active"]), MOST_DIMENSIONS // 4)
+            return shape.width > min(2 * int(old["scaling.active"].sum()), MOST_DIMENSIONS // 4)
         return self._settings.profile == "textbook" and old["records"] < min(TRIAL, old["warmup"])
 
     def _retire(self, slot: int, machine: Block, new: list[str], at: Moment) -> list[Event]:

@@ -179,7 +179,7 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         for c, j in enumerate(design.sensors.tolist() if leaves_own else ()):
             leverage[:, np.array(targets) == j] -= (pull[:, 1 + c] ** 2 / precision[1 + c, 1 + c])[:, None]
         widening = np.sqrt(np.maximum(leverage * count / reach / USUAL_LEVERAGE, 1.0))
-        residuals[np.ix_(part, targets)] = misses[part] / (band[part] * widening)
+        residuals[part[:, None], targets] = misses[part] / (band[part] * widening)
     error[targets] = np.nanmean(np.abs(misses), axis=0)
 
     inverse, precision = _inverse_factor((gram + ridge)[:reach, :reach])
@@ -194,8 +194,8 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         fields[name] = by_sensor = np.zeros((width, size))
         by_sensor[targets] = table.T
     for name, row in {"floor": floor, "ceiling": ceiling, "least_band": least_band}.items():
-        fields[name] = by_sensor = np.zeros(width)
-        by_sensor[targets] = row
+        fields[name] = each = np.zeros(width)
+        each[targets] = row
     fields["main"] = main = np.full((width, 2), -1)
     for k, j in enumerate(targets):
         main[j] = _most_explaining(design, slopes[:, k])

@@ -36,7 +36,7 @@ class Single:
         self._binding = Binding(1, mode=np.array([hashed("")]), **columns)
         out, batch = self._binding.columns, self._binding.batch.base
         self._cells, self._refusal = _raw(cells), out["refusal"].data
-        self._row, self._peek, self._blame = (batch[name].data for name in ("row", "peek", "blame"))  # type: ignore[index]
+        self._row, self._peek, self._blame = (batch[name].data for name in ("row", "peek", "blame"))
         self._rows = Rows([], out["layout"], out["start"], np.zeros(0), out["offset"], time=out["time"])
         self._verdicts = Verdicts(out["state"], out["score"], out["distance"], out["p_value"], out["alarm"].view(bool))
         self._names: tuple[str, ...] | None = None

@@ -144,7 +144,7 @@ def _leave_incidents(machine: Block, models: tuple[Block, ...], j: int, restore:
     for slot in np.flatnonzero((machine["incidents.slots.state"] != FREE) & (machine["incidents.slots.lead"] == j)):
         ended.append(Subject(int(machine["incidents.slots.kind"][slot]), int(slot)))
         machine["incidents.slots.state"][slot], machine["incidents.evidence"] = FREE, 0.0
-        for other in np.flatnonzero(member == slot + 1) if restore else ():
+        for other in np.flatnonzero(member == slot + 1).tolist() if restore else ():
             member[other] = 0
             for model in models if other != j else ():
                 _restore_level(model, other)

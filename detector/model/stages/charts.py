@@ -99,9 +99,9 @@ def score(work: Work, charts: Charts) -> float:
             z = clipped(work.standard[i] - charts.bias[i], charts.clips[mean])
             now[i] = before[i] + charts.gains[mean] * where(z == z, z - before[i], 0.0)
     for chart in range(CHARTS):
-        vector, mean = work.charts + chart * stride, work.means + _mean_of(chart) * stride
+        vector, own = work.charts + chart * stride, work.means + _mean_of(chart) * stride
         for i in lanes(width):
-            vector[i] = mean[i] - (1.0 if chart >= MEANS - 1 else 0.0) * (mean + stride)[i]
+            vector[i] = own[i] - (1.0 if chart >= MEANS - 1 else 0.0) * (own + stride)[i]
         _given_others(work, charts, chart, vector, work.statistics + chart * stride)
     strictness = max(1.0, work.threshold / 3.1) * work.needed**0.25
     top, highest, lead, deciding = 0.0, 1.0, -1, 0
