@@ -13,6 +13,8 @@ pytest_plugins = [
     "tests.support.servers",
 ]
 
+pytest.register_assert_rewrite("tests.support.version1")
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

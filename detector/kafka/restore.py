@@ -15,6 +15,7 @@ from detector.kafka.port import Batch, Commit, Place
 from detector.kafka.ranges import Scanner, split
 from detector.kafka.topics import state_topic
 from detector.model.engine import METHOD
+from detector.model.results import Event
 from detector.state import outbox
 from detector.state.format import unseal
 
@@ -137,11 +138,17 @@ def _load(place: Place, manifest: Manifest, found: Saved, config: Config, lose: 
 
 
 class Replay:
-    """Takes a stream from its snapshot to its last commit. The outputs were sent at the time, so are dropped."""
+    """Takes a stream from its snapshot to its last commit. The outputs were sent at the time, so are dropped.
+
+    After an upgrade an incident may end in the replay that did not end at the time, so those ends are sent after all.
+    """
 
     def __init__(self, partition: Partition, manifest: Manifest, pulse: Callable[[], None]) -> None:
         self.partition, self.manifest, self._pulse = partition, manifest, pulse
         self._journal: deque[Note] = deque(manifest.journal)
+        upgraded = partition.setup.method != METHOD
+        self._open = {event.id for event in partition.incidents() + partition.engine.pending} if upgraded else set()
+        self._ends: list[Event] = []
 
     def within(self, extent: range) -> range:
         return range(max(self.manifest.saved, extent.start), min(self.manifest.next, extent.stop))
@@ -158,6 +165,7 @@ class Replay:
         while self._journal:
             self._act(self._journal.popleft())
         partition.next = manifest.next
+        partition.engine.pending += self._ends
         if partition.span.records != manifest.records:
             lose(
                 f"{partition.place} now holds {partition.span.records:,} of the {manifest.records:,} records at "
@@ -170,7 +178,8 @@ class Replay:
             messages = as_messages(batch, self.partition.source)
             while not self.partition.can_take(messages):
                 self._pulse()
-            self.partition.step(messages)
+            events = self.partition.step(messages).events
+            self._ends += [event for event in events if event.status == "resolved" and event.id in self._open]
 
     def _act(self, note: Note) -> None:
         self.partition.next = note.offset

@@ -27,6 +27,11 @@ def seal(value: Any) -> bytes:
     return HEADER.pack(VERSION, MAGIC, zlib.crc32(body), len(body)) + body
 
 
+def version_of(blob: bytes) -> int:
+    """Each entry has its own: one that has not changed since an upgrade may still be as it was saved."""
+    return int.from_bytes(blob[:1])
+
+
 def unseal(blob: bytes, shape: Any, place: str) -> Any:
     """The value of type `shape` that `blob` holds. `place` names the blob in errors."""
     if not MAGIC.startswith(blob[1 : 1 + len(MAGIC)]):

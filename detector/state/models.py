@@ -22,9 +22,9 @@ from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.model.settings import STRUCTURAL, ModelSettings
 from detector.model.stages.clock import Key
-from detector.state import fields, limits
+from detector.state import fields, limits, migration, version1
 from detector.state.fields import Fields
-from detector.state.format import seal, unseal
+from detector.state.format import seal, unseal, version_of
 
 ENGINE, KEY, FLEET = "engine", "key/", "fleet"
 KEY_PLAN = plan_for(Key, Shape(0))
@@ -97,10 +97,10 @@ def restore(engine: Engine, entries: Mapping[str, bytes], wanted: Callable[[str]
     if ENGINE not in entries:
         return
     header = _header(entries)
-    slots = _load_keys(engine, entries, header.settings, lambda key: True)
+    slots = _load_keys(engine, entries, header, lambda key: True)
     for field, value in zip(CLOCK, header.clock, strict=True):
         engine.workspace.stream[field] = value
-    engine.last, engine.ledger.silence, engine.pending = header.last, header.silence, header.pending
+    engine.last, engine.ledger.silence, engine.pending = header.last, header.silence, header.pending + engine.pending
     engine.table.saved[slots], engine.table.waiting = True, header.waiting
     limits.restore(engine, entries)
     if wanted is not None:
@@ -111,26 +111,33 @@ def restore(engine: Engine, entries: Mapping[str, bytes], wanted: Callable[[str]
 
 def seed(engine: Engine, entries: Mapping[str, bytes], belongs: Callable[[str], bool]) -> None:
     """Give a new engine some of another stream's keys. They count as silent only after their first record here."""
-    slots, records = _load_keys(engine, entries, saved_settings(entries), belongs), engine.table.records
+    if ENGINE not in entries:
+        return
+    slots, records = _load_keys(engine, entries, _header(entries), belongs), engine.table.records
     for field, value in (dict.fromkeys(TIMES, NO_TIME) | {"heard": 0, "patience": math.inf, "changed": True}).items():
         records[field][slots] = value
     engine.fleet.changed = True
 
 
 def _header(entries: Mapping[str, bytes]) -> _Engine:
-    return unseal(entries[ENGINE], _Engine, "the saved state")
+    if version_of(entries[ENGINE]) > 1:
+        return unseal(entries[ENGINE], _Engine, "the saved state")
+    old = version1.read_engine(entries[ENGINE])
+    silence, pending = migration.incident(old.silence) if old.silence else None, list(map(migration.event, old.pending))
+    return _Engine(migration.settings(old.settings), old.clock, Moment(*old.last), silence, pending)
 
 
 def _load_keys(
-    engine: Engine, entries: Mapping[str, bytes], settings: ModelSettings, belongs: Callable[[str], bool]
+    engine: Engine, entries: Mapping[str, bytes], header: _Engine, belongs: Callable[[str], bool]
 ) -> list[int]:
+    settings = header.settings
     for name in STRUCTURAL:
         if (was := getattr(settings, name)) != (now := getattr(engine.settings, name)):
             raise StateError(
                 f"the saved models have {name} {was}, not {now}: go back to that setting, "
                 "or start afresh with another state folder or group"
             )
-    loader = _Loader(engine)
+    loader = _Loader(engine, header)
     if FLEET in entries:
         place = "the saved model of the fleet"
         engine.fleet.blocks = loader.blocks(unseal(entries[FLEET], _Blocks, place), place)
@@ -144,12 +151,14 @@ def _load_keys(
 class _Loader:
     """Keys are mostly alike, so each starts as a copy of a blank one, and shares its names."""
 
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: Engine, header: _Engine) -> None:
+        self._engine, self._watermark = engine, header.clock[CLOCK.index("watermark")]
         self._machine = lru_cache(maxsize=4)(lambda names, series: new_machine(names, series, engine.settings))
         self._model = lru_cache(maxsize=4)(lambda shape: new_model(shape, (), ""))
 
     def key(self, key: str, entry: bytes) -> int:
+        if version_of(entry) <= 1:
+            return self._migrated(key, version1.read_key(key, entry))
         place = f"the saved model of {key!r}"
         saved, table = unseal(entry, _Key, place), self._engine.table
         slot = self._engine.install(key, *(self.blocks(saved.blocks, place) if saved.blocks else (None, ())))
@@ -161,6 +170,27 @@ class _Loader:
         record["changed"] = BLANK["changed"]
         if saved.incidents:
             table.incidents[slot] = dict(saved.incidents)
+        return slot
+
+    def _migrated(self, key: str, old: version1.Key) -> int:
+        """The key counts as changed, so the next save has it in today's form, with the events that this gave."""
+        engine, machine, models = self._engine, None, []
+        if any(model.profile != engine.settings.profile for model in old.models):
+            raise StateError(f"the saved model of {key!r} is damaged: it has another profile")
+        new = migration.key(old, engine.settings.seed, self._watermark)
+        if new.models:
+            machine = self._machine(new.sensors, new.models[0].shape.series).copy()
+            machine.assign(new.machine)
+            for each in new.models:
+                models.append(model := self._model(each.shape).copy())
+                model.assign(each.values)
+                model.names, model.mode, model["mode"] = machine.names, each.mode, hashed(each.mode)
+        slot = engine.install(key, machine, tuple(models))
+        for name, value in new.record.items():
+            engine.table.records[name][slot] = value
+        if new.incidents:
+            engine.table.incidents[slot] = new.incidents
+        engine.pending += new.superseded
         return slot
 
     def blocks(self, saved: _Blocks, place: str) -> tuple[Block, tuple[Block, ...]]:

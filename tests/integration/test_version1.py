@@ -4,6 +4,7 @@ import json
 from itertools import pairwise
 
 import msgspec
+import numpy as np
 import pytest
 
 from detector import Detector
@@ -53,7 +54,7 @@ def test_a_folder_knows_the_files_that_it_has_read(run, variant, here):
 @pytest.mark.parametrize("variant", ["sensors"])
 def test_a_command_that_saves_one_key_anew_leaves_the_others_readable(cli, run, variant, here):
     for verb in ("hold", "resume"):
-        assert cli(verb, "firing", "--state", "folder").exit_code == 0
+        assert cli(verb, version1.PAGED_IN_EACH_MODE, "--state", "folder").exit_code == 0
     run(plant.write(here / "third.jsonl", variant, 0, plant.END))
     assert_the_folder_went_on(variant, here)
 
@@ -62,15 +63,20 @@ def test_a_command_that_saves_one_key_anew_leaves_the_others_readable(cli, run, 
 def test_status_shows_what_was_open_held_and_warming(cli, variant, here):
     keys = {key["key"]: key for key in json.loads(cli("status", "--state", "folder", "--json").stdout)["keys"]}
     opened = {event["id"]: event["status"] for key in keys.values() for event in key["incidents"]}
-    assert opened == {event["id"]: event["status"] for event in version1.expected(variant, "folder")["open"]}
+    before = version1.expected(variant, "folder")["open"]
+    assert opened == {
+        event["id"]: event["status"] for event in before if event["id"] not in version1.superseded(before)
+    }
+    assert all(event["since"] == event["time"] for key in keys.values() for event in key["incidents"])
     assert {name: key["records"] for name, key in keys.items()} == {
         name: -start - 100 * (name == "silent") for name, start in plant.STARTS.items()
     }
     held = {name: key["held_until"] for name, key in keys.items() if key["state"] == "held"}
-    assert held == {"held": None, "held-until": "2024-02-01T01:00:00Z"}
+    assert held == {"held": None, "held-until": "2024-02-01T01:00:00Z", "reset": "2024-02-01T01:00:00Z"}
     sensors = {name: key["held_sensors"] for name, key in keys.items() if key["held_sensors"]}
     assert sensors == {"sensor-held": ["flow"], "sensor-held-until": ["flow"]}
     assert {name: key["learned"] for name, key in keys.items() if key["state"] == "warming"} == {
+        "modes-still-new": 20,
         "new": 5,
         "warming": 150,
     }
@@ -82,3 +88,13 @@ def test_status_shows_what_was_open_held_and_warming(cli, variant, here):
 def test_a_python_file_goes_on(variant, here):
     scores, events = plant.update(Detector.load("model"), 0, plant.END)
     version1.assert_goes_on(variant, "model", scores, msgspec.to_builtins(events))
+
+
+def test_a_machine_that_follows_its_load_gains_its_context_as_it_runs():
+    """The release paged nothing here, before the loss of power or after it."""
+    detector = Detector.load(version1.ARCHIVES / "turbine")
+    healthy = plant.turbine(detector, plant.TURBINE_SAVED, plant.TURBINE_FAULT)
+    assert (np.isfinite(healthy.score).all(), healthy.events) == (True, [])
+    page = plant.turbine(detector, plant.TURBINE_FAULT, plant.TURBINE_END).events[0]
+    assert (page.status, page.sensors[0].name) == ("firing", "power")
+    assert page.offset < plant.TURBINE_FAULT + 100

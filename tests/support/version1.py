@@ -19,6 +19,14 @@ MOST_OTHER_ALARMS = 0.02
 MOST_SCORE_GAP = 0.5
 """The median gap between a key's scores and the release's, on the rows where neither alarms."""
 
+# Where today's method is meant to differ.
+MISSED_RAMP = "creeping"
+"""Its temperature is 3.5 to 5 standard deviations out from tick 0 on, which the release did not see. It may alarm."""
+MISSED_PAGE = ("second-fault", "anomaly", ["temperature"])
+"""A real fault from tick 40 on, which the release's projected `sensors` did not page."""
+PAGED_IN_EACH_MODE = "missing-in-two-modes"
+"""A missing sensor is now one incident of its key, so the later of the release's two is superseded."""
+
 
 @cache
 def files(variant):
@@ -45,8 +53,16 @@ def assert_goes_on(variant, place, scores, events):
     assert by_key.keys() == release["verdicts"].keys()
     for key, lines in by_key.items():
         _assert_verdicts_agree(variant, key, lines, release["verdicts"][key])
-    assert _pages(events) == _pages(release["events"])
-    assert _endings(release["open"], events) == _endings(release["open"], release["events"])
+    pages, endings = _pages(release["events"]), _endings(release["open"], release["events"])
+    if variant == "sensors-projected" and place != "model":
+        pages = sorted([*pages, MISSED_PAGE])
+    endings |= {(PAGED_IN_EACH_MODE, id): ["superseded"] for id in superseded(release["open"])}
+    assert _pages(events) == pages
+    assert _endings(release["open"], events) == endings
+
+
+def superseded(opened):
+    return [event["id"] for event in opened if event["key"] == PAGED_IN_EACH_MODE][1:]
 
 
 def _assert_verdicts_agree(variant, key, lines, verdicts):
@@ -56,7 +72,10 @@ def _assert_verdicts_agree(variant, key, lines, verdicts):
     ours = {name: np.array([line[name] for line in lines], float) for name in ("score", "alarm", "distance")}
     if variant.startswith("textbook"):
         assert_allclose(ours["distance"], np.array(distances, float), rtol=1e-8, err_msg=key)
-    assert np.mean(ours["alarm"] != alarms) <= (0 if variant.startswith("textbook") else MOST_OTHER_ALARMS), key
+    differs = (
+        ours["alarm"] < alarms if key == MISSED_RAMP and variant.startswith("sensors") else ours["alarm"] != alarms
+    )
+    assert np.mean(differs) <= (0 if variant.startswith("textbook") else MOST_OTHER_ALARMS), key
     gaps = np.abs(ours["score"] - np.array(scores, float))[(ours["alarm"] == 0) & ~np.array(alarms)]
     if (gaps := gaps[np.isfinite(gaps)]).size:
         assert np.median(gaps) <= MOST_SCORE_GAP, key

@@ -1,22 +1,19 @@
-"""Saved state: refused with the cause when it is unfit, and readable for good once released.
-
-`python -m tests.unit.test_state_format` writes the fixtures of the current version, if they are not there.
-"""
+"""Saved state: refused with the cause when it is unfit, and readable for good once released."""
 
 import struct
+import zlib
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
-from detector.model.kernel import layout
 from numpy.testing import assert_array_equal
 
 from detector.errors import StateError
 from detector.model.actions import Command
 from detector.model.engine import Engine
 from detector.model.results import RowState
-from detector.model.runtime.records import Record, tables_of
-from detector.state import format, models
+from detector.state import fields, format, models
 from tests.support.engine import FLOW, LEVELS, SD, VIBRATION, engine, healthy, rows, story
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -46,26 +43,12 @@ def in_the_midst(settings):
     return detector
 
 
-def described_layout():
-    records = [kind for kind in vars(layout).values() if isinstance(kind, type) and Record in kind.__bases__]
-    lines = [
-        f"{kind.__name__}.{name} {dtype.str} at {at}"
-        for kind in records
-        for name, (dtype, at) in kind.dtype.fields.items()
-    ]
-    lines += [f"Model.{name} holds {dtype.str}" for name, dtype in tables_of(layout.Model).items()]
-    return "\n".join([*lines, f"{layout.INCIDENTS} incidents", ""])
-
-
-def test_the_kernels_records_are_those_of_this_version():
-    """If this fails, raise format.VERSION, write a migration from the layout in the fixture, and add new fixtures."""
-    assert described_layout() == (FIXTURES / f"models-v{format.VERSION}/layout.txt").read_text()
-
-
-@pytest.mark.parametrize("version", range(1, format.VERSION + 1))
 @pytest.mark.parametrize("name", MODELS)
-def test_the_state_of_every_release_opens_whole(version, name):
-    entries = format.read_file(FIXTURES / f"models-v{version}" / name)
+@pytest.mark.parametrize("saved_by", ["0.1.0", "today"])
+def test_a_state_opens_whole(saved_by, name):
+    """The fixtures are what that release saved of `in_the_midst`."""
+    today = saved_by == "today"
+    entries = models.snapshot(in_the_midst(MODELS[name])) if today else format.read_file(FIXTURES / "models-v1" / name)
     detector = Engine(models.saved_settings(entries))
     models.restore(detector, entries)
     assert [(key.key, key.state, key.records) for key in detector.status()] == [
@@ -77,7 +60,8 @@ def test_the_state_of_every_release_opens_whole(version, name):
     assert story(fired) == [("firing", "anomaly", "flow"), ("firing", "missing", "vibration")]
     after = detector.process(history(1020, 480))
     assert (after.state == RowState.SCORED).all()
-    assert after.alarm[100:].mean() < 0.2
+    assert after.alarm[100:].sum() <= 2  # 380 healthy rows, at an alpha of 0.001
+    assert [event for event in after.events if event.status == "firing"] == []
     assert {event.id for event in after.events if event.reason == "recovered"} == {event.id for event in fired}
     detector.apply(Command(verb="resume", key="held"))
     probes = detector.process(rows([LEVELS, LEVELS + 50 * SD], keys=["held"] * 2, modes=["fast"] * 2))
@@ -129,17 +113,37 @@ def test_a_newer_version_says_to_upgrade():
         format.unseal(struct.pack("B", format.VERSION + 1) + format.seal(1)[1:], int, "it")
 
 
-def test_a_model_of_the_wrong_size_never_reaches_the_kernel():
+def saved_with(change):
+    """A snapshot in which `change` has had the pump's saved model, as MessagePack gives it."""
     entries = models.snapshot(in_the_midst({}))
-    key = format.unseal(entries["key/pump"], list, "it")
-    key[1][0][3] = key[1][0][3][:-64]
+    key = format.unseal(entries["key/pump"], dict, "it")
+    change(key["blocks"]["models"][0])
+    return entries | {"key/pump": format.seal(key)}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: model.update(fields=[model["fields"][0], model["fields"][1][:-64]]),
+        lambda model: model.update(fields=[model["fields"][0], model["fields"][1] + bytes(64)]),
+        lambda model: model.update(fields=[b"no schema", model["fields"][1]]),
+        lambda model: model["lengths"].update(width=60),
+    ],
+)
+def test_a_model_of_the_wrong_size_never_reaches_the_kernel(change):
     with pytest.raises(StateError, match="model of 'pump' is damaged"):
-        models.restore(engine(), entries | {"key/pump": format.seal(key)})
+        models.restore(engine(), saved_with(change))
 
 
-if __name__ == "__main__":
-    folder = FIXTURES / f"models-v{format.VERSION}"
-    folder.mkdir()
-    (folder / "layout.txt").write_text(described_layout())
-    for name, settings in MODELS.items():
-        format.write_file(folder / name, models.snapshot(in_the_midst(settings)))
+def test_fields_go_by_name_so_a_stage_may_gain_lose_or_move_one():
+    def change(model):
+        arrays = fields.named(fields.Fields(*model["fields"]))
+        del arrays["review_from"]
+        arrays = dict(reversed(arrays.items())) | {"views.retired": np.ones(3)}
+        schema = msgspec.msgpack.encode([(path, array.dtype.str, array.shape) for path, array in arrays.items()])
+        model["fields"] = [zlib.compress(schema), b"".join(array.tobytes() for array in arrays.values())]
+
+    restored = engine()
+    models.restore(restored, saved_with(change))
+    ours, theirs = (detector.process(history(1020, 480)) for detector in (restored, in_the_midst({})))
+    assert_array_equal(ours.score, theirs.score)
