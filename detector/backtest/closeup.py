@@ -84,7 +84,7 @@ class CloseUps:
         inputs = [name for name in present if name in self._inputs]
         names = list(dict.fromkeys([*named, *subject.inputs, *inputs, *present]))[:MOST_SENSORS]
         observed, before = history.table(window, names), history.table(calm, names)
-        expected = self.expectation.table(window, names, calm)
+        expected = self.expectation.table(window, names)
         inside = (subject.places.start <= window.place) & (window.place < subject.places.stop)
         shown = list(range(len(named))) or _furthest(observed, expected, inside, [name in inputs for name in names])
         label = told_apart(names, LONGEST_NAME)

@@ -1,32 +1,35 @@
-"""What each reading should have been, by a regression on the key's earlier calm records."""
+"""What the model expected of every reading. Only a report needs it, so it comes from a replay of its own."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from detector.backtest.history import History, Part
-from detector.model.rows import Floats
+from detector.backtest.replay import engine_for
+from detector.backtest.tape import Tape
+from detector.model.rows import Floats, Ints
 from detector.model.settings import ModelSettings
-
-MOST_PREDICTORS, WILD = 12, 50
 
 
 class Expectation:
     def __init__(self, history: History, settings: ModelSettings) -> None:
-        self._history = history
+        self._history, self._settings = history, settings
 
-    def table(self, rows: Part, names: Sequence[str], calm: Part) -> Floats:
-        known, table = self._history.table(calm, names), self._history.table(rows, names)
-        expected = np.full_like(table, np.nan)
-        if len(calm) < 5:
-            return expected
-        low, median, high = np.nanpercentile(known, [5, 50, 95], axis=0)
-        known = np.where((high > low) & (np.abs(known - median) > WILD * (high - low)), np.nan, known)
-        mean, spread = np.nanmean(known, axis=0), np.nanstd(known, axis=0, ddof=1)
-        known, table = (np.nan_to_num((each - mean) / spread, posinf=0, neginf=0) for each in (known, table))
-        for sensor in range(len(names)):
-            order = np.argsort(-np.abs(known[:, sensor] @ known), kind="stable")
-            partners = order[order != sensor][:MOST_PREDICTORS]
-            weights = np.linalg.lstsq(known[:, partners], known[:, sensor], rcond=1e-6)[0]
-            expected[:, sensor] = mean[sensor] + spread[sensor] * (table[:, partners] @ weights)
-        return expected
+    def table(self, rows: Part, names: Sequence[str]) -> Floats:
+        """As the history's table of readings, with NaN where the model expected nothing."""
+        tape, first_rows, shifts = self._replayed
+        batch = first_rows.searchsorted(rows.row, "right") - 1
+        return self._history.table_on(tape, rows.address + shifts[batch], rows.layout, names)
+
+    @cached_property
+    def _replayed(self) -> tuple[Tape, Ints, Ints]:
+        """The tape; and of each batch its first row, and how far its values lie from the readings on their tape."""
+        engine, tape, first_rows, shifts = engine_for(self._history, self._settings), Tape(), [], []
+        for part, rows in zip(self._history.parts(), self._history.batches(), strict=True):
+            expected = engine.process(rows, expected=True).expected
+            assert expected is not None
+            first_rows.append(part.row[0])
+            shifts.append(tape.size + expected.itemsize * rows.start[0] - part.address[0])
+            tape.append({"expected": expected})
+        return tape, np.array(first_rows), np.array(shifts)

@@ -140,14 +140,18 @@ class History:
 
     def table(self, rows: Part, names: Sequence[str]) -> Floats:
         """These sensors' values at a few rows, NaN where one is missing."""
-        tape, table = self._recorder.readings, np.full((len(rows), len(names)), np.nan)
-        assert tape is not None
+        assert self._recorder.readings is not None
+        return self.table_on(self._recorder.readings, rows.address, rows.layout, names)
+
+    def table_on(self, tape: Tape, addresses: Ints, layouts: Ints, names: Sequence[str]) -> Floats:
+        """The same from any tape whose values are laid out as the readings are."""
+        table = np.full((len(addresses), len(names)), np.nan)
         column_of = {name: column for column, name in enumerate(names)}
-        for layout in np.unique(rows.layout).tolist():
-            own, width = np.flatnonzero(rows.layout == layout), len(self.layouts[layout])
+        for layout in np.unique(layouts).tolist():
+            own, width = np.flatnonzero(layouts == layout), len(self.layouts[layout])
             pairs = [(i, column_of[name]) for i, name in enumerate(self.layouts[layout]) if name in column_of]
             inner, outer = np.array(pairs, np.int64).reshape(-1, 2).T
-            values = [tape.read(np.float64, width, address)[inner] for address in rows.address[own].tolist()]
+            values = [tape.read(np.float64, width, address)[inner] for address in addresses[own].tolist()]
             table[np.ix_(own, outer)] = values
         return np.where(np.isfinite(table), table, np.nan)
 

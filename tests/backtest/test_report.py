@@ -79,12 +79,24 @@ def test_summary_timeline_and_close_ups(browser, show, tmp_path):
     assert miss[minute(1400)[:16] : minute(1459)[:16]].mean() == pytest.approx(-4, abs=0.2)
     assert miss[: minute(1399)[:16]].mean() == pytest.approx(0, abs=0.2)
     assert texts(browser, "#traces .legend li") == [
-        "observed", "expected", "paged", "expected, as the page said", "incident open"
+        "observed", "expected by the model", "paged", "expected, as the page said", "incident open"
     ]  # fmt: skip
     earlier, during, expected = (trace(browser, "#pair .chart", name) for name in ("earlier", "during", "expected"))
     assert [np.median(np.subtract(dots["y"], dots["x"])) for dots in (earlier, during, expected)] == pytest.approx(
         [0, -4, 0], abs=0.4
     )
+
+
+def test_a_sensor_is_set_against_its_input(browser, show, tmp_path):
+    rng = np.random.default_rng(0)
+    wind = 8 + 3 * np.sin(np.arange(4000) / 30) + rng.normal(size=4000)
+    power = 1000 / (1 + np.exp(8 - wind)) * np.where(np.arange(4000) < 3800, 1, 0.5) + 10 * rng.normal(size=4000)
+    table = pd.DataFrame({"time": map(minute, range(4000)), "air": rng.normal(size=4000), "wind": wind, "power": power})
+    show(write(tmp_path / "h.csv", table), "--inputs", "air,wind", "--warmup", 2000)
+    assert find(browser, "#pair figcaption").text == "power against its input wind"
+    assert texts(browser, "#traces figcaption") == ["power", "wind (input)"]
+    during, expected = (trace(browser, "#pair .chart", name) for name in ("during", "expected"))
+    assert np.median(np.divide(during["y"], expected["y"])) == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_drag_zooms_every_lane(browser, show, tmp_path):

@@ -43,6 +43,17 @@ def test_figures_and_charts_are_the_same_in_any_batches(cli, tmp_path, monkeypat
     assert rounded(cut) == rounded(whole)
 
 
+def test_on_skab_each_chart_departs_the_way_that_its_page_says(cli, data, tmp_path):
+    flags = "--key-by-file", "--label", "anomaly", "--ignore", "changepoint", "--report", tmp_path / "r.html"
+    backtest(cli, data / "skab" / "other", *flags)
+    pages = [each for each in charts(tmp_path / "r.html")["subjects"].values() if each["kind"] in ("anomaly", "drift")]
+    assert len(pages) >= 10
+    for page in pages:
+        said, drawn = page["sensors"][0], pd.DataFrame(page["traces"][0]).set_index("x").loc[: page["span"][0]]
+        miss = (drawn.observed - drawn.expected).dropna().iloc[-3:].mean()
+        assert miss * (said["observed"] - said["expected"]) > 0, page["summary"]
+
+
 def rounded(result):
     return json.loads(json.dumps(result), parse_float=lambda text: float(f"{float(text):.10g}"))
 

@@ -91,7 +91,7 @@ function showCloseUp(report, name) {
   if (subject.traces.length) {
     byId("traces").append(legend(
       ["stroke", "observed"],
-      subject.traces.some((trace) => hasAny(trace.expected)) && ["stroke expected", "expected"],
+      subject.traces.some((trace) => hasAny(trace.expected)) && ["stroke expected", "expected by the model"],
       subject.kind !== "fault" && ["upright", subject.kind === "no_data" ? "last heard" : "paged"],
       subject.sensors.some(({ expected }) => expected !== null) && ["mark ring said", "expected, as the page said"],
       [`area ${shade}`, meaning],
