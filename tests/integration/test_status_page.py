@@ -1,5 +1,6 @@
 """The status page in a real browser."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -12,6 +13,7 @@ from detector.config import Config
 from detector.model.actions import Command, Silence
 from detector.model.results import Blame
 from detector.monitor import page as status_page
+from detector.monitor import trails
 from detector.monitor.server import serve
 from detector.text import printable
 from tests.support.browser import console_errors, illegible, screen
@@ -133,6 +135,31 @@ def test_an_incident_shows_its_start_and_its_course(browser, watch):
     box = browser.find_element("name", "key")
     box.send_keys("\ue009v")
     assert box.get_attribute("value") == f"detector accept '{name}' {where}"
+
+
+def test_a_fault_that_grows_is_drawn_as_it_goes_and_steering_shows(browser, watch, monkeypatch):
+    monkeypatch.setattr(trails, "REST", 0)
+    feed, pumps, seconds = LiveFeed(), Pumps(), itertools.count(1_900_000_000)
+    monitor = watch(feed)
+
+    def send(records):
+        feed.send([record | {"time": next(seconds)} for record in records])
+        monitor.beat()
+
+    send(pumps.healthy("a") + pumps.records("a", 20, fault=6))
+    for fault in range(7, 17):
+        send(pumps.records("a", 1, fault))
+    refresh(browser)
+    sensor, first, latest = texts(browser, ".course td")[:3]
+    readings = [float(number) for text in (first, latest) for number in text.split(" expected ")]
+    assert (sensor, readings) == ("flow", pytest.approx([26, 32, 16, 32], abs=2))
+    assert browser.find_element("css selector", "path.observed").get_attribute("d").count("L") == 11
+
+    feed.step(Command(verb="reset", key="a", sensor="flow"))
+    feed.step(Command(verb="hold", key="a", sensor="current", until=2_000_000_000 * 10**9))
+    send(pumps.healthy("a", 5))
+    refresh(browser)
+    assert states(browser) == {"a": ["flow warming", "current held until 2033-05-18T03:33:20Z"]}
 
 
 def test_the_worst_of_500_come_first_and_every_one_can_be_reached(browser, watch):
