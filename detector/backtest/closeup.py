@@ -40,8 +40,8 @@ class Subject(NamedTuple):
     """Its start and end on the clock."""
     sensors: Sequence[str]
     """Those to draw. With none, those that strayed furthest are."""
-    inputs: Sequence[str] = ()
-    """Those that the model named as its context."""
+    context: Sequence[str] = ()
+    """The sensors, inputs or not, by which the model explained what it expected."""
 
     @classmethod
     def of(cls, incident: Incident) -> "Subject":
@@ -82,7 +82,7 @@ class CloseUps:
         history, present = self.history, self.history.sensors(window)
         named = [name for name in subject.sensors if name in present][:MOST_TRACES]
         inputs = [name for name in present if name in self._inputs]
-        names = list(dict.fromkeys([*named, *subject.inputs, *inputs, *present]))[:MOST_SENSORS]
+        names = list(dict.fromkeys([*named, *subject.context, *inputs, *present]))[:MOST_SENSORS]
         observed, before = history.table(window, names), history.table(calm, names)
         expected = self.expectation.table(window, names)
         inside = (subject.places.start <= window.place) & (window.place < subject.places.stop)
@@ -96,8 +96,9 @@ class CloseUps:
 
         if subject.kind in ("missing", "no_data") or not shown:
             return {"traces": list(map(trace, shown))}
-        drivers = [names.index(name) for name in subject.inputs[:1] or inputs if name in names]
-        partner = _likest(before if len(calm) >= FEWEST_ROWS else observed, shown[0], drivers, shown[1:2])
+        context, drivers = ([names.index(name) for name in some if name in names] for some in (subject.context, inputs))
+        choices = [sensor for sensor in context if sensor in drivers][:1], drivers, context[:1], shown[1:2]
+        partner = _likest(before if len(calm) >= FEWEST_ROWS else observed, shown[0], *choices)
         if partner is None:
             return {"traces": list(map(trace, shown))}
         during = self._offending(subject, window, inside)

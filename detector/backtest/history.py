@@ -196,7 +196,7 @@ class History:
         """Clocks by key. One that has no verdict has NEVER."""
         self.states = np.zeros(len(RowState), np.int64)
         self.steps_back = self.longest_back = 0
-        steps, forward = Steps(count), Sample()
+        steps, all_steps, forward = Steps(count), Steps(count), Sample()
         for part in self.parts():
             self.states += np.bincount(part.state, minlength=len(RowState))
             key, clock = part.key[part.kept], part.clock[part.kept]
@@ -205,6 +205,7 @@ class History:
             np.minimum.at(self.first_verdict, part.key[part.judged], part.clock[part.judged])
             step = steps.take(key, clock)
             forward.take(step[step > 0])
+            step = all_steps.take(part.key, part.clock)  # the model rejects some rows for being late
             self.steps_back += int((step < 0).sum())
             self.longest_back = max(self.longest_back, -int(step.min(initial=0)))
         self.start, self.end = int(self.earliest.min()), int(self.latest.max())

@@ -4,10 +4,10 @@ import pytest
 import yaml
 
 from tests.support.command import json_lines
-from tests.support.history import backtest, machine, refusal, write
+from tests.support.history import backtest, blips, machine, refusal, write
 
 WEEK = 7 * 1440
-BLIPS = [(first, first + 8, "speed", 2.5) for first in range(600, WEEK, 400)]
+BLIPS = blips(WEEK)
 LONG, SHORT = (2300, 2450, "flow", 6), (4800, 4808, "power", 2.5)
 
 

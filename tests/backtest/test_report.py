@@ -8,7 +8,7 @@ from selenium.webdriver import ActionChains
 from detector.backtest import report, timeline
 from tests.support.browser import console_errors, illegible, open_report, screen
 from tests.support.command import wait_for
-from tests.support.history import START, backtest, machine, minute, write
+from tests.support.history import START, backtest, blips, machine, minute, write
 
 FAULTS = [(700, 760, "flow", 4), (1400, 1460, "power", -4)]
 LANE = "#lanes .chart"
@@ -92,7 +92,9 @@ def test_a_sensor_is_set_against_its_input(browser, show, tmp_path):
     wind = 8 + 3 * np.sin(np.arange(4000) / 30) + rng.normal(size=4000)
     power = 1000 / (1 + np.exp(8 - wind)) * np.where(np.arange(4000) < 3800, 1, 0.5) + 10 * rng.normal(size=4000)
     table = pd.DataFrame({"time": map(minute, range(4000)), "air": rng.normal(size=4000), "wind": wind, "power": power})
-    show(write(tmp_path / "h.csv", table), "--inputs", "air,wind", "--warmup", 2000)
+    result = show(write(tmp_path / "h.csv", table), "--inputs", "air,wind", "--warmup", 2000)
+    (page,) = [number for number, each in enumerate(result["incidents"], 1) if each["offset"] >= 3800]
+    find(browser, f"#incident-{page}").click()
     assert find(browser, "#pair figcaption").text == "power against its input wind"
     assert texts(browser, "#traces figcaption") == ["power", "wind (input)"]
     during, expected = (trace(browser, "#pair .chart", name) for name in ("during", "expected"))
@@ -232,7 +234,7 @@ def test_machines_and_lanes_come_worst_first(browser, show, tmp_path):
 
 
 def test_a_budgets_report_is_of_the_chosen_settings(browser, show, tmp_path):
-    table = machine(length=5000, faults=[(first, first + 8, "speed", 2.5) for first in range(600, 5000, 400)])
+    table = machine(length=5000, faults=blips(5000))
     result = show(write(tmp_path / "h.csv", table), "--ignore", "label", "--budget", "1/day")
     chosen = result["budget"]["chosen"]
     ((name, value),) = chosen["changes"].items()

@@ -25,6 +25,11 @@ def machine(key="a", length=2000, faults=(), seed=0):
     return table
 
 
+def blips(length):
+    """Short faults, up and down by turns. Were they alike, they would be one flapping incident."""
+    return [(first, first + 8, "speed", 2.5 * (-1) ** turn) for turn, first in enumerate(range(600, length, 400))]
+
+
 def write(path, *machines):
     """The machines' records as one CSV, in order of time."""
     table = pd.concat(machines)
