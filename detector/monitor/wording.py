@@ -87,7 +87,11 @@ def states(key: Key) -> list[tuple[str, str]]:
 def course(event: Event) -> list[Reading]:
     """The sensors that are blamed now, and then those that were at first."""
     first, latest = (
-        {blame.name: readings(blame.observed, blame.expected) for blame in blames[:MOST_SENSORS]}
+        {
+            blame.name: readings(blame.observed, blame.expected)
+            for blame in blames[:MOST_SENSORS]
+            if blame.observed is not None
+        }
         for blames in (event.first or (event.sensors if event.status == "firing" else []), event.latest or [])
     )
     shown = told_apart([*latest, *first], LONGEST_NAME)
