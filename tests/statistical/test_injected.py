@@ -1,0 +1,18 @@
+"""Faults injected into a real pump's healthy run."""
+
+import pytest
+
+from benchmarks import injected
+
+
+@pytest.fixture(scope="module")
+def healthy(data):
+    return injected.healthy_run(data / "skab/anomaly-free/anomaly-free.csv")
+
+
+@pytest.mark.parametrize("during", [False, True], ids=["alone", "during another"])
+@pytest.mark.parametrize("kind", injected.KINDS)
+def test_an_injected_fault_is_caught_blamed_and_pages_once(healthy, kind, during):
+    outcome = injected.trial(healthy, kind, during)
+    assert outcome.caught >= 0.9 and outcome.pages <= 1.1
+    assert outcome.blamed >= 0.9 or (kind == "spike" and during)  # that record has two faults of one size
