@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from detector.config.mqtt import parse_urls
+from detector.demo import plant
 from detector.errors import UsageError
 from tests.support.command import json_lines, started, wait_for
 from tests.support.mosquitto import lines_in, running
@@ -185,7 +186,7 @@ def test_the_demo_publishes_a_topic_for_each_machine_and_both_outlast_a_restart_
         wait_for(lambda: time.sleep(0.1) or datetime.fromisoformat(lines_in(scores)[-1]["time"]) > restarted)
         run.terminate()
         assert run.wait() == 0
-    assert {score["key"].rpartition("-")[0] for score in lines_in(scores)} == {"plant/pump"}
+    assert {score["key"] for score in lines_in(scores)} == {f"plant/{machine}" for machine in plant.MACHINES}
     assert "at most once" in (tmp_path / "log").read_text()
 
 
