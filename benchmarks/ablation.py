@@ -1,106 +1,127 @@
-"""The scoreboard's real sets with one part of the `sensors` profile taken out, and with every constant nudged.
+"""The floors of quality with one part of the `sensors` profile taken out, and with every constant nudged.
 
-The sets, figures and floors are those of ../shared/scoreboard.py. A row counts the floors that are then missed, and
-gives the two figures that lose most of their way from floor to goal.
+The figures and floors are those of scoreboard.py, field.py and nab.py in ../shared. A row counts the floors that are
+then missed, and gives the two figures that lose most of their way from floor to goal. Each variant is a copy of the
+package that is compiled anew and takes some minutes; as many run at once as there are cores.
 """
 
 from benchmarks.harness import start  # isort: skip
-from benchmarks import live_tuning  # isort: skip
 
-import runpy
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
 from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from detector import Detector
+from benchmarks import variants
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-SETS = ("skab", "joined", "healthy", "ramps", "tep", "asd", "smd", "batadal")
-NEVER = 10**9
-PARTS: dict[str, dict[str, Any]] = {
-    "the shift view's smoothing": {"SMOOTHING": 0.95},
-    "the moving baseline": {"FOLLOW": 1e-9},
-    "the baseline's way home": {"SNAP": NEVER},
-    "the fitted law": {"LAW_AFTER": NEVER},
-    "holding back learning": {"HOLD": NEVER, "ADOPT": 1},
-    "the ridge load": {"RIDGE": 0},
-    "the wander load": {"WANDER": 0},
-    "the span load": {"SPAN": 0},
-    "the burst load": {"BURST": 0},
-    "doubt of heavy-tailed data": {"HEAVY": 0},
-    "severe evidence": {"SEVERE_FROM": NEVER},
-    "paging a broad record at once": {"SEVERAL": NEVER},
-    "the echo rule": {"ECHO": 0},
-    "the lingering alarm": {"LEAVE": NEVER},
-    "the coarse sensor's step": {"STEP": 0},
-    "the drift reference": {"DRIFT": NEVER},
+SCRIPTS = ("scoreboard.py", "field.py", "field.py --untold wind pv collector turbine", "nab.py")
+QUICK_SCRIPTS = ("scoreboard.py healthy", "field.py --untold turbine")
+NEVER = 1e9
+PARTS: dict[str, variants.Constants] = {
+    "the other sensors as context": {"engine.founding.BY_PEERS": 0.0},
+    "the seasons": {"engine.founding.CYCLES": 10**6},
+    "the context's hinges": {"engine.regression.HINGES": 0},
+    "the band that widens in new conditions": {"stages.context.USUAL_LEVERAGE": NEVER},
+    "cutting misses before they are learned": {"stages.context.HUBER": NEVER},
+    "the charts": {"engine.founding.PAGE": NEVER, "engine.founding.PEERS_PAGE": NEVER},
+    "duties": {"stages.duties.AWAY": NEVER},
+    "the long-run range": {"stages.history.OUT": NEVER},
+    "the spike past all history": {"stages.history.JUMP": NEVER},
+    "the drift reference": {"stages.history.DRIFT": NEVER},
+    "the moving baseline": {"stages.views.record.FOLLOW": 1 / NEVER},
+    "doubt of heavy-tailed data": {"stages.views.record.HEAVY": 0.0},
+    "the ridge loading": {"stages.views.fitting.RIDGE": 0.0},
+    "the span loading": {"stages.views.fitting.SPAN": (0.0, 0.0)},
+    "the burst loading": {"stages.views.fitting.BURST": (0.0, 0.0)},
+    "the echo rule": {"stages.views.scoring.ECHO": NEVER},
+    "severe evidence": {"stages.evidence.SEVERE_FROM": NEVER},
+    "the lingering alarm": {"stages.evidence.LINGER": (NEVER, NEVER)},
+    "holding back learning": {"paging.HOLD": NEVER},
 }
 NUDGE, NUDGES = 0.1, 10
-Figures = dict[tuple[str, str], float]
+ROW = re.compile(r"^(\w+) +(\w+) +(\S+) +floor (\S+) +goal (\S+) +(.+)$", re.MULTILINE)
+NAB_ROW, NAB_GOAL = re.compile(r"NAB score (\S+), floor (\S+):"), 76.0
 
 
-class Board:
-    def __init__(self, sets: tuple[str, ...]) -> None:
-        self.script = runpy.run_path(str(SHARED / "scoreboard.py"))
-        self.tables = {name: self.script["load"](name, SHARED / "data") for name in sets}
-        self.targets = {
-            (name, figure): pair
-            for name in sets
-            for figure, pair in self.script["TARGETS"][name]["floor and goal"].items()
-        }
-
-    def _measure(self, name: str) -> dict[str, float]:
-        table, warmup = self.tables[name], self.script["TARGETS"][name]["warmup"]
-        verdicts = Detector(warmup=warmup).update_many(table.drop(columns=self.script["NOT_SENSORS"]), keys=table.unit)
-        scored = table[self.script["NOT_SENSORS"]].assign(score=verdicts.score, alarm=verdicts.alarm)
-        fired = [
-            {"offset": event.offset, "sensors": [{"name": sensor.name} for sensor in event.sensors]}
-            for event in verdicts.events
-            if event.status == "firing"
-        ]
-        return self.script["measure"](scored[scored.groupby("unit").cumcount() >= warmup], fired)
-
-    def figures(self, **constants: Any) -> Figures:
-        with live_tuning.changed(**constants):
-            measured = {name: self._measure(name) for name in self.tables}
-        return {(name, figure): measured[name].get(figure, 0.0) for name, figure in self.targets}
-
-    def missed(self, figures: Figures) -> list[tuple[str, str]]:
-        return [
-            key for key, (floor, _) in self.targets.items() if not self.script["meets"](key[1], figures[key], floor)
-        ]
-
-    def worst(self, figures: Figures, before: Figures) -> list[tuple[str, str]]:
-        """Every figure, by the share of its way from floor to goal that it has lost."""
-        ways = {key: goal - floor or 100 for key, (floor, goal) in self.targets.items()}
-        return sorted(figures, key=lambda key: (figures[key] - before[key]) / ways[key])
+class Figure(NamedTuple):
+    value: float
+    floor: float
+    goal: float
+    missed: bool
 
 
-def nudged(rng: np.random.Generator) -> dict[str, Any]:
-    """Every constant that is not a count, each moved by up to a tenth."""
-    real = {name: np.array(value) for name, value in live_tuning.DEFAULTS.items() if not isinstance(value, int)}
-    return {name: value * rng.uniform(1 - NUDGE, 1 + NUDGE) for name, value in real.items()}
+Figures = dict[str, Figure]
+
+
+def measure(scripts: Sequence[str], changes: variants.Constants) -> Figures:
+    figures: Figures = {}
+    with tempfile.TemporaryDirectory() as folder:
+        variants.write(Path(folder), changes)
+        env = os.environ | {"PYTHONPATH": folder, "NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
+        for script, *arguments in map(str.split, scripts):
+            command = [sys.executable, SHARED / script, *arguments]
+            command += ["--command", shlex.join([sys.executable, "-m", "detector"])]
+            done = subprocess.run(command, capture_output=True, text=True, cwd=folder, env=env)
+            found = _read(done, "untold " * ("--untold" in arguments))
+            if not found or "exited with" in done.stderr:
+                raise RuntimeError(f"{script} failed with {changes}:\n{done.stderr}")
+            figures |= found
+    return figures
+
+
+def _read(done: subprocess.CompletedProcess[str], prefix: str) -> Figures:
+    if nab := NAB_ROW.search(done.stdout):
+        return {"NAB": Figure(float(nab[1]), float(nab[2]), NAB_GOAL, done.returncode != 0)}
+    return {
+        f"{prefix}{name} {figure}": Figure(float(value), float(floor), float(goal), verdict == "MISSED")
+        for name, figure, value, floor, goal, verdict in ROW.findall(done.stdout)
+    }
+
+
+def missed(figures: Figures) -> list[str]:
+    return [name for name, figure in figures.items() if figure.missed]
+
+
+def worst(figures: Figures, before: Figures) -> list[str]:
+    """The figures that got worse, by the share of its way from floor to goal that each has lost."""
+    gains = {
+        name: (np.nan_to_num(figure.value) - np.nan_to_num(before[name].value)) / (figure.goal - figure.floor or 100)
+        for name, figure in figures.items()
+    }
+    return sorted((name for name in gains if gains[name] < 0), key=gains.__getitem__)
 
 
 def main() -> None:
-    quick = start(__doc__)
+    quick = start(__doc__, one_core=False)
     if not (SHARED / "scoreboard.py").exists():
         return print(f"Skipped: the scoreboard is not in {SHARED}")
-    board = Board(SETS[:3] if quick else SETS)
-    whole = board.figures()
-    print("| without | floors missed | what loses most |", "|---|---|---|", sep="\n")
-    print(f"| nothing | {len(board.missed(whole))} | |")
-    for part, constants in PARTS.items():
-        figures = board.figures(**constants)
-        losses = [f"{' '.join(key)} {whole[key]:.3g} → {figures[key]:.3g}" for key in board.worst(figures, whole)[:2]]
-        print(f"| {part} | {len(board.missed(figures))} | {', '.join(losses)} |", flush=True)
-    rng = np.random.default_rng(0)
-    misses = [board.missed(board.figures(**nudged(rng))) for _ in range(NUDGES)]
-    print(f"\nOf {len(board.targets)} floors, {NUDGES} nudges missed:", *map(len, misses))
-    print(*(f"{' '.join(key)} ×{count}" for key, count in Counter(chain(*misses)).most_common()), sep=", ")
+    parts, rng = list(PARTS)[: 1 if quick else None], np.random.default_rng(0)
+    nudges = [variants.nudged(NUDGE, rng) for _ in range(1 if quick else NUDGES)]
+    with ThreadPoolExecutor(1 if quick else os.cpu_count()) as pool:
+        results = pool.map(partial(measure, QUICK_SCRIPTS if quick else SCRIPTS), [{}, *map(PARTS.get, parts), *nudges])
+        whole = next(results)
+        print("| without | floors missed | what loses most |", "|---|---|---|", sep="\n")
+        print(f"| nothing | {len(missed(whole))} | |", flush=True)
+        for part, figures in zip(parts, results, strict=False):
+            losses = [f"{name} {whole[name].value:.3g} → {figures[name].value:.3g}" for name in worst(figures, whole)]
+            print(f"| {part} | {len(missed(figures))} | {', '.join(losses[:2])} |", flush=True)
+        misses = list(map(missed, results))
+    print(
+        f"\nOf {len(whole)} floors, {len(nudges)} nudges of about {len(nudges[0])} constants missed:", *map(len, misses)
+    )
+    print(*(f"{name} ×{count}" for name, count in Counter(chain(*misses)).most_common()), sep=", ")
 
 
 if __name__ == "__main__":
