@@ -55,7 +55,7 @@ def throughput(report: Report, folder: Path, count: int, repeats: int) -> None:
         "plain": lambda: plain_script(lines, folder / "plain", count // PLAIN_SHARE),
     }
     rates = harness.measure(contenders, repeats)
-    report.compare("JSON Lines, records/s", rates["json"], "json and HalfSpaceTrees", rates["plain"], 6, 20)
+    report.compare("JSON Lines, records/s", rates["json"], "json and HalfSpaceTrees", rates["plain"], 15, 50)
     report.compare("CSV, records/s", rates["csv"], "JSON Lines", rates["json"], 1, 2)
     report.compare(f"CSV of {MANY_KEYS:,} keys, records/s", rates["keyed"], "one key", rates["csv"])
     report.compare("the same with --state", rates["saved"], "without", rates["keyed"])

@@ -1,25 +1,32 @@
 """The engine against its peers, in records a second: `update_many`, and one record at a time through river."""
 
-from benchmarks.harness import Report, measure, start  # isort: skip
+from benchmarks.harness import Report, cpu_seconds, measure, start  # isort: skip
 
+import json
 from functools import partial
+from pathlib import Path
+
+import pandas as pd
 
 from benchmarks import peers
 from benchmarks.streams import healthy, rate
+from detector import Detector
 from detector.river import Mahalanobis
 
 WARMUP = 2500
 """Long enough to fill every peer's window."""
 RECORDS = {8: 400_000, 32: 120_000, 128: 25_000}
 PEER_RECORDS = 2000
+FASTEST = "Online Isolation Forest"
 PEERS = {
-    "Online Isolation Forest": peers.online_isolation_forest,
+    FASTEST: peers.online_isolation_forest,
     "Random Cut Forest": peers.random_cut_forest,
     "LODA": peers.loda,
     "HalfSpaceTrees": peers.half_space_trees,
 }
-OVER_FASTEST = {8: (3, 10), 32: (3, 10), 128: (1.5, 5)}
+OVER_FASTEST = {8: (6, 15), 32: (6, 15), 128: (4, 10)}
 OVER_LOOP = {8: 30, 32: 8, 128: 2}
+FIELD = Path(__file__).resolve().parents[2] / "shared" / "data" / "field"
 
 
 def compare(report: Report, width: int, quick: bool) -> None:
@@ -35,14 +42,31 @@ def compare(report: Report, width: int, quick: bool) -> None:
     def row(ours: str, against: str, theirs: str, *targets: float) -> None:
         report.compare(f"{ours}, {width} sensors", rates[ours], against, rates[theirs], *targets)
 
-    fastest, *others = sorted(PEERS, key=lambda name: -rates[name].median)
-    row("sensors", fastest, fastest, *OVER_FASTEST[width])
-    for name in others:
-        row("sensors", name, name)
-    row("independent", fastest, fastest)
+    for name in PEERS:
+        row("sensors", name, name, *OVER_FASTEST[width] * (name == FASTEST))
+    row("independent", FASTEST, FASTEST)
     row("textbook", "a numpy Sherman–Morrison loop", "loop", OVER_LOOP[width])
-    row("textbook", "BLAS in blocks", "blocks", 0.25, 0.6)
+    row("textbook", "BLAS in blocks", "blocks", 0.4, 0.8)
     row("river", "HalfSpaceTrees", "HalfSpaceTrees", *[2] * (width <= 32))
+
+
+def real_plant(report: Report, quick: bool) -> None:
+    """A solar collector, whose model has a context. Its times are given, so the clock is part of that."""
+    plant, table = json.loads((FIELD / "plants.json").read_text())["collector"], pd.read_csv(FIELD / "collector.csv.gz")
+    warmup = plant["warmup"] * plant["day"]
+    table = table[: warmup + PEER_RECORDS if quick else None]
+    times, records = pd.to_datetime(table.pop("time")).to_numpy("datetime64[ns]"), table.to_numpy()
+
+    def ours(inputs: list[str]) -> float:
+        model, later = Detector(warmup=warmup, inputs=inputs), table[warmup:]
+        model.update_many(table[:warmup], time=times[:warmup])
+        return len(later) / cpu_seconds(lambda: model.update_many(later, time=times[warmup:]))
+
+    contenders = {"with inputs": partial(ours, plant["inputs"]), "without inputs": partial(ours, [])}
+    peer = partial(PEERS[FASTEST], records[warmup - WARMUP : warmup], records[warmup:][:PEER_RECORDS])
+    rates = measure(contenders | {FASTEST: peer}, repeats=1 if quick else 5, warm_up=False)
+    for name in contenders:
+        report.compare(f"sensors, a solar collector {name}", rates[name], FASTEST, rates[FASTEST], 1.5, 6)
 
 
 def main() -> None:
@@ -50,6 +74,10 @@ def main() -> None:
     with Report("Records a second. A profile is `update_many`; river is `score_one` then `learn_one`") as report:
         for width in RECORDS:
             compare(report, width, quick)
+        if FIELD.is_dir():
+            real_plant(report, quick)
+        else:
+            print(f"Skipped the real plant: there is no {FIELD}")
 
 
 if __name__ == "__main__":

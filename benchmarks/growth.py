@@ -71,6 +71,19 @@ def keys(report: Report, repeats: int, many: int) -> None:
             report.compare(work, rates[count], "one key", rates[1], *targets)
 
 
+def new_keys(report: Report, repeats: int, many: int) -> None:
+    """Each key gets 100 records, so making its model and warming it up are a large part of the work."""
+    records = healthy(100 * many, 8)
+
+    def cold(count: int) -> float:
+        model, each = Detector(warmup=30), [f"pump-{key}" for key in range(count)] * (len(records) // count)
+        return len(records) / cpu_seconds(lambda: model.update_many(records, each))
+
+    rates = measure({count: partial(cold, count) for count in (1, many)}, repeats)
+    work = f"{len(records):,} records of {many:,} new keys, warm-up 30, records a second"
+    report.compare(work, rates[many], "one key", rates[1], 0.5, 0.8)
+
+
 def records(report: Report, repeats: int, many: int) -> None:
     table = healthy(many, 8)
     rates = measure({count: partial(rate, table[:count], WARMUP) for count in (many // 10, many)}, repeats)
@@ -98,6 +111,7 @@ def main() -> None:
     with Report("Growth") as report:
         sensors(report, repeats, 1000 // scale)
         keys(report, repeats, 10_000 // scale)
+        new_keys(report, repeats, 10_000 // scale)
         records(report, repeats, 2_000_000 // scale)
         memory(report, 100_000 // scale)
 

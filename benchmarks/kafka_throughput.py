@@ -11,8 +11,8 @@ from benchmarks import files, harness
 from benchmarks.harness import Figure, Report
 from benchmarks.kafka_rig import MANY_KEYS, Feed, Rig, Stage, rig
 
-COPIES = {"kafka-python": ("copy_with_kafka_python", 0.6), "confluent": ("copy_with_confluent", 0.3)}
-"""Each client's bare loop, and our floor as a share of it."""
+COPIES = {"kafka-python": ("copy_with_kafka_python", (0.6,)), "confluent": ("copy_with_confluent", (0.4, 0.8))}
+"""Each client's bare loop, and our floor and goal as shares of it."""
 
 
 def rates(start: Callable[[], closing[Stage]], count: int, seconds: float) -> tuple[float, float]:
@@ -35,10 +35,10 @@ def compare(report: Report, bench: Rig, feed: Feed, keys: int, seconds: float, r
     for column, unit in enumerate(("records/s", "records per CPU second")):
         found = {name: Figure([results[name][column] for results in rounds]) for name in stages}
         work = f"{keys:,} key{'s' * (keys > 1)}, {unit}"
-        for client, (copy, floor) in COPIES.items():
-            report.compare(f"{client}, {work}", found[client], "a bare copy", found[copy], floor)
+        for client, (copy, targets) in COPIES.items():
+            report.compare(f"{client}, {work}", found[client], "a bare copy", found[copy], *targets)
         if quix := found.get("quix_with_river"):
-            report.compare(f"confluent, {work}", found["confluent"], "Quix Streams with river", quix, 5, 15)
+            report.compare(f"confluent, {work}", found["confluent"], "Quix Streams with river", quix, 10, 25)
 
 
 def main() -> None:
