@@ -102,8 +102,8 @@ def _notes(history: History, known: Truth | None) -> Iterator[str]:
         yield f"The warm-up learned {counted(taught, 'faulty record')} as normal."
     if history.steps_back > DISORDER * len(history) or history.longest_back > history.usual_step / DISORDER:
         yield (
-            f"Time runs backwards {counted(history.steps_back, 'time')} within a key, and records are replayed "
-            "as given: check the order of the files and rows, or --key."
+            f"Time runs backwards {counted(history.steps_back, 'time')} within a key, and except in `independent` "
+            "a late record is rejected: check the order of the files and rows, or --key."
         )
 
 

@@ -40,6 +40,7 @@ class Incident:
     latest: Event | None = None
     """The last event after `firing`."""
     latest_place: int | None = None
+    escalations: int = 0
 
     @property
     def kind(self) -> str:
@@ -122,6 +123,7 @@ def _incidents(history: History, events: list[list[Event]]) -> list[Incident]:
         elif incident := latest_of_id.get(event.id):
             own = point if point.key == incident.first.key and point.row > incident.first.row else incident.first
             incident.latest, incident.latest_place, incident.final = event, own.place, own
+            incident.escalations += event.status == "escalated"
     lasts = [int(history.key_starts[incident.first.key + 1]) - 1 for incident in fired]
     nexts = [min(incident.first.place + 1, last) for incident, last in zip(fired, lasts, strict=True)]
     points = history.points(lasts + nexts)

@@ -36,6 +36,8 @@ class IncidentLine(msgspec.Struct, kw_only=True):
     sensors: list[Blame]
     status: str
     """At the end of the history."""
+    escalations: int
+    """How often it paged again, for having become much worse."""
     records: int
     seconds: float | None
     """How long it lasted, until it was resolved or the history ended."""
@@ -183,6 +185,7 @@ def _incident_line(history: History, incident: Incident, false_page: bool | None
             for name in ("id", "kind", "key", "source", "offset", "time", "summary", "sensors")
         },
         status=(incident.latest or event).status,
+        escalations=incident.escalations,
         records=incident.final.place - incident.first.place,
         seconds=(end - start) / SECOND if history.timed else None,
         false_page=false_page,

@@ -173,7 +173,7 @@ def when(incident: IncidentLine) -> str:
 
 def lasted(incident: IncidentLine) -> str:
     ending = {"resolved": "", "adopted": ", adopted"}.get(incident.status, ", still open")
-    return duration(incident.seconds, incident.records) + ending
+    return duration(incident.seconds, incident.records) + ", escalated" * bool(incident.escalations) + ending
 
 
 def fault_name(fault: FaultLine) -> str:

@@ -66,5 +66,5 @@ def _rejects(output: Output) -> Iterator[str]:
 
 
 def _line(when: str, status: str, *rest: str | None) -> str:
-    word = click.style(f"{status:8}", fg=COLOURS[status]) if status in COLOURS else f"{status:8}"
+    word = click.style(f"{status:9}", fg=COLOURS[status]) if status in COLOURS else f"{status:9}"
     return "  ".join([when, word, *(printable(text) for text in rest if text)]).rstrip()

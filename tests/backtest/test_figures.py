@@ -138,3 +138,11 @@ def test_a_baseline_pages_once_until_it_has_been_quiet():
     alarm = "11" + "0" + "1111" + "0" * 19 + "111" + "0" * 20 + "111"
     rule = Rule()
     assert [rank for rank, mark in enumerate(alarm) if mark == "1" and rule.take(rank)] == [5, 51]
+
+
+def test_an_escalation_is_shown_with_its_incident(cli, tmp_path):
+    path = write(tmp_path / "h.csv", machine(faults=[(700, 900, "flow", 4), (800, 900, "flow", 60)]))
+    result = backtest(cli, path, "--label", "label")
+    assert [(each["status"], each["escalations"]) for each in result["incidents"]] == [("resolved", 1)]
+    assert (result["figures"]["pages"], result["figures"]["caught"]) == (1, 1)
+    assert "escalated" in cli("backtest", path, "--label", "label", "--baselines", "none").stdout

@@ -98,6 +98,26 @@ def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolve
     wait_for(lambda: plant.prometheus.query("detector_keys_held == 2"))
 
 
+def test_a_fault_that_grows_much_worse_pages_again_by_every_way_and_ends_once(plant, webhook, hook):
+    pumps, hook.status = Pumps(), 200
+    plant.send(pumps.healthy("pump-1") + pumps.faulty("pump-1"))
+    (page,) = wait_for(lambda: webhook.notified("firing"), 120)
+
+    plant.send(pumps.records("pump-1", 40, fault=300))
+    worse = wait_for(lambda: [alert for alert in webhook.notified("firing") if "escalation" in alert["labels"]])[0]
+    assert worse["labels"] == page["labels"] | {"escalation": worse["labels"]["escalation"]}
+    assert "anomaly in flow has become worse" in worse["annotations"]["summary"]
+    direct = wait_for(lambda: [each for body in plant.direct.bodies for each in body if "escalation" in each["labels"]])
+    assert direct[0]["labels"]["escalation"] == worse["labels"]["escalation"]
+    assert total(plant.url, "detector_incidents_total") == total(plant.url, "detector_incidents_open") == 1
+
+    plant.send(pumps.healthy("pump-1"))
+    ended = {page["fingerprint"], worse["fingerprint"]}
+    wait_for(lambda: {alert["fingerprint"] for alert in webhook.notified("resolved")} == ended)
+    wait_for(lambda: len(hook.taken()) > 2)
+    assert [body["status"] for body in hook.bodies()] == ["firing", "escalated", "resolved"]
+
+
 def every_dashboard_query_has_an_answer(prometheus):
     def filled(text):
         return re.sub(r"\$\w+", lambda variable: VARIABLES[variable[0]], text)
