@@ -171,9 +171,8 @@ def test_the_zone_is_found_by_its_changes(saved, shape, zone, start, step, monke
 
 
 def test_a_zone_that_does_not_fit_and_times_in_the_future_are_pointed_out(saved):
-    assert (
-        "skip 2024-03-31 02:00, but these" in saved(pump(400, "10min", "2024-03-30"), "--timezone", "Europe/Berlin")[0]
-    )
+    spring = pump(400, "10min", "2024-03-30")  # in that zone it has an hour twice, and the second is late
+    assert "skip 2024-03-31 02:00, but these" in saved(spring, "--timezone", "Europe/Berlin", rejects=True)[0]
     soon = pd.Timestamp.now("UTC").tz_localize(None).floor("s") + pd.Timedelta("2h")
     assert "in the future. They are probably local" in saved(pump(100, "1s", soon))[0]
 

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_wheel_works_outside_the_checkout_and_compiles_once(tmp_path, monkeypatch):
     monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
 
     def run(*command):
         done = subprocess.run(list(map(str, command)), cwd=tmp_path, capture_output=True, text=True)

@@ -19,8 +19,6 @@ from tests.simulation.world import World
 SEEDS = range(1000)
 QUICK_SEEDS = SEEDS[:30]
 """`make simulate` runs them all."""
-SHORT_RUN = 1
-"""A seed whose first few turns hold records, a command and a snapshot."""
 
 # For each guard: the promise that needs it, its function, its text, and what is put in its place.
 GUARDS = {
@@ -55,12 +53,14 @@ def test_exactly_once():
 
 
 def test_a_crash_before_and_after_each_request_of_a_run():
-    def crashing_at(step):
-        return verified(World(SHORT_RUN).with_one_crash(step).run(turns=10))
+    """The run is the first with records and a command, since what a seed gives depends on the size of a snapshot."""
 
-    (whole,) = run_seeds(crashing_at, [None])
-    assert whole.commands and whole.output("scores")
-    assert sum(1 for _ in run_seeds(crashing_at, range(1, whole.steps + 1))) > 100
+    def short_run(seed, step=None):
+        return verified(World(seed).with_one_crash(step).run(turns=10))
+
+    worlds = zip(SEEDS, run_seeds(short_run, SEEDS), strict=True)
+    seed, steps = next((seed, world.steps) for seed, world in worlds if world.commands and world.output("scores"))
+    assert sum(1 for _ in run_seeds(lambda step: short_run(seed, step), range(1, steps + 1))) > 100
 
 
 def test_at_least_once_on_a_service_without_transactions():
