@@ -168,4 +168,4 @@ def input_files(config: Config) -> list[str]:
     if any(map(is_mqtt, config.source)):
         parse_urls(config.source)
         return []
-    return expand(list(config.source))
+    return expand(config.source, config.inputs)

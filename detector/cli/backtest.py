@@ -68,6 +68,6 @@ def backtest(
     if any(map(is_kafka, files)):
         raise UsageError("backtest reads files, or - for standard input: save the topic's records first")
     logs.announce_compiling()
-    paths = expand(files)
+    paths = expand(files, config.inputs)
     outputs.check({"report": report, "config": write_config}, [*paths, *filter(None, (faults, flags["config"]))])
     outputs.deliver(job.run(paths, config, request), as_json, report, write_config)

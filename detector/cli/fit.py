@@ -41,7 +41,7 @@ def fit(files: tuple[str, ...], exclude: str | None, fleet: bool, as_json: bool,
     if any(is_kafka(file) or is_mqtt(file) for file in files):
         raise UsageError("fit reads files, or - for standard input: save the topic's records first")
     logs.announce_compiling()
-    result = job.run(expand(files), config, config.state, exclude, fleet)
+    result = job.run(expand(files, config.inputs), config, config.state, exclude, fleet)
     if as_json:
         click.echo(msgspec.json.encode(result))
     else:

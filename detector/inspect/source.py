@@ -54,7 +54,7 @@ class Source:
             parser = Parser(Roles(config.inputs, config.model.max_sensors))
             self._kept = list(_first(map(parser.with_frames, sample(config, self._count)), self._count, MOST_BYTES))
         else:
-            self.paths = expand(config.source)
+            self.paths = expand(config.source, config.inputs)
             if all(map(is_file, self.paths)):
                 self._count = count or FILE_RECORDS
             else:

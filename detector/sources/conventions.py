@@ -43,7 +43,7 @@ class Conventions:
         self._inputs, self.parser = inputs, Parser(self.roles)
         self._records: list[Record] = []
         self._first: list[bytes | None] = []
-        self._date_order: str | None = inputs.date_order
+        self.date_order: str | None = inputs.date_order
         self._marks: dict[str, str] = {}
         """By decimal mark, a cell that proves it."""
         self._either: dict[str, str] = {}
@@ -60,7 +60,7 @@ class Conventions:
     @property
     def in_doubt(self) -> bool:
         """Whether a value has been seen that more records might settle, and it is not too late to read them."""
-        return (self._has_open_decimal or (self._has_open_order and not self._date_order)) and self._size < LOOK_AHEAD
+        return (self._has_open_decimal or (self._has_open_order and not self.date_order)) and self._size < LOOK_AHEAD
 
     @property
     def _has_open_decimal(self) -> bool:
@@ -79,12 +79,12 @@ class Conventions:
         lines = Lines.of(payloads if is_text else first)
         text = lines.text[lines.starts[0] : lines.ends[-1]] if lines else b""
         self._size += len(text) or LOOK_AHEAD // 32
-        if self._date_order is None and (self._has_open_order or DAY_OR_MONTH.search(text, 0, FIRST_BYTES)):
+        if self.date_order is None and (self._has_open_order or DAY_OR_MONTH.search(text, 0, FIRST_BYTES)):
             self._see_dates(text)
 
     def decide(self, framing: Framing) -> Preview:
         """The first records, with the framing under which they and the rest are to be read."""
-        framing = replace(framing, decimal=self._decimal(framing), date_order=self._date_order)
+        framing = replace(framing, decimal=self._decimal(framing), date_order=self.date_order)
         framing = replace(framing, **find_time(Preview(self._records, self.roles, framing))._asdict())
         seen = Preview(self._records, self.roles, framing)
         is_split = self._inputs.join is None and not self._inputs.narrow and comes_in_parts(seen)
@@ -110,7 +110,7 @@ class Conventions:
         for match in DAY_OR_MONTH.finditer(text):
             first, second = int(match[1]), int(match[3])
             if 0 < min(first, second) <= 12 < max(first, second) <= 31:
-                self._date_order = "dmy" if first > 12 else "mdy"
+                self.date_order = "dmy" if first > 12 else "mdy"
                 return
 
     def _see_numbers(self, records: Iterable[Record]) -> None:

@@ -4,7 +4,9 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import IO
 from urllib.parse import unquote
@@ -13,13 +15,14 @@ import numpy as np
 
 from detector.config.mqtt import is_mqtt
 from detector.decode.lines import Lines
-from detector.decode.record import some
+from detector.decode.record import Framing, some
 from detector.decode.settings import InputSettings
-from detector.errors import UsageError
+from detector.errors import DetectorError, UsageError
+from detector.model.rows import NO_TIME
 from detector.records import Messages
 from detector.sources.avro_file import read_avro
 from detector.sources.chunks import CHUNK, as_utf8, is_pipe, opened, read_chunks, unpacked
-from detector.sources.conventions import Batch, settled
+from detector.sources.conventions import Batch, Conventions, settled
 from detector.sources.parquet_file import ParquetFile
 from detector.sources.text_file import read_text
 from detector.sources.workbook import read_workbook
@@ -40,9 +43,13 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 ROTATED = re.compile(r"(?<=[a-z])[._-](\d[\d_.-]*)$")
 """What logrotate adds after a file's extension: `pump.csv.1` or `pump.csv-20240301`."""
+YEAR_LAST = re.compile(r"(?<![\d.-])\d\d?([._-])\d\d?\1(?:19|20)\d\d(?!\d)")
+"""A date in a name that does not sort as time does."""
+MOST_PEEKED, PEEKED_RECORDS = 1000, 30
+"""A folder's files are put in the order of their times if there are at most so many, by so many records of each."""
 
 
-def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+def expand(paths: Iterable[str | os.PathLike[str]], inputs: InputSettings) -> list[str]:
     """The files to read, in order, with each folder replaced by the data files anywhere under it."""
     found: list[str] = []
     for path in map(str, paths):
@@ -50,7 +57,7 @@ def expand(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
             raise UsageError("an MQTT broker keeps no history, so this needs files; `detector run` reads from one")
         if path != "-" and not os.path.exists(path):
             raise UsageError(f"cannot read {path}: no such file or folder")
-        found += _files_under(path) if os.path.isdir(path) else [path]
+        found += _by_time(_files_under(path), inputs) if os.path.isdir(path) else [path]
     if len(found) > len(set(map(os.path.realpath, found))):
         raise UsageError("a file is among the inputs twice")
     return found
@@ -97,6 +104,16 @@ class FileReader:
                 payloads = payloads[skip:] if skip else payloads
                 yield Messages(payloads, np.arange(offset - len(payloads), offset), self._source, framing=framing)
         self._done = self._total or self._done
+
+    def peek(self) -> tuple[Conventions, Framing]:
+        """What its first few records show."""
+        conventions, framing = Conventions(self._inputs), Framing("")
+        with opened(self._path, self._size) as file:
+            for payloads, own in filter(lambda batch: len(batch[0]), chain.from_iterable(self._tables(file))):
+                framing = replace(own, constants=own.constants + _partitions(self._path))
+                conventions.see(payloads[:PEEKED_RECORDS], framing)
+                break
+        return conventions, framing
 
     def _batches(self, file: IO[bytes]) -> Iterator[Batch]:
         partitions = _partitions(self._path)
@@ -158,6 +175,44 @@ def _files_under(folder: str) -> list[str]:
     if passed := sorted(set(visible) - set(chosen), key=_order):
         log.info("Not read, having none of the other files' extensions: %s.", some(passed))
     return chosen
+
+
+def _by_time(paths: list[str], inputs: InputSettings) -> list[str]:
+    """Names that differ only in their numbers are in order. Others may not be, as April comes before March.
+
+    In the wrong order, a whole file would be rejected as late.
+    """
+    stems = {re.sub(r"\d+", "", _order(path)[0]) for path in paths}
+    in_order = len(stems) == 1 and not any(YEAR_LAST.search(os.path.basename(path)) for path in paths)
+    if in_order or inputs.key_by_file or inputs.time == "" or not 1 < len(paths) <= MOST_PEEKED:
+        return paths
+    times = _first_times(paths, inputs)
+    starts: dict[str, int] = {}
+    for path in paths:  # a log and those rotated out of it stay together, whatever their clock said
+        starts[_order(path)[0]] = max(starts.get(_order(path)[0], NO_TIME), times.get(path, NO_TIME))
+    ordered = paths if NO_TIME in starts.values() else sorted(paths, key=lambda path: starts[_order(path)[0]])
+    if ordered != paths:
+        log.info("The files are read in the order of their times: %s.", some(ordered))
+    return ordered
+
+
+def _first_times(paths: list[str], inputs: InputSettings) -> dict[str, int]:
+    """A time from the start of each file that has one. Whatever is wrong with a file is said when it is read."""
+    peeked, times, was_disabled = {}, {}, logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        for path in paths:
+            with suppress(DetectorError):
+                peeked[path] = FileReader(path, inputs).peek()
+        order = next(filter(None, (conventions.date_order for conventions, _ in peeked.values())), None)
+        for path, (conventions, framing) in peeked.items():
+            conventions.date_order = conventions.date_order or order
+            with suppress(DetectorError):
+                if len(known := np.setdiff1d(conventions.decide(framing).times, NO_TIME)):
+                    times[path] = int(known[len(known) // 2])
+    finally:
+        logging.disable(was_disabled)
+    return times
 
 
 def _order(path: str) -> tuple[str, int, str, str]:

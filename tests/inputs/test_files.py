@@ -13,9 +13,11 @@ def test_a_folder_gives_its_data_files_in_natural_order(tmp_path):
     for name in ("day10.csv", "day2.csv.gz", "sub/a.jsonl", "README.md", ".hidden.csv", "~$lock.csv"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert expand([tmp_path]) == [str(tmp_path / name) for name in ("day2.csv.gz", "day10.csv", "sub/a.jsonl")]
+    assert expand([tmp_path], InputSettings()) == [
+        str(tmp_path / name) for name in ("day2.csv.gz", "day10.csv", "sub/a.jsonl")
+    ]
     with pytest.raises(UsageError, match="twice"):
-        expand([tmp_path, tmp_path / "day10.csv"])
+        expand([tmp_path, tmp_path / "day10.csv"], InputSettings())
 
 
 def test_several_files_are_one_stream_or_a_key_each(cli, tmp_path):
@@ -51,3 +53,24 @@ def test_what_precedes_the_damage_in_a_gzip_file_is_read(tmp_path):
         batches.extend(FileReader(path, InputSettings()))
     payloads = [payload.decode() + "\n" for batch in batches for payload in batch.payloads]
     assert payloads == readings.lines()[: max(len(payloads), 1000)]
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        {"March.csv": "2024-03-01", "April.csv": "2024-04-01", "May.csv": "2024-05-01"},
+        {"31.01.2024.csv": "31/01/2024", "01.02.2024.csv": "01/02/2024", "02.02.2024.csv": "02/02/2024"},
+        {"z/part-f3.csv": "2024-03-01", "a/part-0b.csv": "2024-03-02"},
+        {"z.csv": "2024-03-01", "pump.csv.1": "2024-03-02", "pump.csv": "2000-01-01"},
+        {"day1.csv": "2024-03-01", "day2.csv": "2000-01-01"},
+        {"April.csv": "2024-04-01", "March.csv": "2024-03-01", "notes.csv": "no time"},
+    ],
+    ids=["months", "the day first", "parts", "a log whose clock was reset", "numbered", "one with no times"],
+)
+def test_a_folder_is_read_in_the_order_of_its_times_unless_its_names_give_one(tmp_path, days, caplog):
+    for name, day in days.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("A title\ntime,a\n" + "".join(f"{day} 10:0{at},{at % 3}\n" for at in range(9)))
+    caplog.set_level("INFO", "detector")
+    assert expand([tmp_path], InputSettings()) == [str(tmp_path / name) for name in days]
+    assert "not data" not in caplog.text
