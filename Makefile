@@ -44,12 +44,13 @@ bench: $(VENV)/.bench
 broker: $(VENV)/.dev
 	$(BIN)/python -m tests.support.broker $(ARGS)
 
-# The long forms of the crash tests: real processes on a real broker, and the seeded simulations of Kafka and of files.
-chaos: $(VENV)/.dev
+# The long forms of the crash tests: real processes on three brokers and on one, and the seeded simulations of Kafka
+# and of files. For the first two, ARGS starts with a seed.
+chaos: failover
 	$(BIN)/python -m tests.support.fleet $(ARGS)
 
 failover: $(VENV)/.dev
-	$(BIN)/python -m tests.support.failover $(ARGS)
+	$(BIN)/python -m tests.support.failover $(firstword $(ARGS))
 
 simulate: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation.oracle $(or $(ARGS),0 999)
