@@ -7,13 +7,17 @@ from typing import Any, NoReturn, Self
 import msgspec
 
 from detector.api import files
-from detector.api.labels import read_key, read_keys, read_time, read_times
+from detector.api.labels import own_time, read_key, read_time
 from detector.api.learned import Learned
 from detector.api.session import Session, error_for
-from detector.api.settings import settings_from
-from detector.api.values import Names, read_record, read_table
+from detector.api.settings import settings_from, unmatched
+from detector.api.steering import Steering
+from detector.api.table import Table
+from detector.api.values import Names, positions, read_record
 from detector.api.verdicts import Verdict, Verdicts
 from detector.errors import UsageError
+from detector.fit.findings import Fit, Tally
+from detector.fit.replacing import entries_of, replace_keys
 from detector.model import results
 from detector.model.engine import moments
 from detector.model.rows import NO_TIME, Floats
@@ -21,7 +25,7 @@ from detector.model.settings import ModelSettings, Profile
 from detector.state.models import saved_settings
 
 
-class Detector:
+class Detector(Steering):
     """One model for each key. Every record is scored against the earlier ones, and then learned.
 
     The keywords are the model's settings, as in the config file: `warmup`, `alpha`, `project`, `seed` and the rest.
@@ -39,6 +43,9 @@ class Detector:
     True
     """
 
+    fitted: Fit | None = None
+    """What the latest `fit` learned, how well it predicts each sensor, and the pages to expect. It is not saved."""
+
     def __init__(self, profile: Profile = "sensors", **settings: Any) -> None:
         self._session = Session(settings_from(ModelSettings(), {"profile": profile, **settings}))
 
@@ -50,28 +57,82 @@ class Detector:
         """The verdict that `update` would give, without events. Nothing changes."""
         return self._judge(record, key, time, learn=False)
 
-    def update_many(self, rows: Any, keys: Any = None, time: Any = None) -> Verdicts:
+    def update_many(self, rows: Any, keys: Any = None, time: Any = None, *, expected: bool = False) -> Verdicts:
         """`update` for each row of an array, a data frame or a list of dicts, with the same results.
 
-        `keys` is one key or one for each row, and `time` is one for each row. A row that `update` would refuse is
-        listed in `rejects`, with a warning. If that is every row, it is an error.
+        `keys` is one key or one for each row. `time` is one for each row, or the name of a column; by default it is a
+        frame's DatetimeIndex. A row that `update` would refuse is listed in `rejects`, with a warning. If that is every
+        row, it is an error. With `expected`, the verdicts also say what each reading should have been.
         """
-        names, table = read_table(rows)
-        if isinstance(keys, str) and keys in (names or ()):
-            raise UsageError(f"keys={keys!r} names a column: pass that column as keys, and the others as rows")
-        each, distinct = (None, {""}) if keys is None else read_keys(keys, len(table))
-        out = self._session.many(names, table, each, distinct, None if time is None else read_times(time, len(table)))
+        return self._judge_many(self._table(rows, keys, time, learn=True), True, expected)
+
+    def score_many(self, rows: Any, keys: Any = None, time: Any = None, *, expected: bool = False) -> Verdicts:
+        """`score` for each row: each is judged against the model as it is now. Nothing changes."""
+        return self._judge_many(self._table(rows, keys, time, learn=False), False, expected)
+
+    def fit(self, rows: Any, keys: Any = None, time: Any = None, *, exclude: Any = None, fleet: bool = False) -> Self:
+        """Learn each key in this history afresh, with no incident, as `detector fit` does. See `fitted`.
+
+        `exclude` is true for the rows to leave out. With `fleet`, every new key will start from one model of all these.
+        """
+        table, old = self._table(rows, keys, time, learn=True), self._session
+        if not len(table.values):
+            raise UsageError("there are no rows to fit")
+        new = Session(msgspec.structs.replace(old.engine.settings, evict_after=None))
+        new.offset = old.offset
+        batch, tally = new.rows_of(table), Tally()
+        batch.off = None if exclude is None else table.mask(exclude, "exclude")
+        if batch.off is not None and batch.off.all():
+            raise UsageError("exclude leaves out every row")
+        new.engine.begin_fit(fleet)
+        out = new.many(batch)
+        if len(out.refusals) == len(batch):
+            raise error_for(out.refusals[0])
+        _warn_of_refusals(out, stacklevel=3)
+        tally.add(batch, out, batch.off)
+        self.fitted = tally.close(new.engine, fleet)
+        engine, events = replace_keys(old.entries(), new.engine)
+        self._session = session = Session(old.engine.settings, entries_of(engine))
+        session.offset, session.columns = new.offset, old.columns | new.columns
+        session.engine.pending += events
+        return self
+
+    def _table(self, rows: Any, keys: Any, time: Any, learn: bool) -> Table:
+        table = Table.read(rows, keys, time, self._session.engine.settings.timezone)
+        if learn and len(table.values):
+            self._check_settings(table.names, timed=table.time is not None)
+        return table
+
+    def _judge_many(self, table: Table, learn: bool, expected: bool) -> Verdicts:
+        rows = self._session.rows_of(table, learn)
+        out = self._session.many(rows, learn, expected)
+        if out.refusals and len(out.refusals) == len(rows):
+            self._refuse(out)
+        _warn_of_refusals(out, stacklevel=4)
         rejects = {refusal.row: refusal.reason for refusal in out.refusals}
-        if rejects:
-            if len(rejects) == len(table):
-                self._refuse(out)
-            row, reason = next(iter(rejects.items()))
-            warnings.warn(f"{len(rejects)} of {len(table)} rows were refused, first row {row}: {reason}", stacklevel=2)
-        return Verdicts(out.score, out.distance, out.p_value, out.alarm, out.events, rejects, out.blame)
+        names = rows.layouts[0] if len(rows.layouts) == 1 else positions(table.values.shape[1])
+        expectations = None if out.expected is None else out.expected.reshape(table.values.shape)
+        figures = out.score, out.distance, out.p_value, out.alarm
+        return Verdicts(*figures, out.events, rejects, out.blame, out.state, table.origin, names, expectations)
+
+    def _check_settings(self, names: Names | None, timed: bool) -> None:
+        """Settings that these records would turn off in silence."""
+        settings = self._session.engine.settings
+        if not timed and (settings.min_duration or any(limit.duration for limit in settings.limits)):
+            setting = "min_duration" if settings.min_duration else "a limit's `for`"
+            raise UsageError(f"{setting} is measured in the records' time: pass time=, or a frame with a DatetimeIndex")
+        if names and not self._session.offset:
+            for problem in unmatched(settings, names):
+                warnings.warn(problem, stacklevel=4)
 
     def _judge(self, record: Any, key: str | int, time: Any, learn: bool) -> Verdict:
         names, values = read_record(record)
-        moment = NO_TIME if time is None else read_time(time)
+        if time is None and type(record) is not dict:
+            time = own_time(record)
+        settings = self._session.engine.settings
+        moment = NO_TIME if time is None else read_time(time, settings.timezone)
+        if learn and (settings.min_duration or settings.limits or settings.inputs):
+            self._check_settings(names, timed=time is not None)
         out = self._session.one(names, values, key if type(key) is str else read_key(key), moment, learn, blame=True)
         if out.refusals:
             self._refuse(out)
@@ -159,3 +220,9 @@ class Detector:
         settings, usual = msgspec.structs.asdict(self._session.engine.settings), ModelSettings()
         changed = (f"{name}={value!r}" for name, value in settings.items() if value != getattr(usual, name))
         return f"Detector({', '.join(changed)})"
+
+
+def _warn_of_refusals(out: results.Verdicts, stacklevel: int) -> None:
+    if out.refusals:
+        first, count = out.refusals[0], f"{len(out.refusals)} of {len(out.state)} rows"
+        warnings.warn(f"{count} were refused, first row {first.row}: {first.reason}", stacklevel=stacklevel)

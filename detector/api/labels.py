@@ -4,6 +4,7 @@ import math
 from datetime import UTC, datetime, timedelta
 from numbers import Integral, Real
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -40,32 +41,53 @@ def read_keys(keys: Any, count: int) -> tuple[list[str], set[str]]:
     return list(map(text.__getitem__, keys)), set(text.values())
 
 
-def read_time(time: Any) -> int:
-    """Nanoseconds since 1970. A time with no zone is in UTC."""
+def own_time(given: Any) -> Any:
+    """The times in the index of a pandas frame, or the time that names a row of one, if it has such."""
+    if hasattr(given, "columns"):
+        index = getattr(given, "index", None)
+        return index if getattr(getattr(index, "dtype", None), "kind", None) == "M" else None
+    return name if isinstance(name := getattr(given, "name", None), datetime) else None
+
+
+def read_time(time: Any, zone: str | None = None) -> int:
+    """Nanoseconds since 1970. A time with no zone is in `zone`, or else in UTC."""
     if time is None or time != time:  # NaN and NaT
         return NO_TIME
     if isinstance(time, datetime):
-        microseconds = (time.replace(tzinfo=time.tzinfo or UTC) - EPOCH) // timedelta(microseconds=1)
+        zoned = time.replace(tzinfo=time.tzinfo or (ZoneInfo(zone) if zone else UTC))
+        microseconds = (zoned - EPOCH) // timedelta(microseconds=1)
         _require_in_range(microseconds / 1e6, time)
         return 1000 * microseconds
     if isinstance(time, np.datetime64 | Real):
-        return int(read_times(np.array([time]), 1)[0])
+        return int(read_times(np.array([time]), 1, zone)[0])
     raise UsageError(f"a time is a datetime, a numpy time or seconds since 1970, not {time!r}")
 
 
-def read_times(given: Any, count: int) -> Ints:
+def read_times(given: Any, count: int, zone: str | None = None) -> Ints:
     """A time for each row. Seconds are rounded to microseconds, which is all that a float holds of a date."""
+    kind = getattr(given, "dtype", None)
+    if getattr(kind, "tz", None) or getattr(kind, "time_zone", None):  # pandas and polars then give numpy UTC
+        given, zone = getattr(given, "values", given), None
     times = _one_a_row(np.asarray(given), count, "time")
     if times.dtype.kind not in "Mfiu":
-        return np.fromiter(map(read_time, times.tolist()), np.int64, count)
+        return np.fromiter((read_time(time, zone) for time in times.tolist()), np.int64, count)
     known = times == times
     seconds = times[known].astype("datetime64[s]").astype(float) if times.dtype.kind == "M" else times[known]
     if len(seconds):
         furthest = np.abs(seconds).argmax()
         _require_in_range(float(seconds[furthest]), times[known][furthest])
     if times.dtype.kind == "M":
-        return times.astype("datetime64[ns]").view(np.int64)
+        nanoseconds = times.astype("datetime64[ns]").view(np.int64)
+        return np.where(known, nanoseconds - _offsets(nanoseconds * known, zone), NO_TIME) if zone else nanoseconds
     return np.where(known, 1000 * np.rint(np.where(known, times, 0).astype(float) * 1e6).astype(np.int64), NO_TIME)
+
+
+def _offsets(local: Ints, zone: str) -> Ints:
+    """The zone's lead on UTC at each local time. Clocks change only on a quarter of an hour."""
+    quarters, places = np.unique(local // (900 * 10**9), return_inverse=True)
+    midnight = datetime(1970, 1, 1, tzinfo=ZoneInfo(zone))
+    leads = [(midnight + timedelta(minutes=15 * quarter)).utcoffset() or timedelta() for quarter in quarters.tolist()]
+    return np.array([round(lead.total_seconds()) * 10**9 for lead in leads], np.int64)[places]
 
 
 def _require_in_range(seconds: float, time: Any) -> None:

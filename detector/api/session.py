@@ -7,13 +7,14 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from detector.api.table import Table
 from detector.api.values import Names, positions
 from detector.errors import UsageError
 from detector.model.engine import Engine
 from detector.model.engine.blocks import Block
 from detector.model.engine.single import Single
 from detector.model.results import Refusal, Verdicts
-from detector.model.rows import NO_TIME, Floats, Ints, Rows
+from detector.model.rows import NO_TIME, Floats, Rows
 from detector.model.settings import ModelSettings
 from detector.state import models
 from detector.state.format import seal, unseal
@@ -89,22 +90,25 @@ class Session:
             warnings.warn(notice, stacklevel=3)
         return verdicts
 
-    def many(
-        self, names: Names | None, table: Floats, keys: list[str] | None, distinct: set[str], time: Ints | None
-    ) -> Verdicts:
-        count, width = table.shape
-        rows = Rows.from_table(names or positions(width), table, np.arange(self.offset, self.offset + count))
-        rows.keys, rows.time = keys, time
-        new = {key for key in distinct if key not in self.engine.table}
-        self._remember(new, rows.layouts[0])
-        if names is None:
-            layouts = {key: rows.layouts[0] if key in new else self._names_for(key, width) for key in distinct}
+    def rows_of(self, table: Table, learn: bool = True) -> Rows:
+        count, width = table.values.shape
+        offsets = np.arange(self.offset, self.offset + count)
+        rows = Rows.from_table(table.names or positions(width), table.values, offsets)
+        rows.keys, rows.time = table.keys, table.time
+        new = {key for key in table.distinct if key not in self.engine.table}
+        if learn:
+            self._remember(new, rows.layouts[0])
+        if table.names is None:
+            layouts = {key: rows.layouts[0] if key in new else self._names_for(key, width) for key in table.distinct}
             rows.layouts = list(set(layouts.values())) or rows.layouts
-            if keys and len(rows.layouts) > 1:
+            if table.keys and len(rows.layouts) > 1:
                 number = {layout: i for i, layout in enumerate(rows.layouts)}
-                rows.layout = np.array([number[layouts[key]] for key in keys])
-        verdicts = self.engine.process(rows, blame=True)
-        self.offset += count
+                rows.layout = np.array([number[layouts[key]] for key in table.keys])
+        return rows
+
+    def many(self, rows: Rows, learn: bool = True, expected: bool = False) -> Verdicts:
+        verdicts = self.engine.process(rows, blame=True, expected=expected, learn=learn)
+        self.offset += len(rows) * learn
         for notice in verdicts.notices:
             warnings.warn(notice, stacklevel=3)
         return verdicts

@@ -1,12 +1,14 @@
 """Keywords as the model's settings, spelt and checked as in the config file."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
+from detector.condition import Condition
 from detector.model.settings import ModelSettings
 from detector.spelling import convert, unknown_key
 
@@ -21,6 +23,16 @@ def settings_from(base: ModelSettings, keywords: Mapping[str, Any]) -> ModelSett
             raise unknown_key(name, list(KINDS), "")
         values[name] = convert(_plain(value), KINDS[name], name)
     return ModelSettings(**values)
+
+
+def unmatched(settings: ModelSettings, sensors: Collection[str]) -> Iterator[str]:
+    """A sentence for each name in `inputs` and `limits` that is none of these sensors."""
+    for glob in settings.inputs:
+        if glob not in sensors and not any(fnmatchcase(name, glob) for name in sensors):
+            yield f"inputs: no sensor of the first record matches {glob!r}"
+    for limit in settings.limits:
+        for name in Condition(limit.when).absent(sensors, texts=False):
+            yield f"the limit {limit.name!r} needs {name!r}, which is no sensor of the first record"
 
 
 def _plain(value: Any) -> Any:

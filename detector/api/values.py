@@ -86,10 +86,10 @@ def read_record(record: Any) -> tuple[Names | None, Sequence[float] | Floats]:
     return names, [x if type(x) in _FLOATS else number(x, f"the sensor {name!r}") for name, x in record.items()]
 
 
-def read_table(rows: Any) -> tuple[Names | None, Floats]:
+def read_table(rows: Any, without: str | None = None) -> tuple[Names | None, Floats]:
     """The names of several records' columns, if they have any, and a row of values for each."""
     if hasattr(rows, "columns"):
-        labels = tuple(rows.columns)
+        labels = tuple(label for label in rows.columns if without is None or label != without)
         names, table = names_of(labels), np.empty((len(rows), len(labels)))
         for j, label in enumerate(labels):
             column = numbers(rows[label], f"the column {label!r}")

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.model.results import Blame, Event
+from detector.api.frames import Origin
+from detector.errors import UsageError
+from detector.model.results import Blame, Event, RowState
 from detector.model.rows import Floats
 
 
@@ -39,6 +42,11 @@ class Verdicts:
     rejects: dict[int, str]
     """The rows that were refused, each with the reason."""
     _blame: dict[int, list[Blame]] = field(repr=False)
+    _state: NDArray[np.int8] = field(repr=False)
+    _origin: Origin = field(repr=False)
+    _names: tuple[str, ...] = field(repr=False)
+    expected: Floats | None = field(default=None, repr=False)
+    """If asked for: what each reading should have been, in the shape of the rows. NaN where a row was not scored."""
 
     def __len__(self) -> int:
         return len(self.score)
@@ -51,3 +59,22 @@ class Verdicts:
         for row, blamed in self._blame.items():
             sensors[row] = blamed
         return sensors
+
+    def to_frame(self) -> Any:
+        """A row for each row: the three numbers, `alarm`, `state`, and the `sensor` most to blame for an alarm."""
+        sensor = np.full(len(self), None)
+        for row, blamed in self._blame.items():
+            sensor[row] = blamed[0].name if blamed else None
+        states = np.array([state.name.lower() for state in RowState], object)
+        numbers = {"score": self.score, "distance": self.distance, "p_value": self.p_value}
+        return self._origin.by_row(numbers | {"alarm": self.alarm, "state": states[self._state], "sensor": sensor})
+
+    def expected_frame(self) -> Any:
+        """`expected`, with a column for each sensor."""
+        if self.expected is None:
+            raise UsageError("the expected values were not kept: ask for them with expected=True")
+        return self._origin.by_row(dict(zip(self._names, self.expected.T, strict=True)))
+
+    def events_frame(self) -> Any:
+        """A row for each event, with the `sensor` most to blame, and its `observed` and `expected`."""
+        return self._origin.of_events(self.events)

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 COMMANDS = {
     **{name: name for name in ("demo", "run", "inspect", "fit", "backtest", "check", "status")},
-    **dict.fromkeys(("accept", "hold", "resume", "reset"), "steer"),
+    **dict.fromkeys(("accept", "hold", "resume", "reset", "mark"), "steer"),
 }
 """The module that defines each command, under the command's name."""
 

@@ -1,4 +1,4 @@
-"""`accept`, `hold`, `resume` and `reset`: an operator's orders to the models, running or not."""
+"""`accept`, `hold`, `resume`, `reset` and `mark`: an operator's orders to the models, running or not."""
 
 import logging
 import time
@@ -15,49 +15,83 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-WHERE = "KEY may be a glob, in quotes. Name the models with --state DIR, or with --source and --group."
+WHERE = "Name the models with --state DIR, or with --source and --group."
+LONGEST_NOTE = 2000
+"""Characters."""
+
+
+def _command(function: Callable[..., None]) -> Callable[..., None]:
+    function = options.settings("state", "group", "source")(function)
+    return click.option("--note", metavar="TEXT", help="Why, for the events that the command gives.")(function)
 
 
 def _order(function: Callable[..., None]) -> click.Command:
-    function = options.settings("state", "group", "source")(function)
-    function = click.option("--sensor", metavar="NAME", help="Only this sensor.")(function)
-    return click.command(epilog=WHERE)(click.argument("key")(function))
+    function = click.option("--sensor", metavar="NAME", help="Only this sensor.")(_command(function))
+    return click.command(epilog=f"KEY may be a glob, in quotes. {WHERE}")(click.argument("key")(function))
 
 
 @_order
-def accept(key: str, sensor: str | None, **flags: Any) -> None:
+def accept(key: str, sensor: str | None, note: str | None, **flags: Any) -> None:
     """Take a key's present behaviour as its new normal."""
-    _send(options.load(flags), verb="accept", key=key, sensor=sensor)
+    _send(options.load(flags), note, verb="accept", key=key, sensor=sensor)
 
 
 @_order
-@click.option("--for", "length", metavar="DURATION", help="End the hold this long from now, such as 2h.")
-@click.option("--until", metavar="TIME", help="End the hold at this event time, such as 2030-01-31T18:00Z.")
-def hold(key: str, sensor: str | None, length: str | None, until: str | None, **flags: Any) -> None:
-    """Stop judging and learning a key, for maintenance."""
+@click.option("--from", "begin", metavar="TIME", help="Begin the hold at this event time. By default at once.")
+@click.option("--for", "length", metavar="DURATION", help="End it this long after --from, or from now, such as 2h.")
+@click.option("--until", metavar="TIME", help="End it at this event time, such as 2030-01-31T18:00Z.")
+def hold(
+    key: str,
+    sensor: str | None,
+    note: str | None,
+    begin: str | None,
+    length: str | None,
+    until: str | None,
+    **flags: Any,
+) -> None:
+    """Stop judging and learning a key, for maintenance.
+
+    A key that is named in full need not have reported yet.
+    """
     config = options.load(flags)
-    _send(config, verb="hold", key=key, sensor=sensor, until=_end_of_hold(length, until, config.inputs.timezone))
+    start, end = _span(begin, length, until, config.inputs.timezone)
+    _send(config, note, verb="hold", key=key, sensor=sensor, start=start, until=end)
 
 
 @_order
-def resume(key: str, sensor: str | None, **flags: Any) -> None:
-    """End a hold."""
-    _send(options.load(flags), verb="resume", key=key, sensor=sensor)
+def resume(key: str, sensor: str | None, note: str | None, **flags: Any) -> None:
+    """End a hold, or call off one that has yet to begin."""
+    _send(options.load(flags), note, verb="resume", key=key, sensor=sensor)
 
 
 @_order
-def reset(key: str, sensor: str | None, **flags: Any) -> None:
+def reset(key: str, sensor: str | None, note: str | None, **flags: Any) -> None:
     """Forget what was learned of a key, and warm up again."""
-    _send(options.load(flags), verb="reset", key=key, sensor=sensor)
+    _send(options.load(flags), note, verb="reset", key=key, sensor=sensor)
 
 
-def _send(config: "Config", **order: Any) -> None:
+@click.command(epilog=WHERE)
+@click.argument("incident", metavar="ID")
+@click.argument("verdict", metavar="false|real", type=click.Choice(["false", "real"], case_sensitive=False))
+@_command
+def mark(incident: str, verdict: str, note: str | None, **flags: Any) -> None:
+    """Say whether an open incident is false or real.
+
+    A false one is resolved, and the same behaviour pages again only if it is much larger. A real one stays open, and
+    is never learned as normal.
+    """
+    _send(options.load(flags), note, verb="mark", key="*", incident=incident, verdict=verdict)
+
+
+def _send(config: "Config", note: str | None, **order: Any) -> None:
     from detector.config.kafka import is_kafka
     from detector.model.actions import Command
     from detector.model.rows import iso_time
     from detector.text import listed
 
-    command = Command(**order)
+    if note and len(note) > LONGEST_NOTE:
+        raise UsageError(f"--note is longer than {LONGEST_NOTE:,} characters")
+    command = Command(**order, note=note.encode(errors="replace").decode() if note else None)
     if config.group and any(map(is_kafka, config.source)):
         from detector.kafka.commands import send
 
@@ -69,31 +103,42 @@ def _send(config: "Config", **order: Any) -> None:
         outcome = "done" if steering.send(config.state, command) else "queued for the run that has the folder"
     else:
         raise UsageError("say where the models are: --state DIR, or --source kafka://HOST:PORT/TOPIC and --group ID")
-    sensor = f"{command.sensor} of " if command.sensor else ""
-    end = "" if command.until is None else f" until {iso_time(command.until)}"
-    log.info("%s %s%s%s: %s", command.verb, sensor, listed(keys), end, outcome)
+    if command.verb == "mark":
+        subject = f"{command.incident}{f' of {keys[0]}' if any(keys) else ''} as {command.verdict}"
+    else:
+        subject = (f"{command.sensor} of " if command.sensor else "") + listed(keys)
+    times = {"from": command.start, "until": command.until}
+    span = "".join(f" {word} {iso_time(moment)}" for word, moment in times.items() if moment is not None)
+    log.info("%s %s%s: %s", command.verb, subject, span, outcome)
 
 
-def _end_of_hold(length: str | None, until: str | None, zone: str | None) -> int | None:
-    """In nanoseconds. A time that names no zone is read as the records' times are."""
-    from datetime import UTC, datetime, timedelta
-    from zoneinfo import ZoneInfo
-
+def _span(begin: str | None, length: str | None, until: str | None, zone: str | None) -> tuple[int | None, int | None]:
+    """The start and the end of a hold, in nanoseconds."""
     from detector.spelling import convert
 
     if length is not None and until is not None:
         raise UsageError("give --for or --until, not both")
+    start, end = _moment(begin, "--from", zone), _moment(until, "--until", zone)
     if length is not None:
-        end = round(time.time() + convert(length, float, "--for")) * 10**9
-    elif until is not None:
-        try:
-            moment = datetime.fromisoformat(until)
-        except ValueError:
-            raise UsageError(f"--until must be a time such as 2030-01-31T18:00Z, not {until!r}") from None
-        moment = moment.replace(tzinfo=moment.tzinfo or (ZoneInfo(zone) if zone else UTC))
-        end = (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000
-    else:
+        seconds = min(convert(length, float, "--for"), 1e12)
+        end = round(time.time() + seconds) * 10**9 if start is None else start + round(seconds * 1000) * 10**6
+    if any(moment is not None and abs(moment) >= 2**63 for moment in (start, end)):
+        raise UsageError("a hold must lie between the years 1678 and 2261; leave the end out for one that lasts")
+    if start is not None and end is not None and end <= start:
+        raise UsageError("the hold must end after --from")
+    return start, end
+
+
+def _moment(text: str | None, flag: str, zone: str | None) -> int | None:
+    """A time that names no zone is read as the records' times are."""
+    from datetime import UTC, datetime, timedelta
+    from zoneinfo import ZoneInfo
+
+    if text is None:
         return None
-    if abs(end) >= 2**63:
-        raise UsageError("a hold must end between the years 1678 and 2261; leave the end out for one that lasts")
-    return end
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"{flag} must be a time such as 2030-01-31T18:00Z, not {text!r}") from None
+    moment = moment.replace(tzinfo=moment.tzinfo or (ZoneInfo(zone) if zone else UTC))
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1) * 1000

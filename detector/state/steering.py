@@ -1,6 +1,7 @@
 """An operator's command on a state folder, whether or not a run is using it."""
 
 import logging
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -37,11 +38,12 @@ def check(folder: str, command: Command) -> list[str]:
 def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str]:
     """The saved keys that match and have the sensor, if one is named. The error for none suggests what was meant."""
     matches = [matching(entries, command.key) for entries in states]
+    if command.verb == "mark":
+        return [_key_of(command.incident or "", states, matches)]
     if not any(matches):
-        known = [key for entries in states for key in matching(entries, "*")]
-        raise UsageError(f"no key matches {command.key!r}; {_hint(command.key, known, 'keys')}")
-    if command.until is not None:
-        _check_end([status for engine in _engines(states, matches) for status in engine.status("*")], command.until)
+        return [_awaited(command, states)]
+    if command.start is not None or command.until is not None:
+        _check_span([status for engine in _engines(states, matches) for status in engine.status("*")], command)
     if command.sensor is None:
         return sorted({key for keys in matches for key in keys})
     found, sensors = set(), set()
@@ -53,6 +55,38 @@ def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str
         hint = _hint(command.sensor, sorted(sensors), "sensors")
         raise UsageError(f"{command.key!r} has no sensor {command.sensor!r}; {hint}")
     return sorted(found)
+
+
+def _key_of(incident: str, states: Sequence[Mapping[str, bytes]], matches: Sequence[list[str]]) -> str:
+    opened = {event.id: event.key for engine in _engines(states, matches) for event in engine.incidents()}
+    if incident not in opened:
+        near = nearest(incident, opened)
+        hint = f"did you mean {near}?" if near else "it may have ended, and `detector status` lists those that are open"
+        raise UsageError(f"no open incident has the id {incident!r}; {hint}")
+    if (key := opened[incident]) is None:
+        raise UsageError(f"{incident} is the silence of a whole stream, which only `detector accept '*'` ends")
+    return key
+
+
+def _awaited(command: Command, states: Sequence[Mapping[str, bytes]]) -> str:
+    """A key that has yet to report can be held, unless it is a known one misspelt."""
+    known = [key for entries in states for key in matching(entries, "*")]
+    hint = _hint(command.key, known, "keys")
+    if command.verb != "hold" or set(command.key) & set("*?["):
+        raise UsageError(f"no key matches {command.key!r}; {hint}")
+    if command.start is None and (meant := [key for key in known if _letters(key) == _letters(command.key)]):
+        raise UsageError(f"no key matches {command.key!r}; did you mean {meant[0]!r}? If it is new, give --from TIME")
+    log.warning("%r has not reported yet, so the hold waits for it; %s", command.key, hint)
+    return command.key
+
+
+def _letters(key: str) -> tuple[list[str], list[str]]:
+    """What a slip of case, punctuation or the order of letters leaves of a name.
+
+    >>> _letters("Pmup_1") == _letters("pump-1"), _letters("pump-12") == _letters("pump-21")
+    (True, False)
+    """
+    return sorted(filter(str.isalpha, key.casefold())), re.findall(r"\d+", key)
 
 
 def _engines(states: Sequence[Mapping[str, bytes]], matches: Sequence[list[str]]) -> Iterator[Engine]:
@@ -97,10 +131,16 @@ def _hint(word: str | None, known: Sequence[str], plural: str) -> str:
     return f"the {plural} are {listed(known)}" if known else f"there are no {plural} yet"
 
 
-def _check_end(statuses: Sequence[KeyStatus], until: int) -> None:
-    """A hold ends by event time, which need not be near the time on the operator's clock."""
+def _check_span(statuses: Sequence[KeyStatus], command: Command) -> None:
+    """A hold goes by event time, which need not be near the time on the operator's clock."""
     if untimed := [status.key for status in statuses if status.time is None]:
-        log.warning("the records of %r have no time, so the hold will last until `detector resume`", untimed[0])
+        outcome = "last until `detector resume`" if command.start is None else "not begin"
+        log.warning("the records of %r have no time, so the hold will %s", untimed[0], outcome)
+    if command.until is not None:
+        _check_end(statuses, command.until)
+
+
+def _check_end(statuses: Sequence[KeyStatus], until: int) -> None:
     timed = [(datetime.fromisoformat(status.time).timestamp(), status) for status in statuses if status.time]
     if not timed:
         return

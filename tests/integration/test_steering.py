@@ -1,4 +1,4 @@
-"""`accept`, `hold`, `resume` and `reset` on a state folder, at rest and under a run."""
+"""`accept`, `hold`, `resume`, `reset` and `mark` on a state folder, at rest and under a run."""
 
 import os
 import time
@@ -97,6 +97,11 @@ def test_holding_one_sensor_leaves_the_others_judged(cli):
         (["hold", "pump-1", "--for", "1e30", *MODELS], 2, "between the years"),
         (["hold", "pump-1", "--until", "noon", *MODELS], 2, "--until must be a time"),
         (["hold", "pump-1", "--for", "1h", "--until", "2030-01-01", *MODELS], 2, "not both"),
+        (["hold", "Pump_1", *MODELS], 2, "did you mean 'pump-1'? If it is new, give --from"),
+        (["hold", "pump-1", "--from", "2030-01-02", "--until", "2030-01-01", *MODELS], 2, "must end after --from"),
+        (["resume", "pump-7", *MODELS], 2, "no key matches 'pump-7'"),
+        (["mark", "0123", "false", *MODELS], 2, "no open incident has the id '0123'"),
+        (["mark", "0123", "maybe", *MODELS], 2, "not one of 'false', 'real'"),
         (["accept", "pump-1"], 2, "say where the models are"),
         (["accept", "pump-1", "--state", "absent"], 2, "absent holds no saved state"),
     ],
@@ -135,3 +140,45 @@ def test_a_command_whose_file_outlived_its_save_is_not_applied_again(cli, monkey
     assert os.listdir("models/commands")
     assert carry_on(cli, "c.csv", LINES[1000:])["pump-1"] == [None] * 100
     assert not os.listdir("models/commands")
+
+
+def open_id():
+    return json_lines(Path("events"))[0]["id"]
+
+
+def test_a_note_goes_into_the_event(cli):
+    cli("accept", "pump-1", "--note", "new impeller\n<b>", *MODELS)
+    carry_on(cli)
+    assert json_lines(Path("events"))[1]["note"] == "new impeller\n<b>"
+
+
+def test_an_incident_marked_false_ends_and_its_like_does_not_page_again(cli):
+    assert cli("mark", open_id(), "false", *MODELS).stderr == f"mark {open_id()} of pump-1 as false: done\n"
+    assert "no open incident" in cli("mark", open_id(), "false", *MODELS).stderr
+    carry_on(cli)
+    later = [line.replace("T00:", "T01:") for line in LINES[500:]]
+    carry_on(cli, "c.csv", later)
+    anomalies = [event for event in json_lines(Path("events")) if event["kind"] == "anomaly"]
+    assert [event["status"] for event in anomalies] == ["firing", "resolved"]
+
+
+def test_an_incident_marked_real_stays_open_until_it_recovers(cli):
+    assert cli("mark", open_id(), "real", *MODELS).exit_code == 0
+    assert [event.id for event in directory.read("models")[0].engine.incidents()] == [open_id()]
+    carry_on(cli)
+    assert resolutions() == ["recovered"]
+
+
+def test_a_hold_can_be_set_ahead(cli):
+    result = cli("hold", "pump-0", *MODELS, "--from", "2024-01-01T00:06:40Z", "--for", "1m")
+    assert result.stderr == "hold pump-0 from 2024-01-01T00:06:40Z until 2024-01-01T00:07:40Z: done\n"
+    assert carry_on(cli)["pump-0"] == [None] * 50 + ["held"] * 60 + [None] * 140
+
+
+@pytest.mark.parametrize(("called_off", "state"), [(False, "held"), (True, "warming")])
+def test_a_hold_waits_for_a_key_that_has_yet_to_report(cli, called_off, state):
+    assert "'pump-2' has not reported yet" in cli("hold", "pump-2", *MODELS).stderr
+    if called_off:
+        assert cli("resume", "pump-2", *MODELS).exit_code == 0
+    carry_on(cli, rows=[line.replace("pump-0", "pump-2") for line in LINES[CUT:800]])
+    assert {line["state"] for line in json_lines(Path("scores")) if line["key"] == "pump-2"} == {state}

@@ -261,3 +261,14 @@ def test_what_is_not_a_saved_model_is_refused(tmp_path):
         Detector.load(path)
     with pytest.raises(StateError, match="holds no saved models"):
         Detector.load(tmp_path)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_a_datetime_index_is_the_time_and_the_results_keep_it(zone):
+    index = pd.date_range("2024-01-01", periods=len(FRAME), freq="min", tz="UTC").tz_convert(zone)
+    frame, limits = FRAME.set_index(index).assign(level=np.arange(len(FRAME))), [{"name": "a", "when": "level == 40"}]
+    verdicts, model = new(limits=limits).update_many(frame, expected=True), new(limits=limits)
+    assert verdicts.events[0].time == "2024-01-01T00:40:00Z"
+    assert [event for _, row in frame.iterrows() for event in model.update(row).events] == verdicts.events
+    assert verdicts.to_frame().index.equals(index) and verdicts.expected_frame().index.equals(index)
+    assert verdicts.events_frame().time[0] == pd.Timestamp("2024-01-01T00:40Z")

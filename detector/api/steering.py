@@ -1,0 +1,68 @@
+"""An operator's commands, as methods."""
+
+from typing import Any, Literal
+
+from detector.api.labels import read_key, read_time
+from detector.api.session import Session
+from detector.errors import UsageError
+from detector.model.actions import Command
+from detector.model.results import Event
+from detector.text import listed
+
+
+class Steering:
+    """The part of `Detector` that does what the commands of the same names do. Each returns the events that it gives.
+
+    A `key` may be a glob, and is by default the key of records that have none.
+    """
+
+    _session: Session
+
+    def incidents(self) -> list[Event]:
+        """The latest event of each open incident, oldest incident first."""
+        return self._session.engine.incidents()
+
+    def mark(self, incident: str, verdict: Literal["false", "real"], *, note: str | None = None) -> list[Event]:
+        """Say whether the open incident with this id is false or real."""
+        if verdict not in ("false", "real"):
+            raise UsageError(f"a verdict is 'false' or 'real', not {verdict!r}")
+        if not any(event.id == incident for event in self.incidents()):
+            raise UsageError(f"no open incident has the id {incident!r}")
+        return self._send("mark", "*", None, note, incident=incident, verdict=verdict)
+
+    def accept(self, key: str | int = "", sensor: str | None = None, *, note: str | None = None) -> list[Event]:
+        """Take a key's present behaviour as its new normal."""
+        return self._send("accept", key, sensor, note)
+
+    def reset(self, key: str | int = "", sensor: str | None = None, *, note: str | None = None) -> list[Event]:
+        """Forget what was learned of a key, and warm up again."""
+        return self._send("reset", key, sensor, note)
+
+    def hold(
+        self,
+        key: str | int = "",
+        sensor: str | None = None,
+        *,
+        start: Any = None,
+        until: Any = None,
+        note: str | None = None,
+    ) -> list[Event]:
+        """Stop judging and learning a key, which need not have reported yet. The two times are event times."""
+        zone = self._session.engine.settings.timezone
+        first, last = (None if time is None else read_time(time, zone) for time in (start, until))
+        if first is not None and last is not None and last <= first:
+            raise UsageError("a hold must end after its start")
+        return self._send("hold", key, sensor, note, start=first, until=last)
+
+    def resume(self, key: str | int = "", sensor: str | None = None, *, note: str | None = None) -> list[Event]:
+        """End a hold, or call off one that has yet to begin."""
+        return self._send("resume", key, sensor, note)
+
+    def _send(self, verb: Any, key: str | int, sensor: str | None, note: str | None, **more: Any) -> list[Event]:
+        engine, pattern = self._session.engine, read_key(key)
+        keys = engine.keys(pattern)
+        if not keys and (verb not in ("hold", "resume") or set(pattern) & set("*?[")):
+            raise UsageError(f"no key matches {pattern!r}; the keys are {listed(engine.keys()) or 'none yet'}")
+        if keys and sensor is not None and not any(sensor in engine.sensors(each) for each in keys):
+            raise UsageError(f"{pattern!r} has no sensor {sensor!r}")
+        return engine.apply(Command(verb=verb, key=pattern, sensor=sensor, note=note and str(note), **more))

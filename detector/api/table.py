@@ -1,0 +1,44 @@
+"""Several records as a user gives them, with their keys and times."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.api.frames import Origin
+from detector.api.labels import own_time, read_keys, read_times
+from detector.api.values import Names, read_table
+from detector.errors import UsageError
+from detector.model.rows import Floats, Ints
+
+
+@dataclass
+class Table:
+    names: Names | None
+    """None for vectors, whose names are their key's."""
+    values: Floats
+    keys: list[str] | None
+    distinct: set[str]
+    time: Ints | None
+    origin: Origin
+
+    @classmethod
+    def read(cls, rows: Any, keys: Any, time: Any, zone: str | None) -> "Table":
+        """`time` may also name a column of a frame, and by default is its index, if that holds times."""
+        column = time if isinstance(time, str) else None
+        if column is not None and column not in getattr(rows, "columns", ()):
+            raise UsageError(f"time={column!r} names no column of a frame; otherwise give a time for each row")
+        names, values = read_table(rows, without=column)
+        if isinstance(keys, str) and keys in (names or ()):
+            raise UsageError(f"keys={keys!r} names a column: pass that column as keys, and the others as rows")
+        each, distinct = (None, {""}) if keys is None else read_keys(keys, len(values))
+        time = own_time(rows) if time is None else time if column is None else rows[column]
+        times = None if time is None else read_times(time, len(values), zone)
+        return cls(names, values, each, distinct, times, Origin.of(rows))
+
+    def mask(self, given: Any, name: str) -> NDArray[np.bool_]:
+        mask = np.asarray(given)
+        if mask.dtype != np.bool_ or mask.shape != (len(self.values),):
+            raise UsageError(f"{name} must be true or false for each of the {len(self.values)} rows")
+        return mask

@@ -1,0 +1,135 @@
+"""`detector fit`, and the runs and backtests that start from it."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from detector.state import directory
+from tests.support.command import json_lines
+from tests.support.turbine import NOISE, columns, when, write
+
+FLAGS = ("--key", "unit", "--inputs", "wind")
+SAVED = (*FLAGS, "--state", "models")
+LATER = 20_000
+"""A record some months after the history."""
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def fit(cli, *flags, **units):
+    result = cli("fit", write(Path("history.csv"), **units), *SAVED, "--json", *flags)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def run(cli, *flags, **units):
+    """The scores and the events."""
+    result = cli("run", write(Path("live.csv"), **units), *SAVED, "--scores", "-", "--events", "-", *flags)
+    assert result.exit_code == 0, result.stderr
+    lines = json_lines(result.stdout)
+    return [line for line in lines if "score" in line], [line for line in lines if "status" in line]
+
+
+def pages(events):
+    return [
+        (event["key"], event["kind"], event["sensors"][0]["name"]) for event in events if event["status"] == "firing"
+    ]
+
+
+def test_it_reports_each_sensors_error_and_the_pages_to_expect(cli):
+    report = fit(cli, a=columns(0, 2000, loss=range(1500, 1530)))
+    power = report["keys"]["a"]["sensors"]["power"]
+    assert power["spread"] == pytest.approx(150, rel=0.15) and power["error"] == pytest.approx(NOISE, rel=0.5)
+    assert report["pages"] == {"anomaly": 1}
+    assert report["pages_in_30_days"] == pytest.approx(30 * 144 / 1600, rel=0.01)
+    text = cli("fit", "history.csv", *SAVED).stdout
+    assert "an input" in text and "1 page (1 anomaly): expect about 2.7 in 30 days" in text
+
+
+def test_a_run_months_later_judges_at_once_and_hears_nothing_of_the_history(cli):
+    fit(cli, a=columns(0, 1500, loss=range(1480, 1500)), b=columns(0, 1000, seed=1))
+    live = columns(LATER, LATER + 200, loss=range(LATER + 100, LATER + 130))
+    scores, events = run(cli, a=live, b=columns(LATER + 50, LATER + 200, seed=1))
+    assert all(line["score"] is not None for line in scores)
+    assert [(event["kind"], event["status"]) for event in events] == [("anomaly", "firing"), ("anomaly", "resolved")]
+    assert pages(events) == [("a", "anomaly", "power")]
+
+
+def test_a_run_on_the_export_as_it_grew_learns_no_record_twice(cli):
+    fit(cli, a=columns(0, 600))
+    assert [line["time"] for line in run(cli, a=columns(0, 602))[0]] == [when(600), when(601)]
+
+
+def test_excluded_periods_teach_nothing(cli):
+    Path("repairs.csv").write_text(f"start,end,unit\n{when(100)},{when(399)},a\n")
+    spoiled = columns(0, 1200, loss=range(100, 400))
+    report = fit(cli, "--exclude", "repairs.csv", a=spoiled, b=columns(0, 1200))
+    assert [key["excluded"] for key in report["keys"].values()] == [300, 0]
+    assert report["keys"]["a"]["sensors"]["power"]["error"] == pytest.approx(NOISE, rel=0.5)
+    assert pages(run(cli, a=columns(1200, 1300, loss=range(1250, 1300)))[1]) == [("a", "anomaly", "power")]
+
+
+def test_records_with_no_time_are_excluded_by_their_numbers_through_the_files(cli):
+    for name, first in ("1.csv", 0), ("2.csv", 50):
+        Path(name).write_text("flow\n" + "".join(f"{(first + n) ** 2 % 17}.5\n" for n in range(50)))
+    Path("repairs.csv").write_text("start,end\n45,59\n")
+    result = cli("fit", "1.csv", "2.csv", "--state", "models", "--exclude", "repairs.csv", "--json")
+    assert json.loads(result.stdout)["excluded"] == 15
+
+
+@pytest.mark.parametrize(
+    ("period", "status", "complaint"),
+    [
+        ("2024-01-01,2024-01-01,aa", 2, "line 2: no key is 'aa'; the keys are a"),
+        ("2014-01-01,2014-01-02,a", 2, "no period of --exclude holds a record"),
+        ("2024-01-01,soon,a", 2, "line 2, end"),
+        ("2024-01-01,2025-01-01,a", 1, "leaves out every record"),
+    ],
+)
+def test_a_wrong_exclusion_leaves_the_folder_as_it_was(cli, period, status, complaint):
+    fit(cli, a=columns(0, 500))
+    before = Path("models/state").read_bytes()
+    Path("repairs.csv").write_text(f"start,end,key\n{period}\n")
+    result = cli("fit", "history.csv", *SAVED, "--exclude", "repairs.csv")
+    assert (result.exit_code, complaint in result.stderr) == (status, True), result.stderr
+    assert Path("models/state").read_bytes() == before
+
+
+def test_fitting_one_key_again_ends_its_incident_and_keeps_the_other(cli):
+    fit(cli, a=columns(0, 800), b=columns(0, 800, seed=1))
+    low = {"loss": range(850, 5000)}
+    _, opened = run(cli, a=columns(800, 900, **low), b=columns(800, 900, seed=1, **low))
+    fit(cli, a=columns(900, 1600, **low))
+    assert [event.key for event in directory.read("models")[0].engine.incidents()] == ["b"]
+    scores, events = run(cli, a=columns(901, 910, **low), b=columns(901, 910, seed=1, **low))
+    assert [(event["id"], event["reason"]) for event in events] == [
+        (event["id"], "reset") for event in opened if event["key"] == "a"
+    ]
+    assert {(line["key"], line["score"] > 6) for line in scores} == {("a", False), ("b", True)}
+
+
+def test_a_new_key_starts_from_the_fleet(cli):
+    fit(cli, "--fleet", **{f"old{seed}": columns(0, 300, seed) for seed in range(1, 6)})
+    _, events = run(cli, new=columns(LATER, LATER + 200, loss=range(LATER + 150, LATER + 200)))
+    assert pages(events) == [("new", "anomaly", "power")]
+
+
+def test_without_adapting_the_same_records_get_the_same_verdicts_later(cli):
+    frozen = ("--set", "adapt=false")
+    fit(cli, *frozen, a=columns(0, 1000))
+    again = columns(1000, 1600) | {"time": columns(1600, 2200)["time"]}
+    first, second = (run(cli, *frozen, a=each)[0] for each in (columns(1000, 1600), again))
+    assert [line["score"] for line in second[-50:]] == pytest.approx([line["score"] for line in first[-50:]], abs=0.3)
+
+
+def test_a_backtest_starts_from_it_and_leaves_it_alone(cli):
+    fit(cli, a=columns(1000, 2000))
+    before = Path("models/state").read_bytes()
+    write(Path("earlier.csv"), a=columns(0, 300, loss=range(100, 130)))
+    result = json.loads(cli("backtest", "earlier.csv", *SAVED, "--json", "--report", "report.html").stdout)
+    assert (result["judged"], [each["kind"] for each in result["incidents"]]) == (300, ["anomaly"])
+    assert Path("models/state").read_bytes() == before

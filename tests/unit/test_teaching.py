@@ -1,0 +1,148 @@
+"""Teaching a `Detector`: fitting, scoring without learning, limits, commands, and results as frames."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from detector import Detector, UsageError
+from tests.support.turbine import NOISE, columns, when
+
+HOT = {"name": "hot", "when": "oil > 90", "for": timedelta(minutes=20)}
+
+
+def frame(*span, **options):
+    return pl.DataFrame(columns(*span, **options))
+
+
+def fitted(**settings):
+    return Detector(inputs=["wind"], **settings).fit(frame(0, 1000), time="time")
+
+
+def firing(verdicts):
+    return [event for event in verdicts.events if event.status == "firing"]
+
+
+def test_a_fit_leaves_out_the_excluded_rows_and_reports():
+    bad = np.isin(np.arange(1200), range(100, 400))
+    model = Detector(inputs=["wind"]).fit(frame(0, 1200, loss=range(100, 400)), time="time", exclude=bad)
+    assert (model.fitted.records, model.fitted.excluded, model.incidents()) == (1200, 300, [])
+    assert model.fitted.keys[""].sensors["power"].error == pytest.approx(NOISE, rel=0.5)
+
+
+def test_a_fit_keeps_other_keys_and_a_failed_one_changes_nothing():
+    model = Detector().fit(frame(0, 500), "a", "time").fit(frame(0, 500, seed=1), "b", "time")
+    with pytest.raises(UsageError, match="exclude must be true or false for each of the 500 rows"):
+        model.fit(frame(0, 500), "a", "time", exclude=[1, 2])
+    assert not np.isnan([model.score_many(frame(500, 510), key, "time").score for key in "ab"]).any()
+    assert model.keys() == ["a", "b"]
+
+
+def test_a_new_key_starts_from_the_fleet_also_after_saving(tmp_path):
+    keys = [f"old{seed}" for seed in range(5) for _ in range(300)]
+    fleet = pl.concat(frame(0, 300, seed=seed) for seed in range(5))
+    Detector(inputs=["wind"]).fit(fleet, keys, "time", fleet=True).save(tmp_path / "fleet")
+    verdicts = Detector.load(tmp_path / "fleet").update_many(frame(0, 200, seed=9, loss=range(150, 200)), "new", "time")
+    assert [event.sensors[0].name for event in firing(verdicts)] == ["power"]
+
+
+def test_scoring_a_frame_changes_nothing_and_is_score_for_each_row(tmp_path):
+    model, rows = fitted(), frame(1000, 1040, loss=range(1020, 1030))
+    model.save(tmp_path / "before")
+    verdicts = model.score_many(rows, time="time")
+    model.score_many(rows, "stranger", "time")
+    model.save(tmp_path / "after")
+    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+    alone = [model.score(row, time=row.pop("time")).score for row in rows.to_dicts()]
+    assert_allclose(verdicts.score, alone)
+    assert verdicts.alarm[20:30].all() and verdicts.events == []
+
+
+@pytest.mark.parametrize("method", [Detector.update_many, Detector.score_many])
+def test_every_row_has_expected_values(method):
+    healthy, rows = frame(1000, 1100), frame(1000, 1100, loss=range(1050, 1060))
+    expected = method(fitted(), rows, time="time", expected=True).expected_frame()
+    assert expected.columns == ["wind", "power", "oil"]
+    assert_allclose(expected["power"], healthy["power"], atol=5 * NOISE)
+    with pytest.raises(UsageError, match="expected=True"):
+        method(fitted(), rows, time="time").expected_frame()
+
+
+def test_verdicts_and_events_as_frames():
+    verdicts = Detector(inputs=["wind"]).update_many(frame(0, 1000, loss=range(800, 830)), time="time")
+    table, events = verdicts.to_frame(), verdicts.events_frame()
+    assert table.row(0) == (None, None, None, False, "warming", None)
+    assert table.row(810)[3:] == (True, "scored", "power")
+    assert events.select("status", "sensor").rows() == [("firing", "power"), ("resolved", "power")]
+    assert events["time"][0] == datetime.fromisoformat(verdicts.events[0].time)
+    assert Detector().update_many(frame(0, 5), time="time").events_frame().schema == events.schema
+
+
+@pytest.mark.parametrize("settings", [{"min_duration": "1h"}, {"limits": [HOT]}])
+def test_a_duration_without_a_time_is_refused(settings):
+    model = Detector(**settings)
+    for call in lambda: model.update({"oil": 1.0}), lambda: model.update_many(frame(0, 5).drop("time")):
+        with pytest.raises(UsageError, match="pass time="):
+            call()
+    assert model.keys() == []
+
+
+def test_a_time_with_no_zone_is_in_the_timezone_setting():
+    local = [datetime(2024, 1, 1, 12), datetime(2024, 7, 1, 12)]
+    rows = pl.DataFrame({"time": local, "oil": [99.0, 1.0]})
+    zoned = rows.with_columns(pl.col("time").dt.replace_time_zone("Europe/Berlin"))
+    for given, time in (rows, "time"), (zoned, "time"), (rows.drop("time"), local):
+        model = Detector(timezone="Europe/Berlin", limits=[HOT | {"for": 0}])
+        events = model.update_many(given, time=time).events
+        assert [event.time for event in events] == ["2024-01-01T11:00:00Z", "2024-07-01T10:00:00Z"]
+
+
+def test_limits_give_the_same_events_a_record_at_a_time():
+    rows = frame(0, 12).with_columns(oil=pl.Series([50.0, 95, 50, 95, 96, 97, 98, 50, 95, 95, 95, 95]))
+    together, model = Detector(limits=[HOT]).update_many(rows, time="time").events, Detector(limits=[HOT])
+    assert [event.time for event in together] == [when(5), when(7), when(10)]
+    apart = []
+    for row in rows.to_dicts():
+        model.score({"oil": 0.0})
+        apart += model.update(row, time=row.pop("time")).events
+    assert apart == together
+
+
+def test_a_name_that_is_no_sensor_gets_a_warning():
+    with pytest.warns(UserWarning, match="the limit 'hot' needs 'oil'"):
+        Detector(limits=[HOT]).update({"Oil": 99.0}, time=0)
+
+
+def test_a_false_page_comes_back_only_when_it_is_much_larger():
+    model = fitted()
+    (page,) = firing(model.update_many(frame(1000, 1060, loss=range(1030, 1060), size=80), time="time"))
+    (ended,) = model.mark(page.id, "false", note="curtailed")
+    assert (ended.id, ended.status, ended.note) == (page.id, "resolved", "curtailed")
+    assert firing(model.update_many(frame(1060, 1500, loss=range(1300, 1330), size=80), time="time")) == []
+    assert len(firing(model.update_many(frame(1500, 1800, loss=range(1700, 1730), size=600), time="time"))) == 1
+    with pytest.raises(UsageError, match="no open incident"):
+        model.mark(page.id, "real")
+
+
+def test_a_real_fault_is_not_learned_as_normal():
+    model, loss = fitted(), range(1030, 9000)
+    (page,) = firing(model.update_many(frame(1000, 1060, loss=loss), time="time"))
+    model.mark(page.id, "real")
+    verdicts = model.update_many(frame(1060, 6000, loss=loss), time="time")
+    assert verdicts.alarm[-100:].all() and [event.id for event in model.incidents()] == [page.id]
+
+
+def test_a_hold_is_set_ahead_for_a_key_that_has_yet_to_report():
+    model = Detector()
+    model.hold("new", start=datetime(2024, 1, 1, 0, 20), until=datetime(2024, 1, 1, 0, 40, tzinfo=UTC))
+    states = model.update_many(frame(0, 5), "new", "time").to_frame()["state"]
+    assert_array_equal(states, ["warming", "warming", "held", "held", "warming"])
+
+
+def test_a_muted_kind_is_never_raised():
+    rows = frame(0, 1200, loss=range(800, 830)).with_columns(oil=pl.when(pl.int_range(1200) < 900).then("oil"))
+    rules = {"power": {"mute": ["anomaly"]}, "oil": {"mute": ["missing"]}}
+    said = [firing(Detector(inputs=["wind"], rules=each).update_many(rows, time="time")) for each in ({}, rules)]
+    assert [[event.kind for event in events] for events in said] == [["anomaly", "missing"], []]
