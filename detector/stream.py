@@ -97,6 +97,10 @@ class Stream:
             self._shelf.hold(action.key)
         if action.verb in ("accept", "reset") and (action.key, action.sensor) == ("*", None):
             events += self.blindness.resolve({"accept": "accepted", "reset": "reset"}[action.verb])
+        if action.verdict == "false" and action.incident in [event.id for event in self.blindness.incidents]:
+            events += self.blindness.resolve("false")
+        for event in events:
+            event.note = action.note
         return events
 
     def _score(self, decoded: Decoded, messages: Messages | None, source: str | None) -> Output:

@@ -17,7 +17,9 @@ def write(path: str | os.PathLike[str], entries: Mapping[str, bytes]) -> None:
     directory = StateDirectory(Path(path))
     with directory.lock():
         old, ledger = directory.load()
-        others = {name: entry for name, entry in old.items() if not name.startswith((models.KEY, limits.WATCH))}
+        others = {
+            name: entry for name, entry in old.items() if not name.startswith((models.KEY, models.FLEET, limits.WATCH))
+        }
         directory.save(others | dict(entries), ledger)
 
 

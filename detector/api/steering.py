@@ -61,7 +61,8 @@ class Steering:
     def _send(self, verb: Any, key: str | int, sensor: str | None, note: str | None, **more: Any) -> list[Event]:
         engine, pattern = self._session.engine, read_key(key)
         keys = engine.keys(pattern)
-        if not keys and (verb not in ("hold", "resume") or set(pattern) & set("*?[")):
+        may_wait = not set(pattern) & set("*?[") if verb == "hold" else verb == "resume" and pattern in engine.awaited()
+        if not (keys or may_wait):
             raise UsageError(f"no key matches {pattern!r}; the keys are {listed(engine.keys()) or 'none yet'}")
         if keys and sensor is not None and not any(sensor in engine.sensors(each) for each in keys):
             raise UsageError(f"{pattern!r} has no sensor {sensor!r}")

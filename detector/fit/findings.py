@@ -3,14 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from detector.model.engine import Engine
-from detector.model.results import RowState, Verdicts
+from detector.model.results import Quality, RowState, Verdicts
 from detector.model.rows import NO_TIME, Rows, iso_time
 
 DAY = 86_400 * 10**9
@@ -114,7 +113,7 @@ class Tally:
                 start, end = self._spans.get(name, (first, last))
                 self._spans[name] = min(start, first), max(end, last)
 
-    def _key_fit(self, key: str, warm: bool, qualities: Mapping[str, Any]) -> KeyFit:
+    def _key_fit(self, key: str, warm: bool, qualities: Mapping[str, Quality]) -> KeyFit:
         counts, pages = self._counts[key], self._pages[key]
         start, end = self._spans.get(key, (NO_TIME, NO_TIME))
         watched = 1 - (counts["warming"] + counts["excluded"]) / counts["records"] if counts["judged"] else 0

@@ -65,7 +65,9 @@ def _save(directory: StateDirectory, earlier: Mapping[str, bytes], ledger: Ledge
     engine, events = replace_keys(earlier, fitted)
     if replaced := [key for key in fitted.keys() if models.KEY + key in earlier]:  # noqa: SIM118
         log.info("replacing the earlier models of %s", listed(replaced))
-    others = {name: entry for name, entry in earlier.items() if not name.startswith((models.KEY, limits.WATCH))}
+    others = {
+        name: entry for name, entry in earlier.items() if not name.startswith((models.KEY, models.FLEET, limits.WATCH))
+    }
     ledger.unsent += events
     ledger.inputs = read.inputs if engine is fitted else ledger.inputs + read.inputs
     ledger.waiting |= read.waiting

@@ -17,6 +17,7 @@ def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, 
     patterns = sorted(troubled) if kept else ["*"]
     events = old.pending + [event for key in patterns for event in old.apply(Command(verb="reset", key=key))]
     if not kept:
+        fitted.table.waiting = old.table.waiting
         return fitted, events
     old.pending, replaced = [], {prefix + key for key in keys for prefix in (models.KEY, limits.WATCH)}
     engine = Engine(fitted.settings)

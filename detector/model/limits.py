@@ -78,9 +78,13 @@ class Limits:
         self._conditions = {limit.name: Condition(limit.when) for limit in settings.limits}
         self._names = {name for condition in self._conditions.values() for name in condition.names}
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self._conditions or self.watches)
+
     def judge(self, rows: Rows, verdicts: Verdicts) -> None:
-        """Add the limits' events to the verdicts of these rows."""
-        if not len(rows) or not (self._conditions or self.watches):
+        """Add the limits' events to the verdicts of these rows. At one row, the model's events come first."""
+        if not len(rows) or self.is_idle:
             return
         found = [] if self._is_settled else [(-1, event) for event in self._drop_strangers()]
         self._is_settled = True
@@ -93,7 +97,8 @@ class Limits:
             for limit in self._settings.limits:
                 found += self._follow(limit, batch)
         if found:
-            verdicts.events = _in_row_order(rows, verdicts, found)
+            placed = sorted([*zip(verdicts.event_rows, verdicts.events, strict=True), *found], key=lambda pair: pair[0])
+            verdicts.event_rows, verdicts.events = [row for row, _ in placed], [event for _, event in placed]
 
     def obey(self, command: Command, keys: Sequence[str]) -> list[Event]:
         """`keys` are those of the engine that the command matches."""
@@ -197,7 +202,10 @@ class Limits:
         if command.verb == "reset":
             del self.watches[key].breaches[name]
         self._touch(key)
-        if command.verdict == "real" or event is None:
+        if event is None:
+            return []
+        if command.verdict == "real":
+            breach.event = replace(event, note=command.note or event.note)
             return []
         breach.dismissed = True
         return _resolve(breach, {"accept": "accepted", "reset": "reset", "mark": "false"}[command.verb])
@@ -320,16 +328,6 @@ def _resolve(breach: Breach, reason: str) -> list[Event]:
     summary = f"{event.limit} {ENDINGS[reason]}{_said(readings) if reason == 'recovered' else ''}"
     changes = {"offset": offset, "index": index, "time": time, "summary": summary, "sensors": readings}
     return [replace(event, status="resolved", reason=reason, **changes)]
-
-
-def _in_row_order(rows: Rows, verdicts: Verdicts, found: list[tuple[int, Event]]) -> list[Event]:
-    """At one row, the engine's events come first. One of them that names an earlier row stays behind its forerunner."""
-    placed, row = [], -1
-    for event in verdicts.events:
-        named = np.flatnonzero(rows.offset == event.offset).tolist()
-        row = max([row, *(at for at in named if rows.index_of(at) == event.index)][:2])
-        placed.append((row, event))
-    return [event for _, event in sorted(placed + found, key=lambda pair: pair[0])]
 
 
 def _said(readings: list[Blame]) -> str:

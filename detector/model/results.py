@@ -81,6 +81,8 @@ class Verdicts:
     p_value: Floats
     alarm: NDArray[np.bool_]
     events: list[Event] = field(default_factory=list)
+    event_rows: list[int] = field(default_factory=list)
+    """The row at which each event arose, which is later than the one it names for a silence; -1 is before the first."""
     refusals: list[Refusal] = field(default_factory=list)
     blame: dict[int, list[Blame]] = field(default_factory=dict)
     """By row, for alarms, when asked for."""

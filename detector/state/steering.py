@@ -58,18 +58,20 @@ def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str
 
 
 def _key_of(incident: str, states: Sequence[Mapping[str, bytes]], matches: Sequence[list[str]]) -> str:
-    opened = {event.id: event.key for engine in _engines(states, matches) for event in engine.incidents()}
+    events = [event for engine in _engines(states, matches) for event in engine.incidents()]
+    events += [event for entries in states for event in models_of(entries, ()).incidents()]  # those of no key
+    opened = {event.id: event.key for event in events}
     if incident not in opened:
         near = nearest(incident, opened)
         hint = f"did you mean {near}?" if near else "it may have ended, and `detector status` lists those that are open"
         raise UsageError(f"no open incident has the id {incident!r}; {hint}")
-    if (key := opened[incident]) is None:
-        raise UsageError(f"{incident} is the silence of a whole stream, which only `detector accept '*'` ends")
-    return key
+    return opened[incident] or ""
 
 
 def _awaited(command: Command, states: Sequence[Mapping[str, bytes]]) -> str:
-    """A key that has yet to report can be held, unless it is a known one misspelt."""
+    """A key that has yet to report can be held, unless it is a known one misspelt, and that hold called off."""
+    if command.verb == "resume" and any(command.key in models_of(entries, ()).engine.awaited() for entries in states):
+        return command.key
     known = [key for entries in states for key in matching(entries, "*")]
     hint = _hint(command.key, known, "keys")
     if command.verb != "hold" or set(command.key) & set("*?["):

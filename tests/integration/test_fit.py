@@ -43,7 +43,8 @@ def pages(events):
 def test_it_reports_each_sensors_error_and_the_pages_to_expect(cli):
     report = fit(cli, a=columns(0, 2000, loss=range(1500, 1530)))
     power = report["keys"]["a"]["sensors"]["power"]
-    assert power["spread"] == pytest.approx(150, rel=0.15) and power["error"] == pytest.approx(NOISE, rel=0.5)
+    assert power["spread"] == pytest.approx(150, rel=0.05)
+    assert power["error"] == pytest.approx((NOISE**2 + 30 / 1600 * 150**2) ** 0.5, rel=0.05)  # the fault is part of it
     assert report["pages"] == {"anomaly": 1}
     assert report["pages_in_30_days"] == pytest.approx(30 * 144 / 1600, rel=0.01)
     text = cli("fit", "history.csv", *SAVED).stdout

@@ -93,7 +93,7 @@ def test_any_batches_and_restarts_give_the_events_of_a_plain_loop(wait):
 
 def test_its_events_fall_among_the_models_in_the_same_order_in_any_batches():
     rng = np.random.default_rng(0)
-    table, keys = rng.normal([500, 8], [5, 0.1], (1500, 2)), ["a", "b", "c"] * 400 + ["a", "b"] * 150
+    table, keys = rng.normal([500, 8], [5, 0.1], (1500, 2)), ["a", "b", "c"] * 340 + ["a", "b"] * 240
     table[1000:1100, 0] -= 100
     table[1190::9, 1] = 8.4
 
@@ -103,8 +103,8 @@ def test_its_events_fall_among_the_models_in_the_same_order_in_any_batches():
         batches = [rows(table[at], at.start, NAMES, np.arange(len(table))[at], keys=keys[at]) for at in cut]
         return [event for batch in batches for event in model.process(batch).events]
 
-    assert {"limit", "anomaly"} <= {event.kind for event in events(1500)}
-    assert [e for e in events(1) if e.kind != "no_data"] == [e for e in events(1500) if e.kind != "no_data"]
+    assert {"limit", "anomaly", "no_data"} <= {event.kind for event in events(1500)}
+    assert events(1) == events(1500)
 
 
 @pytest.mark.parametrize("sensor", [None, "power"])

@@ -50,14 +50,21 @@ def test_a_new_key_starts_from_the_fleet_also_after_saving(tmp_path):
 
 def test_scoring_a_frame_changes_nothing_and_is_score_for_each_row(tmp_path):
     model, rows = fitted(), frame(1000, 1040, loss=range(1020, 1030))
-    model.save(tmp_path / "before")
+    twin = fitted()
     verdicts = model.score_many(rows, time="time")
     model.score_many(rows, "stranger", "time")
-    model.save(tmp_path / "after")
-    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
     alone = [model.score(row, time=row.pop("time")).score for row in rows.to_dicts()]
     assert_allclose(verdicts.score, alone)
     assert verdicts.alarm[20:30].all() and verdicts.events == []
+    for name, each in ("model", model), ("twin", twin):
+        each.update_many(rows, time="time")
+        each.save(tmp_path / name)
+    assert (tmp_path / "model").read_bytes() == (tmp_path / "twin").read_bytes()
+
+
+def test_the_fitted_history_itself_can_be_scored():
+    verdicts = fitted().score_many(frame(0, 1000), time="time")
+    assert not np.isnan(verdicts.score).any() and verdicts.alarm.mean() < 0.02
 
 
 @pytest.mark.parametrize("method", [Detector.update_many, Detector.score_many])

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from detector.model.actions import Absence, Action, Command, Silence
 from detector.model.engine import silence, status, steering, teaching
-from detector.model.engine.blocks import Block, name_sensors
+from detector.model.engine.blocks import Block, name_sensors, reshaped
 from detector.model.engine.driver import Driver
 from detector.model.engine.fleet import Fleet
 from detector.model.engine.founding import Founding
@@ -85,6 +86,8 @@ class Engine:
         """Give a model the context that its history supports, unless that would pass `max_memory`."""
         machine, timed = self.table.machines[slot], self.table.records["time"][slot] != NO_TIME
         assert machine is not None
+        if not (self._settings.adapt or self._lesson or final) and model["records"] > model["warmup"]:
+            return self.table.put(slot, reshaped(model, sample=0))  # a frozen model keeps the context that it has
         founding = Founding(machine, model, self._settings, partial(teaching.relearn, Engine))
         model = founding.review(timed, final, cramped=self.table.memory > 0.9 * (self._settings.max_memory << 20))
         self.workspace.make_room(model.shape)
@@ -162,11 +165,13 @@ class Engine:
     def begin_fit(self, fleet: bool = False) -> None:
         """The rows that follow are history. With `fleet`, they also make the model from which every new key starts."""
         self._lesson = teaching.Lesson(fleet)
+        self.workspace.configure(replace(self._settings, adapt=True))  # what is frozen is the whole fit
 
     def end_fit(self) -> dict[str, dict[str, Quality]]:
         """Close every incident in silence, and say how well each key's sensors were predicted."""
         lesson, self._lesson = self._lesson, None
         assert lesson is not None
+        self.workspace.configure(self._settings)
         self.apply(Command(verb="accept", key="*"))
         self.limits.forget()
         if lesson.for_fleet and (blocks := lesson.fleet(Engine, self._settings)):
@@ -186,6 +191,10 @@ class Engine:
 
     def keys(self, pattern: str = "*") -> list[str]:
         return [self.table.names[slot] for slot in self.table.matching(pattern)]
+
+    def awaited(self) -> list[str]:
+        """The keys that have a hold and have yet to report."""
+        return [key for key in self.table.waiting if key not in self.table]
 
     def sensors(self, key: str) -> list[str]:
         return self.table.sensors(self.table[key]) if key in self.table else []

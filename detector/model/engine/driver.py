@@ -45,6 +45,7 @@ class Driver:
 
     def drive(self, binding: Binding, rows: Rows, verdicts: Verdicts) -> None:
         workspace, stop = self._workspace, -1
+        verdicts.event_rows = [-1] * len(verdicts.events)
         while stop:
             stop = loop.run(workspace.address, workspace.stream_address, binding.address)
             if workspace.work["blamed_count"]:
@@ -79,6 +80,7 @@ class Driver:
             self._review(slot, model)
         if stop & kernel.OVERDUE:
             verdicts.events += silence.settle_overdue(table, self._ledger, at)
+        verdicts.event_rows += [row] * (len(verdicts.events) - len(verdicts.event_rows))
 
     def _widen(self, binding: Binding, row: int, mode: str, at: Moment, verdicts: Verdicts) -> None:
         names, slot = binding.layouts[binding.columns["layout"][row]], binding.slot_of(row)

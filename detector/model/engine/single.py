@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,9 @@ class Single:
         engine.drive(self._binding, self._rows, verdicts)
         if learn:
             engine.last = Moment(offset, time)
+            if not engine.limits.is_idle:
+                row = replace(self._rows, layouts=[names], values=self._binding.columns["values"], keys=[key])
+                engine.limits.judge(row, verdicts)
         if self._refusal[0]:
             engine.driver.list_refusals(self._binding, verdicts)
         engine.table.tidy()

@@ -1,6 +1,7 @@
 """What an operator's command does to a key."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from detector.model.actions import Command
 from detector.model.engine.blocks import BLANKS, Block, drop
@@ -110,6 +111,8 @@ def _reset_key(keys: Keys, slot: int, machine: Block) -> None:
 def _mark(command: Command, keys: Keys, ledger: Ledger, slot: int, subject: Subject, at: Moment) -> list[Event]:
     machine, models, record = keys.machines[slot], keys.models[slot], keys.records[slot]
     if command.verdict == "real":
+        entry = keys.incidents[slot][subject]
+        entry.event = replace(entry.event, note=command.note or entry.event.note)  # for its later events
         if machine is not None and subject.kind in (ANOMALY, DRIFT):
             machine["incidents.slots.real"][subject.which] = True
             for model in models if machine.shape.series else ():
