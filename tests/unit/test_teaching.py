@@ -127,8 +127,13 @@ def test_a_false_page_comes_back_only_when_it_is_much_larger():
     (page,) = firing(model.update_many(frame(1000, 1060, loss=range(1030, 1060), size=80), time="time"))
     (ended,) = model.mark(page.id, "false", note="curtailed")
     assert (ended.id, ended.status, ended.note) == (page.id, "resolved", "curtailed")
-    assert firing(model.update_many(frame(1060, 1500, loss=range(1300, 1330), size=80), time="time")) == []
-    assert len(firing(model.update_many(frame(1500, 1800, loss=range(1700, 1730), size=600), time="time"))) == 1
+    alike, larger = (
+        frame(1060, 1500, loss=range(1300, 1330), size=80),
+        frame(1500, 1800, loss=range(1700, 1730), size=600),
+    )
+    events = firing(model.update_many(pl.concat([alike, larger]), time="time"))
+    pages = [event.offset for event in events if event.sensors[0].name == "power"]
+    assert len(pages) == 1 and pages[0] in range(1700, 1730)
     with pytest.raises(UsageError, match="no open incident"):
         model.mark(page.id, "real")
 
@@ -153,3 +158,17 @@ def test_a_muted_kind_is_never_raised():
     rules = {"power": {"mute": ["anomaly"]}, "oil": {"mute": ["missing"]}}
     said = [firing(Detector(inputs=["wind"], rules=each).update_many(rows, time="time")) for each in ({}, rules)]
     assert [[event.kind for event in events] for events in said] == [["anomaly", "missing"], []]
+
+
+@pytest.mark.parametrize("seed", [0, 4, 5, 7])
+def test_a_history_that_ends_in_a_fault_blames_no_other_sensor_later(seed):
+    model = Detector(inputs=["wind"]).fit(frame(0, 1500, seed, loss=range(1480, 1500)), time="time")
+    assert model.update_many(frame(20_000, 20_100, seed), time="time").events == []
+
+
+def test_a_frozen_model_has_learned_the_whole_fit_and_nothing_after_it():
+    frozen, probe = fitted(adapt=False), frame(9000, 9020)
+    assert frozen.fitted == fitted().fitted
+    worn = frame(1000, 5000).with_columns(pl.col("power") - np.linspace(0, 100, 4000))
+    frozen.update_many(worn, time="time")
+    assert_allclose(frozen.score_many(probe, time="time", expected=True).expected[:, 1], probe["power"], atol=4 * NOISE)

@@ -178,6 +178,8 @@ def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
         if model["scaling.active"][j]:
             model["scaling.trials.accepting"][j], model["scaling.trials.count"][j] = True, 0
             model["scaling.plain"] = False
+        if model.shape.charted:  # or the old miss would be blamed on the others while this sensor is not judged
+            model["charts.means"][:, j], model["charts.level"][j] = 0.0, 0.0
         if model.shape.series:
             model["duties.real"] = model["duties.away"] > 0  # the step is the new level, and no duty
 
