@@ -16,7 +16,7 @@ from detector.kafka.restore import Saved, read_all_state, read_state, restore
 from detector.kafka.topics import partition_counts, places_of, source_of, state_topic
 from detector.model.actions import Command
 from detector.state.models import KEY
-from detector.state.steering import targets
+from detector.state.steering import matching, targets
 from detector.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -34,13 +34,18 @@ def read_group(config: Config) -> tuple[list[Stream], dict[tuple[str, int], int]
 def read_targets(client: Client, config: Config, command: Command) -> list[str]:
     """The keys that a command is for. The snapshots name nearly all, so only a miss needs any model restored."""
 
+    needs_models = any(part is not None for part in (command.sensor, command.start, command.until, command.incident))
+
     def is_wanted(name: str) -> bool:
         key = name.removeprefix(KEY)
-        return key == name or (command.sensor is not None and (key == command.key or fnmatchcase(key, command.key)))
+        return key == name or (needs_models and (key == command.key or fnmatchcase(key, command.key)))
 
     with _looking(client, config) as (_, saved), suppress(UsageError):
         whole = [(place, found.manifest, found.chunks) for place, found in saved.items() if found.is_whole(place)]
-        return targets([join(at, kept.segments, chunks, is_wanted)[1] for at, kept, chunks in whole if kept], command)
+        snapshots = [join(at, kept.segments, chunks, is_wanted)[1] for at, kept, chunks in whole if kept]
+        # An incident may have ended since its snapshot.
+        if command.verb != "mark" and any(matching(entries, command.key) for entries in snapshots):
+            return targets(snapshots, command)
     with _looking(client, config) as (scanner, saved):
         states = [
             {name: entry if is_wanted(name) else b"" for name, entry in stream.snapshot().items() if entry}

@@ -55,8 +55,8 @@ def test_it_reports_each_sensors_error_and_the_pages_to_expect(cli):
 
 def test_a_run_months_later_judges_at_once_and_hears_nothing_of_the_history(cli):
     fit(cli, a=columns(0, 1500, loss=range(1480, 1500)), b=columns(0, 1000, seed=1))
-    live = columns(LATER, LATER + 200, loss=range(LATER + 100, LATER + 130))
-    scores, events = run(cli, a=live, b=columns(LATER + 50, LATER + 200, seed=1))
+    live = columns(LATER, LATER + 400, loss=range(LATER + 100, LATER + 130))
+    scores, events = run(cli, a=live, b=columns(LATER + 50, LATER + 400, seed=1))
     assert all(line["score"] is not None for line in scores)
     assert [(event["kind"], event["status"]) for event in events] == [("anomaly", "firing"), ("anomaly", "resolved")]
     assert pages(events) == [("a", "anomaly", "power")]

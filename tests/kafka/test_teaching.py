@@ -42,6 +42,7 @@ def test_a_mark_and_a_waiting_hold_apply_once_across_a_crash(job):
     (fired,) = job.lines("events")
     job.command("mark", fired["id"], "false", "--note", "a test of the valve")
     job.command("hold", "pump-5", "--until", "2023-11-14T23:43:20Z")
+    job.command("hold", "pump-2", "--from", "2030-01-01", "--for", "1h")
     with job.running() as until:
         until(lambda: len(job.lines("events")) == 2)
     job.send(readings(range(80, 100), (*KEYS, "pump-5"), fault=fault))
