@@ -20,6 +20,7 @@ from detector.model.results import RowState
 from detector.model.settings import SensorRule
 from detector.monitor.progress import progress_bar
 from detector.sinks.summary import Summary
+from detector.sources.continuity import require_inputs
 from detector.state import models
 from detector.state.directory import saved_entries
 from detector.text import counted
@@ -44,7 +45,9 @@ class Request:
 
 def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     listed = fault_file.read(request.faults, config.inputs) if request.faults else None
-    feed = PastFeed(paths, config, dict(saved_entries(request.state)) if request.state else None)
+    fitted = dict(saved_entries(request.state)) if request.state else {}
+    require_inputs(fitted, config.model, request.state or "")
+    feed = PastFeed(paths, config, fitted)
     with progress_bar(feed) as bar:
         compares = bool(listed or config.inputs.label) if request.baselines is None else bool(request.baselines)
         history, found = record(feed, [Summary(), *bar], request.report or compares or bool(request.budget))

@@ -23,6 +23,7 @@ from detector.kafka.sinks import Outbox, open_topic_sinks
 from detector.kafka.topic_feed import TopicFeed
 from detector.pipeline import Sink
 from detector.records import Messages
+from detector.sources.continuity import require_inputs
 from detector.sources.jit_warmup import warm_jit
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ def open_kafka(config: Config, stop: threading.Event) -> Iterator[Opened]:
     source = topics.source_of(config)
     require_attainable(config)
     if config.state:
-        seeding.load(config.state)
+        require_inputs(seeding.load(config.state), config.model, config.state)
     with (
         said_once(),
         _drain_limit(stop, config.kafka.drain_timeout),

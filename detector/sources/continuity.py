@@ -3,15 +3,28 @@
 Such a run would use up its files and page falsely. A flag may change as long as the records still meet their models.
 """
 
+from collections.abc import Mapping
+
 from detector.decode.names import Patterns
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
 from detector.model.engine import Engine
 from detector.model.rows import Rows
+from detector.model.settings import ModelSettings
+from detector.state import models
 from detector.state.directory import Ledger
 from detector.text import listed
 
 NO_KEY = "no --key"
+
+
+def require_inputs(entries: Mapping[str, bytes], settings: ModelSettings, folder: str) -> None:
+    """Models that have learned the weather as an input would blame it, were it no longer one."""
+    if not settings.inputs and (inputs := models.saved_settings(entries).inputs):
+        raise UsageError(
+            f"the state in {folder} was made with --inputs {','.join(inputs)}, and this run has none. "
+            "Give the same flags as before; or, to do without inputs, fit again or name another folder"
+        )
 
 
 class Continuity:

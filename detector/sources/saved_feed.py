@@ -11,7 +11,7 @@ from detector.pipeline import Sink
 from detector.records import Output
 from detector.sinks.encode import score_rows
 from detector.sinks.saved_outputs import SavedOutputs
-from detector.sources.continuity import Continuity
+from detector.sources.continuity import Continuity, require_inputs
 from detector.sources.file_feed import FileFeed, is_file
 from detector.sources.resuming import Bookmark, InputMarks, Sighting
 from detector.state.directory import StateDirectory
@@ -34,6 +34,7 @@ class SavedFeed(FileFeed):
         self.directory = directory
         entries, self.ledger = directory.open()
         if entries:
+            require_inputs(entries, config.model, str(directory.folder))
             self.stream.restore(entries)
         self.stream.outbox.restore(entries)
         self.outputs = SavedOutputs(directory, self.ledger, rereads=all(map(is_file, paths)))

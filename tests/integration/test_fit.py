@@ -136,3 +136,10 @@ def test_a_backtest_starts_from_it_and_leaves_it_alone(cli):
     result = json.loads(cli("backtest", "earlier.csv", *SAVED, "--json", "--report", "report.html").stdout)
     assert (result["judged"], [each["kind"] for each in result["incidents"]]) == (300, ["anomaly"])
     assert Path("models/state").read_bytes() == before
+
+
+@pytest.mark.parametrize("verb", ["run", "backtest"])
+def test_forgetting_the_inputs_is_refused(cli, verb):
+    fit(cli, a=columns(0, 500))
+    result = cli(verb, write(Path("live.csv"), a=columns(500, 600)), "--key", "unit", "--state", "models")
+    assert (result.exit_code, "was made with --inputs wind" in result.stderr) == (2, True)
