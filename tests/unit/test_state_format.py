@@ -12,7 +12,6 @@ from numpy.testing import assert_array_equal
 from detector.errors import StateError
 from detector.model.actions import Command
 from detector.model.engine import Engine
-from detector.model.kernel import layout
 from detector.model.results import RowState
 from detector.state import fields, format, models
 from tests.support.engine import FLOW, LEVELS, SD, VIBRATION, engine, healthy, rows, story
