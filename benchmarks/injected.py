@@ -7,7 +7,9 @@ left out. A fault is blamed rightly if its first page names its sensor first.
 
 from benchmarks.harness import start  # isort: skip
 
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -32,10 +34,6 @@ class Outcome:
     pages: float  # that name the sensor, for each fault caught
 
 
-def healthy_run(path: Path = HEALTHY) -> np.ndarray:
-    return np.loadtxt(path, delimiter=";", skiprows=1, usecols=range(1, 9))
-
-
 def spoiled(healthy: np.ndarray, first: int, kind: str, rng: np.random.Generator) -> np.ndarray:
     """One sensor's readings from `first` on, with the fault."""
     x, size = healthy[first:], SIZE * healthy.std() * rng.choice([-1, 1])
@@ -58,9 +56,20 @@ def _pages(verdicts: Verdicts) -> list[tuple[int, int]]:
     return [(event.offset, int(event.sensors[0].name)) for event in verdicts.events if event.status == "firing"]
 
 
-def trial(healthy: np.ndarray, kind: str, during: bool) -> Outcome:
+class Healthy:
+    """The healthy run, its own pages, and its model shortly before each fault, from which every trial goes on."""
+
+    def __init__(self, path: Path = HEALTHY) -> None:
+        self.records = np.loadtxt(path, delimiter=";", skiprows=1, usecols=range(1, 9))
+        self.pages, self.models, model = [], {}, Detector()
+        for first, part in zip_longest(STARTS, np.split(self.records, np.array(STARTS) - EARLIER)):
+            self.pages += _pages(model.update_many(part))
+            self.models[first] = deepcopy(model)
+
+
+def trial(run: Healthy, kind: str, during: bool) -> Outcome:
+    healthy, anyway, caught = run.records, run.pages, []
     rng, width = np.random.default_rng(0), healthy.shape[1]
-    anyway, caught = _pages(Detector().update_many(healthy)), []
     for first in STARTS:
         for j in range(width):
             records = healthy.copy()
@@ -68,9 +77,9 @@ def trial(healthy: np.ndarray, kind: str, during: bool) -> Outcome:
             if during:
                 other = (j + rng.integers(1, width)) % width
                 records[first - EARLIER :, other] = spoiled(healthy[:, other], first - EARLIER, "bias", rng)
-            verdicts = Detector().update_many(records[: first + KINDS[kind] + LENGTH])
+            verdicts = deepcopy(run.models[first]).update_many(records[first - EARLIER : first + KINDS[kind] + LENGTH])
             if kind == "spike":
-                pages = [(first, int(verdicts.sensors[first][0].name))] if verdicts.alarm[first] else []
+                pages = [(first, int(verdicts.sensors[EARLIER][0].name))] if verdicts.alarm[EARLIER] else []
             else:
                 pages = [(at, k) for at, k in _pages(verdicts) if at >= first]
                 pages = [(at, k) for at, k in pages if not any(k == m and abs(at - when) < 50 for when, m in anyway)]
@@ -84,7 +93,7 @@ def main() -> None:
     quick = start(__doc__)
     if not HEALTHY.exists():
         return print(f"Skipped: there is no {HEALTHY}")
-    healthy = healthy_run()
+    healthy = Healthy()
     print("| fault | caught | blamed | delay | caught, during another | blamed | delay |", "|---" * 7 + "|", sep="\n")
     for kind in list(KINDS)[: 1 if quick else None]:
         outcomes = [trial(healthy, kind, during) for during in (False, True)]

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+# As the command does, and before numpy is imported: its idle threads would spin on the cores of the other workers.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 pytest_plugins = [
     "tests.support.command",  # first, since the others import it
     "tests.support.broker",

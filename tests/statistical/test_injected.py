@@ -7,7 +7,7 @@ from benchmarks import injected
 
 @pytest.fixture(scope="module")
 def healthy(data):
-    return injected.healthy_run(data / "skab/anomaly-free/anomaly-free.csv")
+    return injected.Healthy(data / "skab/anomaly-free/anomaly-free.csv")
 
 
 @pytest.mark.parametrize("during", [False, True], ids=["alone", "during another"])
