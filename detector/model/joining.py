@@ -2,10 +2,10 @@
 
 from math import sqrt
 
-from detector.model import row
+from detector.model import offsets, row
 from detector.model.layout import Machine, Model
 from detector.model.maths.long_run import PRIOR
-from detector.model.maths.triangle import add_outer, clear
+from detector.model.maths.triangle import add_outer, add_scaled, clear, padded
 from detector.model.runtime.jit import compiled
 from detector.model.stages import charts, gaussian, history, projection, scaling, stuck
 from detector.model.stages.views import learning
@@ -65,9 +65,16 @@ def _widen(work: Work, model: Model, j: int, variance: float) -> None:
     """Take an accepted sensor's noise as normal, if it has grown."""
     direction = work.spare
     if work.projected:
-        if not projection.widen(model.projection, j, variance, NOISIER):
+        usual = (
+            not offsets.is_predicted(work, model, j) and variance <= NOISIER * offsets.deviation(work, model, j)[1] ** 2
+        )
+        if usual or not projection.widen(model.projection, j, variance, NOISIER):
             return
         direction = projection.mixing_of(work, model.projection, j, variance)
+        tables = model.projection  # the noise is in the projected vector too, and so in what that predicts
+        add_outer(tables.scatter, 1.0, tables.weight, direction, work.dims)
+        add_scaled(tables.cross + j * padded(work.dims), tables.weight * sqrt(variance), direction, work.dims)
+        tables.due = 0.0
         if not work.series:
             add_outer(model.gaussian.scatter, 1.0, model.gaussian.weight, direction, work.dims)
             model.gaussian.fresh = 0
@@ -87,9 +94,10 @@ def _widen(work: Work, model: Model, j: int, variance: float) -> None:
 def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
     """Measure how far an accepted sensor now is from its expected value, and at the end move its centre by that."""
     scales, expected, band = model.scaling, work.guess[j], 1.0
+    guessed = scored and (not work.open or (work.series != 0 and not work.projected))  # another fault spoils a guess
     if work.projected:
-        expected = expected if scored else model.projection.residuals[j].mean
-    elif not scored:
+        expected = expected if guessed and offsets.is_predicted(work, model, j) else model.projection.residuals[j].mean
+    elif not guessed:
         expected = model.views.mean[j] if work.series else model.gaussian.mean[j]
     if model.drivers.size and model.drivers.explained[j]:
         band = work.drivers.band[j]
@@ -112,6 +120,17 @@ def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
             history.take_level(model.history, j, views.mean[j], 0.0)
     if model.charts.size:
         charts.restart(work, model.charts, j, 0.0)
+
+
+@compiled
+def allow_for_rounding(work: Work, machine: Machine, model: Model) -> None:
+    """A source that begins to round a sensor adds up to half a step of noise, which is no fault."""
+    for j in range(work.width):
+        step = stuck.take_rounding(machine.runs, j, work.width)
+        if step > 0 and model.scaling.active[j] != 0:
+            _widen(work, model, j, (step / 2 / work.unit[j]) ** 2)
+            if work.member[j]:
+                model.relations.relations[work.member[j] - 1].serial = 0
 
 
 @compiled

@@ -154,6 +154,8 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
             _restate(work, batch, machine, plain)
     if work.series:
         stuck.learn(work, machine.runs, work.long_run != 0)
+    if work.long_run and not work.warming:
+        joining.allow_for_rounding(work, machine, model)
     if not plain:
         reading.learn(work, machine.readings, scales.active, _model_at(key.model).following != 0)
     if scales.first_rows:
@@ -213,7 +215,7 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
         if judged and not known:
             return NEW_SENSORS
         gap = time * 1e-9 - key.time * 1e-9 > key.patience and key.time != NO_TIME
-        if gap and work.ordered and clock.ends_gap(key, time):
+        if gap and (work.ordered or key.furthest == NO_TIME) and clock.ends_gap(key, time):
             return GAP
         _count_row(work, stream, batch, key)
     work.now = key.rows if time == NO_TIME else time * 1e-9

@@ -6,6 +6,7 @@ a sensor. A claim is a new incident unless an open one, an operator's rule or th
 
 from math import sqrt
 
+from detector.model import offsets
 from detector.model.layout import Machine, Model
 from detector.model.maths.triangle import clear, padded, row_start
 from detector.model.runtime.jit import compiled, inlined
@@ -13,6 +14,7 @@ from detector.model.stages import charts, gaussian, history, incidents, projecti
 from detector.model.stages.blame import cite_notable, next_strongest
 from detector.model.stages.evidence import SEVERE_FROM
 from detector.model.stages.incidents import (
+    ABSORBED,
     ADOPTED,
     CLOSE,
     CROWD,
@@ -63,8 +65,6 @@ PATIENCE, PATIENCE_SHARE = 1000, 0.2
 """An incident is adopted after that many records or, if it is large, this share of those learned if that is more."""
 SLOW_PATIENCE = 500
 """The same where the charts or the history judge the sensor, which were slow to page."""
-ABSORBED = 100
-"""Quiet records after which an anomaly that has not returned is adopted: the model has taken it."""
 
 
 @inlined
@@ -127,7 +127,22 @@ def _join(work: Work, machine: Machine, model: Model, j: int, slot: int) -> None
     sensor = machine.incidents.suspects[j]
     if not work.member[j]:
         _note_home(work, model, j)
+        sensor.offset, sensor.followed = 0.0, 0
     work.member[j], sensor.evidence, sensor.peak, sensor.home = slot + 1, 0.0, 0.0, 0
+
+
+@compiled
+def _point_of(work: Work, machine: Machine, j: int) -> float:
+    """The point of an incident's sensor, with the part of its fault that is expected."""
+    return work.point[j] + machine.incidents.suspects[j].offset / work.unit[j]
+
+
+@compiled
+def _shows_alone(work: Work, machine: Machine, model: Model, j: int) -> bool:
+    """Whether the sensor's return is better told without the others, whose own faults would blur it."""
+    miss = _point_of(work, machine, j) - model.relations.homes[j]
+    unpredicted = work.projected != 0 and not offsets.is_predicted(work, model, j)
+    return unpredicted or abs(miss) >= baseline.PLAIN * model.relations.spreads[j]
 
 
 @compiled
@@ -139,12 +154,18 @@ def _relate(work: Work, machine: Machine, model: Model, slot: int) -> None:
         if not work.member[j] or (work.member[j] == slot + 1 and (incident.age or not _has_baseline(work))):
             _note_home(work, model, j)
     relation.serial, relation.bias = incident.serial, model.charts.bias[lead] if model.charts.size else 0.0
+    relation.leverage = 0.0
     if incident.witness == BY_HISTORY and work.series:
         clear(slopes, work.dims)
         homes[lead] = model.history.reference[lead]
         relation.intercept, relation.spread = homes[lead], model.history.yardstick[lead] or 1.0
+    elif not _has_baseline(work) and _shows_alone(work, machine, model, lead):
+        clear(slopes, work.dims)
+        relation.intercept, relation.spread = homes[lead], model.relations.spreads[lead]
     elif work.projected:
-        relation.intercept, relation.spread = projection.relate(work, model.projection, lead, slopes)
+        relation.intercept, spread = projection.relate(work, model.projection, lead, slopes)
+        relation.leverage = offsets.leverage(work, model, lead)
+        relation.spread = spread / (1 - relation.leverage)
     elif work.series:
         blame_gaussian(work, model, LEVEL)
         relation.intercept, relation.spread = baseline.relate(work, model.views, lead, homes, slopes)
@@ -161,13 +182,14 @@ def _miss(work: Work, machine: Machine, model: Model, slot: int, j: int) -> tupl
         z = work.standard[j] - relation.bias * (j == incident.lead)
         return z * (work.peers.band if model.peers.size else work.drivers.band)[j] * work.scale[j] / work.unit[j], z
     if j != incident.lead:
-        miss = work.point[j] - model.relations.homes[j]
+        miss = _point_of(work, machine, j) - model.relations.homes[j]
         return miss, miss / model.relations.spreads[j]
     miss, slopes = work.point[j] - relation.intercept, model.relations.slopes + slot * padded(work.dims)
     for r in range(work.dims):
         if slopes[r]:
             known = work.vector[r] == work.vector[r]
             miss -= slopes[r] * (work.vector[r] if known else work.guess[r] if model.scaling.active[r] else 0.0)
+    miss = miss / (1 - relation.leverage) + machine.incidents.suspects[j].offset / work.unit[j]
     return miss, miss / relation.spread
 
 
@@ -181,8 +203,9 @@ def _cite_context(work: Work, model: Model, lead: int, witness: int) -> None:
 
 
 @compiled
-def _release(work: Work, model: Model, j: int, bias: float) -> None:
+def _release(work: Work, machine: Machine, model: Model, j: int, bias: float) -> None:
     """Give a sensor whose incident is over its old level again."""
+    machine.incidents.suspects[j].offset = 0.0
     if _has_baseline(work):
         baseline.release(work, model.views, j)
     if work.series:
@@ -206,7 +229,7 @@ def _move(work: Work, machine: Machine, model: Model, slot: int, step: int) -> N
         _cite_context(work, model, lead, incident.witness)
     for j in range(work.width if step == RETURN else 0):
         if work.member[j] == slot + 1:
-            _release(work, model, j, model.relations.relations[slot].bias * (j == lead))
+            _release(work, machine, model, j, model.relations.relations[slot].bias * (j == lead))
     for j in range(work.width if incident.state == FREE and step != CROWD else 0):
         work.member[j] *= work.member[j] != slot + 1
     incidents.tally(work, state)
@@ -223,8 +246,8 @@ def _take_level(work: Work, machine: Machine, model: Model, slot: int, whole: bo
             baseline.take_level(work, model.views, j)
         if work.member[j] == slot + 1 and _is_charted(model, j):
             charts.restart(work, model.charts, j, model.charts.level[j])
-    for r in range(work.dims if work.series and work.projected else 0):
-        baseline.take_level(work, model.views, r)
+    if work.projected:
+        offsets.take(work, machine, model, slot, whole)
 
 
 @compiled
@@ -276,6 +299,9 @@ def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, wi
     work.miss[lead] = miss
     for j in range(work.width if pages else 0):
         far = abs(work.alone[j]) > NOTABLE * work.alone_sd[j] and work.point[j] == work.point[j]
+        if far and work.projected and witness == BY_GAUSSIAN:  # the first sensor's fault is in every residual
+            work.alone[j], sd = offsets.deviation(work, model, j)
+            far = abs(work.alone[j]) > NOTABLE * sd
         if far and not work.member[j] and incidents.may_page(state, j, kind, work.alone[j] * work.unit[j]):
             _join(work, machine, model, j, slot)
         elif witness == BY_CHARTS and model.peers.size and not work.member[j]:  # its charts have the fault's echo
@@ -351,6 +377,9 @@ def _claim_joint(work: Work, machine: Machine, model: Model, rows: int) -> None:
         inputs |= work.strength[j] < 0 and not model.drivers.size
     if lead < 0 or (inputs and work.strength[lead] < NOTABLE):
         machine.incidents.evidence = 0.0
+    elif work.projected:
+        lead = offsets.find_lead(work, model, lead)
+        _claim(work, machine, model, lead, offsets.miss_of(work, model, lead), BY_GAUSSIAN, rows)
     elif not _has_baseline(work) or work.miss[lead] ** 2 * work.absent.diagonal[lead] >= 1 or work.first_change:
         # The shift can outlast a fault, so the page waits for a record that shows it.
         _claim(work, machine, model, lead, work.miss[lead], BY_GAUSSIAN, rows)
@@ -391,6 +420,8 @@ def _weigh_sensors(work: Work, machine: Machine, model: Model, rows: int) -> Non
             if work.miss[j] * miss <= 0 or abs(work.miss[j]) < work.alone_sd[j] / 4:  # wait for a record that shows it
                 continue
             miss = work.miss[j]
+        elif witness == BY_GAUSSIAN and work.projected:
+            miss = offsets.deviation(work, model, j)[0] if not offsets.is_predicted(work, model, j) else miss
         size = abs(miss) / (model.views.sd[j] if _has_baseline(work) else work.alone_sd[j] or 1.0)
         slot = -1 if work.member[j] else _spreading(work, state, size, first, witness)
         if slot >= 0 and incidents.may_page(state, j, ANOMALY, miss * work.unit[j]):
@@ -426,7 +457,7 @@ def _let_go(work: Work, machine: Machine, model: Model, slot: int) -> None:
                 back &= charts.is_calm(work, model.charts, j, -1.0, 0.0, False)
             sensor.home = sensor.home + 1 if back else 0
             if sensor.home >= 2 * incidents.BACK:
-                _release(work, model, j, 0.0)
+                _release(work, machine, model, j, 0.0)
                 work.member[j] = work.firing[j] = 0
 
 
@@ -454,6 +485,8 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
     lead = incident.lead
     if relation.serial != incident.serial:
         _relate(work, machine, model, slot)
+        if incident.age:  # in this mode the same fault may be many more spreads
+            incident.size = max(incident.size, abs(state.suspects[lead].peak / work.unit[lead]) / relation.spread)
     incident.age, incident.unspoken = min(incident.age + 1, 1 << 30), min(incident.unspoken + 1, 1 << 30)
     largest = _measure(work, machine, model, slot)
     _let_go(work, machine, model, slot)
@@ -483,6 +516,8 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
         _take_level(work, machine, model, slot, incident.quiet == 0)
     elif incident.state != FIRING and incident.quiet == 0 and incident.age % YOUNG == 0 and not incident.worse:
         _take_level(work, machine, model, slot, False)
+    elif incident.state != FIRING and work.projected:
+        offsets.follow(work, machine, model, slot)
     if incident.state == SETTLING and incident.settled >= incident.settle and state.evidence < HOLD + state.loud * 1e9:
         state.suspects[lead].resolved = rows
         _move(work, machine, model, slot, CLOSE)
@@ -511,12 +546,16 @@ def _follow_all(work: Work, machine: Machine, model: Model, rows: int) -> bool:
 def _attend(work: Work, machine: Machine, model: Model, rows: int) -> bool:
     state = machine.incidents
     doubted = state.evidence > 0
+    if work.projected and work.series and work.fading and max(work.seen[LEVEL].score, work.worst) < work.threshold:
+        work.gain = min(work.gain, 0.0)  # only the shift is left of a fault
     incidents.add_evidence(work, state, work.gain)
     holds = state.open != 0 and _follow_all(work, machine, model, rows)
     if not state.loud and work.gain > 0 and incidents.has_lasted(work, state.evidence, state.since):
         _claim_joint(work, machine, model, rows)
     if work.suspicious or state.suspecting:
         _weigh_sensors(work, machine, model, rows)
+    for slot in range(SLOTS):  # the row that pages is part of the fault
+        holds |= state.slots[slot].state == FIRING and state.slots[slot].quiet == 0
     if _has_baseline(work):
         return not holds and (state.loud != 0 or state.evidence <= HOLD * min(work.needed, 1.0))
     return not holds and (state.loud != 0 or not (doubted and work.gain > 0))

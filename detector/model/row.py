@@ -7,14 +7,14 @@
 
 from math import exp, nan, sqrt
 
-from detector.model import paging
+from detector.model import offsets, paging
 from detector.model.layout import Machine, Model
 from detector.model.maths.distributions import any_of, log_of, normal_tail, score_of
 from detector.model.maths.triangle import clear, copy
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Vector
 from detector.model.stages import charts, context, duties, evidence, gaussian, history, projection, sample, stuck
-from detector.model.stages.incidents import STORED
+from detector.model.stages.incidents import STORED, is_any_away
 from detector.model.stages.views import fitting, learning, scoring
 from detector.model.stages.views.record import LEVEL, is_heavy
 from detector.model.stages.work import BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, CAP, NOTABLE, Work, hide, reveal, suspect
@@ -64,18 +64,18 @@ def _explain(work: Work, machine: Machine, model: Model) -> None:
     forecast = work.peers if peers.size else work.drivers
     clear(work.standard, work.width)
     for j in range(work.width if model.charts.size else 0):
-        judged = model.charts.charted[j] and not stuck.is_frozen(work, machine.runs, j)
+        judged = model.charts.charted[j] and not (work.long_run and work.frozen[j])
         work.standard[j] = (work.value[j] - forecast.expected[j]) / forecast.band[j] if judged else nan
 
 
 @compiled
 def _hide_frozen(work: Work, machine: Machine, model: Model) -> None:
     """Leave out a sensor that has frozen at an ordinary value, or the broken relation would be blamed on others."""
-    moments = model.history.moments
+    moments, runs = model.history.moments, machine.runs
     for j in range(work.width):
         ordinary = (work.point[j] - moments.mean[j]) ** 2 < NOTABLE**2 * moments.variance[j]
-        frozen = stuck.is_frozen(work, machine.runs, j) and work.point[j] == work.point[j]
-        if frozen and (ordinary or machine.runs.stuck[j]) and not work.member[j] and work.present > 1:
+        frozen = work.frozen[j] and (ordinary or runs.stuck[j]) and work.point[j] == work.point[j]
+        if frozen and not work.member[j] and work.present > 1:
             hide(work, j)
 
 
@@ -150,13 +150,17 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
     if _is_stale(work, model):
         refresh(work, model)
     if work.series:
+        work.long_run = stuck.any_long(machine.runs, work.width)
+        for j in range(work.width if work.long_run else 0):
+            work.frozen[j] = stuck.is_frozen(work, machine.runs, j)
         if model.drivers.size or model.peers.size:
             _explain(work, machine, model)
         if model.duties.any_recurs:
             duties.score(work, model.duties, model.history.moments.variance)
-        work.long_run = stuck.any_long(machine.runs, work.width)
-        if work.long_run and not work.warming:
-            _hide_frozen(work, machine, model)
+    if work.open and work.projected:
+        offsets.take_off(work, machine)
+    if work.series and work.long_run and not work.warming:
+        _hide_frozen(work, machine, model)
     if work.loud and not work.warming:
         _look_past_incidents(work, machine, model)
     _assess(work, model)
@@ -174,6 +178,7 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
     if work.series:
         _raise_score(work, history.score(work, model.history), BY_HISTORY)
         _raise_score(work, by_charts, BY_CHARTS)
+        lingers |= work.open != 0 and is_any_away(incidents)
     return work.p_value < work.alpha or lingers
 
 
@@ -230,7 +235,9 @@ def _learn_gaussian(work: Work, model: Model, allowed: bool) -> None:
         else:
             share = gaussian.restraint(work, model.gaussian, work.warming != 0 or work.open != 0)
             gaussian.learn(work, model.gaussian, share)
-        if work.projected:
+        if (
+            work.projected and allowed and not (work.exact and work.open)
+        ):  # whom to blame is no part of `textbook`'s distance
             projection.learn(work, model.projection, share)
 
 

@@ -87,7 +87,7 @@ class Driver:
         readings = self._workspace.tables["cleaned"][: len(names)].tolist()
         given = tuple(name for name, reading in zip(names, readings, strict=True) if not math.isnan(reading))
         try:
-            verdicts.events += self._growth.widen(slot, given, mode, at)
+            self._growth.widen(slot, given, mode, at, verdicts.events)
         except Refused as refusal:
             verdicts.state[row], binding.batch["row"] = kernel.REJECTED, row + 1
             verdicts.refusals.append(Refusal(row, *refusal.args))

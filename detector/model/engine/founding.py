@@ -195,7 +195,9 @@ def _calibrated(found: Fit, charted: NDArray[np.bool_], joint: bool) -> dict[str
         ewma(np.clip(z, -bound, bound), min(1.0, gain * stride)) for gain, bound in zip(gains, bounds, strict=True)
     ]
     noise, typical = np.minimum(z**2, charts.CLIP**2).mean(0), np.asarray(found.fields["band_moment"])[:, 0] / len(z)
-    least = COARSE * (found.fields["least_band"] / (typical + found.fields["least_band"] + 1e-300)) ** 2 + LASTING
+    least = COARSE * (found.fields["least_band"] / (typical + found.fields["least_band"] + 1e-300)) ** 2 + (
+        0 if joint else (LASTING * found.spread / (1.25 * typical + 1e-300)) ** 2
+    )
     covariances, bars, page = [], [], PAGE if joint else PEERS_PAGE
     slower = [quick - slow for quick, slow in pairwise(means[1:])]
     for chart, gain in zip(means[:-1] + slower, [*gains[:-1], *gains[1:-1]], strict=True):

@@ -11,7 +11,7 @@ from detector.model.engine.keys import Keys, Subject
 from detector.model.engine.ledger import Ledger, Moment
 from detector.model.engine.plans import plan_for
 from detector.model.engine.sizing import MOST_DIMENSIONS, Shape, shape_for, warmup_for
-from detector.model.layout import Model
+from detector.model.layout import Machine, Model
 from detector.model.results import Event
 from detector.model.settings import ModelSettings
 from detector.model.stages.scaling import TRIAL
@@ -33,31 +33,38 @@ class Growth:
 
     def __init__(self, settings: ModelSettings, keys: Keys, ledger: Ledger, fleet: Fleet) -> None:
         self._settings, self._keys, self._ledger, self._fleet = settings, keys, ledger, fleet
+        self._memory = 0
+        """The bytes of all the blocks, once those planned for the row in hand are made."""
         self._blank = lru_cache(maxsize=4)(self._first_blocks)
 
-    def widen(self, slot: int, given: tuple[str, ...], mode: str, at: Moment) -> list[Event]:
-        """Give the key these sensors as well as its own, and a model for this mode."""
-        keys, events = self._keys, []
+    def widen(self, slot: int, given: tuple[str, ...], mode: str, at: Moment, events: list[Event]) -> None:
+        """Give the key these sensors as well as its own, and a model for this mode. Adds to `events`, refused or not."""
+        keys, self._memory = self._keys, self._keys.memory
         machine, models = keys.machines[slot], keys.models[slot]
         if machine is None:
-            machine, models = self._fleet.start(self._settings) or self._start(given, mode)
+            machine, models = self._start(given, mode)
         elif (own := set(machine.names)) and (new := [name for name in given if name not in own]):
-            events = self._retire(slot, machine, new, at)
+            events += self._retire(slot, machine, new, at)
         names = tuple(dict.fromkeys(machine.names + given))
         if len(names) > len(machine.names):
+            self._memory += plan_for(Machine, machine.shape._replace(width=len(names))).size - machine.plan.size
             models = tuple(self._widened(model, names) for model in models)
             machine = new_machine(names, machine.shape.series, self._settings, machine)
         if all(model.mode != mode for model in models):
             kept = sorted(models, key=lambda model: model["used"])[1 - MOST_MODES :]
+            self._memory -= sum(model.plan.size for model in models if model not in kept)
             models = (*kept, self._new(names, mode, self._checked(shape_for(self._settings, len(names)))))
         keys.set_blocks(slot, machine, models)
         if keys.waiting:
             steering.set_waiting_holds(keys, slot)
-        return events
 
     def _start(self, names: tuple[str, ...], mode: str) -> tuple[Block, tuple[Block, ...]]:
+        if started := self._fleet.start(self._settings):
+            self._spend(sum(block.plan.size for block in (started[0], *started[1])))
+            return started
         self._checked(shape_for(self._settings, len(names)))
         machine, model = self._blank(names, mode)
+        self._spend(machine.plan.size)
         return machine.copy(), (model.copy(),)
 
     def _first_blocks(self, names: tuple[str, ...], mode: str) -> tuple[Block, Block]:
@@ -74,7 +81,7 @@ class Growth:
         return model
 
     def _widened(self, old: Block, names: tuple[str, ...]) -> Block:
-        shape = shape_for(self._settings, len(names))
+        shape, self._memory = shape_for(self._settings, len(names)), self._memory - old.plan.size
         if old.shape.first_rows:
             shape = shape._replace(first_rows=max(shape.first_rows, old.shape.first_rows))
             return self._new(names, old.mode, self._checked(shape), old)
@@ -127,10 +134,14 @@ class Growth:
                 "use --project auto or a smaller --project, or choose some with --sensors"
             )
             raise Refused("too_wide", reason)
-        if self._keys.memory + (size := plan_for(Model, shape).size) > self._settings.max_memory << 20:
+        self._spend(plan_for(Model, shape).size)
+        return shape
+
+    def _spend(self, size: int) -> None:
+        self._memory += size
+        if self._memory > self._settings.max_memory << 20:
             reason = (
                 f"its model needs {size / (1 << 20):.3g} MB, and the models would pass max_memory, which is "
                 f"{self._settings.max_memory:,} MB: raise that, use --project auto, or choose sensors with --sensors"
             )
             raise Refused("too_much_memory", reason)
-        return shape

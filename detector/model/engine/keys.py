@@ -107,6 +107,14 @@ class Keys(dict[str, int]):
                 self.keep_waiting(key, [hold for hold in self.waiting[key] if hold.sensor is not None])
             self._doubtful.clear()
 
+    def restart_silence(self, slot: int) -> None:
+        """The key's silence counts from now."""
+        self.records["heard"][slot], self.records["excused"][slot] = self._stream["clock"], True
+
+    def pass_time(self, now: float) -> None:
+        """The stream's event time has come this far, in seconds, though no record says so."""
+        self._stream["watermark"] = max(self._stream["watermark"], now)
+
     def keep_waiting(self, key: str, holds: list[Command]) -> None:
         if holds:
             self.waiting[key] = holds

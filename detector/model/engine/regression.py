@@ -116,6 +116,8 @@ class Fit(NamedTuple):
     """In bands, of rows that were not fitted. NaN where a sensor has no value or was not fitted."""
     error: Floats
     """Each sensor's mean absolute miss on those rows."""
+    spread: Floats
+    """And its own standard deviation."""
     fields: dict[str, NDArray | float]
 
 
@@ -199,7 +201,9 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     fields["main"] = main = np.full((width, 2), -1)
     for k, j in enumerate(targets):
         main[j] = _most_explaining(design, slopes[:, k])
-    return Fit(design, residuals, error, fields)
+    spread = np.zeros(width)
+    spread[targets] = target.std(0)
+    return Fit(design, residuals, error, spread, fields)
 
 
 def _most_explaining(design: Design, slopes: Floats) -> list[int]:

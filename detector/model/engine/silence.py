@@ -78,6 +78,7 @@ def wait(keys: Keys, ledger: Ledger, seconds: float, fixed: float | None, last: 
     slots = np.flatnonzero((records["alive"] != 0) & ~excused & np.isfinite(patience))
     if ledger.silence or not len(slots) or seconds < (limit := float(np.median(patience[slots]))):
         return []
+    keys.pass_time(now)
     if len(slots) == 1:
         return [_fire(keys, ledger, int(slots[0]), _of_one(limit))]
     return [ledger.fire_silence(_of_all(len(slots), limit), last)]

@@ -87,7 +87,8 @@ def _set_hold(command: Command, keys: Keys, slot: int) -> None:
     held, span, machine = command.verb == "hold", span_of(command), keys.machines[slot]
     if command.sensor is None:
         record = keys.records[slot]
-        record["excused"] |= bool(record["held"]) and not held
+        if record["held"] and not held:
+            keys.restart_silence(slot)
         record["held"], (record["held_from"], record["held_until"]) = held, span
     if machine is not None and (command.sensor in machine.names or (command.sensor is None and not held)):
         which = slice(None) if command.sensor is None else machine.names.index(command.sensor)
@@ -180,6 +181,8 @@ def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
             model["scaling.plain"] = False
         if model.shape.charted:  # or the old miss would be blamed on the others while this sensor is not judged
             model["charts.means"][:, j], model["charts.level"][j] = 0.0, 0.0
+        if model.shape.series and model.shape.projected:
+            model["views.shift"] = 0.0
         if model.shape.series:
             model["duties.real"] = model["duties.away"] > 0  # the step is the new level, and no duty
 

@@ -8,6 +8,7 @@ takes a minute. Here they are only translated, and the whole is optimised once, 
 import gc
 import hashlib
 import inspect
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,7 +17,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import compiler, event, typed_passes, types, untyped_passes
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
@@ -97,8 +98,26 @@ def inlined(function: Function) -> Function:
     return compiled(function, inline=True)
 
 
+class _Files(IndexDataCacheFile):
+    """Each ends with a checksum, since LLVM aborts the process on damaged code."""
+
+    def _dump(self, obj: Any) -> bytes:
+        content: bytes = super()._dump(obj)
+        return content + zlib.crc32(content).to_bytes(4)
+
+    def _load_data(self, name: str) -> Any:
+        content = Path(self._data_path(name)).read_bytes()
+        if zlib.crc32(content[:-4]).to_bytes(4) != content[-4:]:
+            raise ValueError("the compiled code is damaged")
+        return super()._load_data(name)
+
+
 class _Cache(FunctionCache):
     """What `cache=True` gives, but quicker to load, and no reason for a run to fail."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, self._impl.locator.get_source_stamp())
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """numba would first import its whole compiler and scipy.linalg, which is a third of a short run."""

@@ -19,8 +19,9 @@ LEAST_SILENCE, PERIODS, LONGEST_GAPS = 30.0, 10.0, 2.0
 """`no_data` waits for the longest of: these seconds, this many usual gaps, and this many of the longest."""
 FADING = 0.999
 """What each record leaves of the longest gap, so that one outage does not raise the limit for good."""
-EXCURSION = 100
-"""Records for which a clock may be wrong and then come back."""
+WILD, EXCURSION = 10, 100
+"""Records with wrong times after which the true clock may go on from where it was: after any jump, and after one that
+is longer than the key's history. Otherwise it must have kept pace, or they were live and a gap is being filled in."""
 RESET = 365 * 86_400.0
 """A clock that stays this many seconds before a key's first record was reset: no back-fill is that old."""
 SCAN_SHIFT = 8
@@ -77,19 +78,28 @@ class Stream(Record):
 
 
 @compiled
+def _is_borne_out(key: Key) -> bool:
+    """Whether the latest jump in time is more likely a gap than a few wrong times."""
+    far = key.after * 1e-9 - key.before * 1e-9 > key.before * 1e-9 - key.first * 1e-9
+    return key.since_jump > (EXCURSION if far else WILD)
+
+
+@compiled
 def is_late(key: Key, time: int) -> bool:
     """Of a time before the key's latest: whether it is from the past, and not the clock's return from the future."""
     if not key.before < time < key.after:
-        return True
+        jump, back = (key.after * 1e-9 - key.before * 1e-9) / key.period, (key.time * 1e-9 - time * 1e-9) / key.period
+        return not (jump > PERIODS and abs(jump - back - 2) < 1)  # a step back that undoes the jump
     steps = (time * 1e-9 - key.before * 1e-9) / key.period
-    return key.since_jump > EXCURSION and not key.since_jump / 2 < steps < 2 * key.since_jump
+    in_pace = key.since_jump / 2 < steps and (steps < 2 * key.since_jump or key.since_jump <= EXCURSION)
+    return _is_borne_out(key) and not in_pace
 
 
 @compiled
 def count_late(key: Key, time: int) -> bool:
     """Note a late record. True if the clock was reset, so that the key is to go on by it."""
     key.changed, key.late = True, key.late + 1 if time < key.first else 0
-    if key.since_jump > EXCURSION:
+    if key.before < time < key.after:
         key.before = key.after = NO_TIME  # the gap is being filled in
     if key.late <= min(key.rows, EXCURSION):
         return False
@@ -168,9 +178,11 @@ def find_overdue(stream: Stream) -> bool:
             continue
         begun = key.held != 0 and stream.watermark >= key.held_from * 1e-9
         held = begun and (key.held_until == NO_TIME or stream.watermark < key.held_until * 1e-9)
-        if held and key.held_until != NO_TIME:
-            stream.watermark_due = min(stream.watermark_due, key.held_until * 1e-9 - 1)
-        if not (held or key.silent or key.state == OFF) and _has_passed(stream, key, key.patience):
+        due = key.held_until * 1e-9 + (0.0 if held else key.patience)  # after a hold it has its usual time to report
+        awaited = held or (begun and stream.watermark <= due)
+        if awaited and key.held_until != NO_TIME:
+            stream.watermark_due = min(stream.watermark_due, due - 1)
+        if not (awaited or key.silent or key.state == OFF) and _has_passed(stream, key, key.patience):
             key.overdue = SILENT
         if not (held or key.open) and _has_passed(stream, key, stream.evict_after):
             key.overdue = IDLE

@@ -119,8 +119,9 @@ def _add_clock(work: Work, context: Context, clock: Vector) -> None:
 
 @compiled
 def _is_known(work: Work, context: Context, j: int) -> bool:
-    """A peer that is at fault would have the others blamed, so its expected value stands in for it."""
-    return work.value[j] == work.value[j] and not (context.leaves_own and work.firing[j] and context.explained[j])
+    """A peer that is frozen or at fault would have the others blamed, so its expected value stands in for it."""
+    frozen = work.long_run != 0 and work.frozen[j] != 0
+    return work.value[j] == work.value[j] and not (frozen or (work.firing[j] and context.explained[j]))
 
 
 @compiled
@@ -162,8 +163,9 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
     size, reach, stale, whole = context.size, _reach(context), 0, True
     for c in range(context.columns):
         source = context.sources[c]
-        whole &= _is_known(work, context, source.sensor)
-        if not (context.explained[source.sensor] or work.value[source.sensor] == work.value[source.sensor]):
+        known = _is_known(work, context, source.sensor)
+        whole &= known
+        if not (known or context.explained[source.sensor]):
             stale = max(stale, source.absent + 1)
     for turn in range(1 + (context.leaves_own != 0 and not whole)):
         _make_features(work, context, forecast, turn > 0)
@@ -193,7 +195,7 @@ def advance(work: Work, context: Context, forecast: Forecast) -> None:
     for c in range(count):
         source = context.sources[c]
         source.last, source.quick, source.slow = f[1 + c], f[1 + count + c], f[1 + 2 * count + c]
-        source.absent = 0 if work.value[source.sensor] == work.value[source.sensor] else min(source.absent + 1, 1000)
+        source.absent = 0 if _is_known(work, context, source.sensor) else min(source.absent + 1, 1000)
 
 
 @compiled
@@ -246,7 +248,7 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
         if context.explained[j]:
             band, moment = forecast.band[j], context.moment + j * padded(size)
             miss = min(max(work.value[j] - forecast.expected[j] - bias[j] * band, -HUBER * band), HUBER * band)
-            known, band_moment = work.value[j] == work.value[j], context.band_moment + j * padded(size)
+            known, band_moment = _is_known(work, context, j), context.band_moment + j * padded(size)
             # Beyond its floor or ceiling the regression is free, as long as the sensor is at it.
             target = weight * (dot(context.slopes + j * padded(size), f, size) + (miss if known else 0.0))
             distance = weight * (abs(miss) if known else dot(context.band_slopes + j * padded(size), f, size))

@@ -18,17 +18,20 @@ KEPT = 4
 AWAY = 6.0
 """A row is away from the ordinary level if two sensors are this many standard deviations off."""
 SHORTEST = 10
-"""The least records in a duty, and the most on the way into or out of one."""
+"""The least records in a duty, and the most on the way into and out of one that had no ramps."""
 SHARE = 0.05
 """A step that takes less than this share of the time is a fault, however often it comes."""
 ALIKE = 0.2
 """Two steps are the same if they differ by less than this share of their size, beyond the noise."""
+ON_THE_WAY = 2.0
+"""Standard deviations from both ends at which a row is on the way into or out of a duty."""
 FOLLOW = 0.05
 """The gain of the ordinary level."""
 
 
 class Duty(Record):
     length: Count  # the records that it last took
+    ramps: Count  # those of them on the way in and out
     rows: Count  # in its offset
     ended: int  # the model's count of records
     recurs: Flag
@@ -37,13 +40,15 @@ class Duty(Record):
 class Duties(Record):
     any_recurs: Flag
     current: Flag = live()  # the last row's duty plus one
-    passing: Count = live()  # records on the way into or out of it
+    passing: Count = live()  # records on the way into or out of it, less the ordinary ones since
     away: Count = live()  # records in the step under way
+    settled: Count = live()  # those of them at its offset
+    votes: Count = live()  # how many more that is than the others since
     real: Flag = live()  # an operator has called that step a fault
     duties: Table[Duty] = learned(KEPT)
     offsets: Table[Single] = learned(KEPT, "width")
     level: Vector = live("width")  # the ordinary one
-    step: Table[Single] = live("width")  # the mean offset of the step under way
+    step: Table[Single] = live("width")  # the offset at which the step under way has spent most of its time
 
 
 @inlined
@@ -73,7 +78,9 @@ def score(work: Work, duties: Duties, variances: Vector) -> None:
         if duties.duties[k].recurs and (known or duties.away < SHORTEST):
             size, along, beside = _compare(work, duties, k, variances)
             noise, miss = sqrt(work.present) + NOTABLE, sqrt((size - along) ** 2 + beside**2)
-            passing = noise < along < size - noise and beside < noise + ALIKE * along and duties.passing < SHORTEST
+            # A fault in one sensor also shortens the step, but takes the row off the line to the ordinary level.
+            passing = ON_THE_WAY < along < size - ON_THE_WAY and beside < noise + ALIKE * min(along, size - along)
+            passing &= duties.passing < SHORTEST + 2 * duties.duties[k].ramps
             inside = along > size / 2 and (known or miss < noise + ALIKE * size)
             if (passing or inside) and miss < nearest:
                 work.duty, share, nearest = -k - 1 if passing else k + 1, along / size if passing else 1.0, miss
@@ -99,7 +106,8 @@ def _remember(work: Work, duties: Duties, variances: Vector, records: int) -> No
             slot = k
     duty = duties.duties[slot]
     duty.recurs = match and duties.away >= SHARE * (records - duty.ended)
-    duty.length, duty.rows, duty.ended = duties.away, duties.away, records
+    duty.length, duty.rows, duty.ended = duties.away, duties.settled, records
+    duty.ramps = min(duties.away - duties.settled, duties.away >> 1)
     copy(duties.offsets + slot * padded(work.width), duties.step, work.width)
     duties.any_recurs |= duty.recurs
 
@@ -118,22 +126,35 @@ def _learn_duty(work: Work, duties: Duties, variances: Vector, records: int) -> 
 
 
 @compiled
+def _learn_step(work: Work, duties: Duties, variances: Vector) -> None:
+    """A mean would count the ramps, so the offset is found by Boyer and Moore's majority vote."""
+    size = apart = 0.0
+    for j in range(work.width):
+        miss, weight = work.point[j] - duties.level[j] - duties.step[j], _precision(variances[j])
+        if miss == miss:
+            size, apart = size + weight * duties.step[j] ** 2, apart + weight * miss * miss
+    agrees = duties.votes == 0 or sqrt(apart) < sqrt(work.present) + NOTABLE + ALIKE * sqrt(size) / 2
+    duties.settled = duties.settled * (duties.votes != 0) + agrees
+    duties.away, duties.votes = duties.away + 1, duties.votes + (1 if agrees else -1)
+    for j in range(work.width if agrees else 0):
+        x = work.point[j] - duties.level[j]
+        duties.step[j] += (x - duties.step[j]) / duties.settled if x == x else 0.0
+
+
+@compiled
 def _learn_closer(work: Work, duties: Duties, variances: Vector, records: int, away: bool) -> None:
-    duties.passing = duties.passing + 1 if work.duty < 0 else duties.passing * (work.duty == duties.current != 0)
+    duties.passing = duties.passing + 1 if work.duty < 0 else max(duties.passing - (work.score < 1), 0)
     duties.current = abs(work.duty) if work.duty > 0 or duties.current else 0
     if work.duty > 0:
         _learn_duty(work, duties, variances, records)
     if away and not work.duty and duties.away < MEMORY:
-        duties.away += 1
-        for j in range(work.width):
-            x = work.point[j] - duties.level[j]
-            duties.step[j] += (x - duties.step[j]) / duties.away if x == x else 0.0
+        _learn_step(work, duties, variances)
     elif duties.away:
         if SHORTEST <= duties.away < MEMORY and not (duties.real or work.duty) and (work.adapt or work.warming):
             _remember(work, duties, variances, records)
         for j in range(work.width if duties.away >= MEMORY else 0):
             duties.level[j] += duties.step[j]
-        duties.away, duties.real = 0, False
+        duties.away, duties.votes, duties.real = 0, 0, False
         clear(duties.step, work.width)
     for k in range(KEPT if work.adapt else 0):
         duty = duties.duties[k]

@@ -3,7 +3,7 @@
 from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Single, Small, Table, Vector, cache, learned, live
 from detector.model.stages import work as said
-from detector.model.stages.work import Work, note
+from detector.model.stages.work import NOTABLE, Work, note
 
 SLOTS = 6
 """The anomalies and drifts that a key can have at once."""
@@ -47,6 +47,8 @@ WORSE, WORSE_RECORDS = 3.0, 5
 """An incident escalates once it has been that many times its size for this many records."""
 LEAST_SIZE = 4.0
 """In standard deviations."""
+ABSORBED = 100
+"""Quiet records after which an anomaly that has not returned is adopted: the model has taken it."""
 BACK = 30.0
 """The evidence of a return: about as many records."""
 FLAPS, FLAPPING = 3, 400
@@ -89,6 +91,8 @@ class Suspect(Record):
     home: Count = live()  # records in a row at which it was back, while its incident went on
     observed: float = live()  # at the latest row, while it has an incident
     expected: float = live()
+    offset: float = live()  # under projection, the part of its fault that is expected, in its own units
+    followed: Count = live()  # records in that
     peak: Single = live()  # its largest miss in that incident, in its own units
 
 
@@ -112,6 +116,7 @@ class Relation(Record):
     intercept: float
     spread: float  # of the sensor about the relation, when healthy
     bias: float  # its level in the charts
+    leverage: float  # under projection, the share of its own fault that the slopes predict
 
 
 class Relations(Record):
@@ -221,3 +226,13 @@ def weigh_return(incident: Incident, miss: float, possible: bool) -> bool:
     bar = min(max((1 + incident.away) / 2, 2.0), 9.0)  # halfway between healthy and the fault
     incident.back = min(BACK, max(0.0, incident.back + 1 - squared / bar)) if possible else 0.0
     return incident.back >= BACK
+
+
+@compiled
+def is_any_away(incidents: Incidents) -> bool:
+    """Whether a new fault was still there at the last row, however far a baseline has followed it."""
+    away = False
+    for slot in range(SLOTS):
+        incident = incidents.slots[slot]
+        away |= incident.state == FIRING and incident.age < ABSORBED and incident.back < 1 and incident.recent > NOTABLE
+    return away

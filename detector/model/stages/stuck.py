@@ -3,6 +3,7 @@
 from math import inf
 
 from detector.model.maths.long_run import MEMORY
+from detector.model.maths.triangle import padded
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Single, Table, Vector, cache, learned, live
 from detector.model.runtime.simd import every, lanes, where
@@ -14,6 +15,9 @@ FROZEN = 4.0
 """After this many, and twice the longest, it is frozen: a broken relation is no longer blamed on the others."""
 LIVELY, LIVELY_CHANGES = 0.2, 20.0
 """A sensor can be stuck only if this share of its readings, and this many, were changes."""
+RESTLESS, REPEATING, RECENT = 0.9, 0.25, 0.1
+"""A sensor with that share of changes is being rounded while this share of its recent readings are repeats. The last
+figure is the gain of that running share."""
 COARSE = 0.5
 """It is coarse if fewer than this share were."""
 
@@ -25,6 +29,9 @@ class Runs(Record):
     lowest: Vector = learned("width")
     highest: Vector = learned("width")
     run: Table[Single] = live("width")  # equal readings so far
+    repeats: Table[Single] = live("width")  # their recent share
+    changes: Table[Single] = live(3, "width")  # the latest ones
+    rounding: Table[Single] = learned("width")  # the step that the models have allowed for
     longest: Table[Single] = learned("width")
     liveliness: Table[Single] = learned("width")  # the share of readings that were changes
     stuck: Table[Count] = live("width")  # the first sensor of its `stuck` incident plus one, or 0
@@ -42,19 +49,31 @@ def any_long(runs: Runs, width: int) -> bool:
     short = True
     for i in lanes(width):
         short &= every((runs.run[i] < FROZEN) | (runs.run[i] < 2 * runs.longest[i]) | (runs.liveliness[i] < LIVELY))
+        short &= every((runs.repeats[i] < REPEATING) | (runs.liveliness[i] < RESTLESS))
     return not short
 
 
 @compiled
 def _is_at_limit(runs: Runs, j: int) -> bool:
     """A sensor rests at the bottom of its range and saturates at the top. A jump to either is an anomaly."""
-    return runs.last[j] <= runs.lowest[j] or runs.last[j] >= runs.highest[j]
+    idle = runs.last[j] == 0 and runs.lowest[j] > -runs.highest[j] / 10  # it may read a little below 0 on standby
+    return idle or runs.last[j] <= runs.lowest[j] or runs.last[j] >= runs.highest[j]
 
 
 @compiled
 def is_frozen(work: Work, runs: Runs, j: int) -> bool:
     long = runs.run[j] >= max(2 * runs.longest[j], FROZEN) and runs.liveliness[j] > COARSE
     return work.reading[j] == runs.last[j] and (runs.stuck[j] != 0 or (long and not _is_at_limit(runs, j)))
+
+
+@compiled
+def take_rounding(runs: Runs, j: int, width: int) -> float:
+    """The step to which the sensor's source has begun to round it, or 0 if there is no news of that."""
+    step = min(runs.changes[j], runs.changes[padded(width) + j], runs.changes[2 * padded(width) + j])
+    if runs.repeats[j] < REPEATING or runs.liveliness[j] < RESTLESS or step < 2 * runs.rounding[j]:
+        return 0.0
+    runs.rounding[j] = step
+    return step
 
 
 @compiled
@@ -114,10 +133,15 @@ def learn(work: Work, runs: Runs, long: bool) -> None:
     rate = 1 / runs.records
     for i in lanes(work.width):
         reading, run, lively = work.reading[i], runs.run[i], runs.liveliness[i]
-        changed, same = abs(reading - runs.last[i]) > 0, reading == runs.last[i]
+        change = abs(reading - runs.last[i])
+        changed, same = change > 0, change == 0
         runs.last[i] = where(reading == reading, reading, runs.last[i])
         runs.lowest[i] = where(reading < runs.lowest[i], reading, runs.lowest[i])
         runs.highest[i] = where(reading > runs.highest[i], reading, runs.highest[i])
         runs.longest[i] = where(changed & (run > runs.longest[i]), run, runs.longest[i])
         runs.run[i] = where(changed, 0.0, where(same, run + 1, run))
+        for age in range(3):
+            changes = runs.changes + age * padded(work.width)
+            changes[i], change = where(changed, change, changes[i]), changes[i]
+        runs.repeats[i] += RECENT * where(changed, -runs.repeats[i], where(same, 1 - runs.repeats[i], 0.0))
         runs.liveliness[i] = lively + rate * where(changed, 1 - lively, where(same, -lively, 0.0))

@@ -239,6 +239,7 @@ class Work(Record):
     scales: Vector = cache("width")
     residual: Vector = cache("width")
     units: Vector = cache("width")
+    frozen: Table[Flag] = cache("width")  # filled in only with a `long_run`
     kept: Vector = cache("width")
     sorted: Vector = cache("width")
     nobody: Table[Small] = cache("width")  # all 0, as is the next

@@ -55,8 +55,8 @@ def _come_home(work: Work, views: Views) -> None:
     for j in range(work.dims):
         x, baseline, anchor = work.vector[j], views.mean[j], views.anchor[j]
         member = not work.projected and work.member[j] != 0
-        far = SETTLED_RETURN if member and not work.loud else RETURN
-        if (member or (views.gain[j] > 0 and not work.calm)) and abs(x - baseline) > far * views.sd[j]:
+        far = SETTLED_RETURN if member and not (work.loud and work.firing[j]) else RETURN
+        if views.gain[j] > 0 and (member or not work.calm) and abs(x - baseline) > far * views.sd[j]:
             work.baseline[j] = min(max(x, min(anchor, baseline)), max(anchor, baseline))
 
 
