@@ -6,6 +6,7 @@ from detector.api.labels import read_key, read_time
 from detector.api.session import Session
 from detector.errors import UsageError
 from detector.model.actions import Command
+from detector.model.engine.marks import MARKABLE
 from detector.model.results import Event
 from detector.text import listed
 
@@ -23,11 +24,11 @@ class Steering:
         return self._session.engine.incidents()
 
     def mark(self, incident: str, verdict: Literal["false", "real"], *, note: str | None = None) -> list[Event]:
-        """Say whether the open incident with this id is false or real."""
+        """Say whether the incident with this id is false or real. It may have ended."""
         if verdict not in ("false", "real"):
             raise UsageError(f"a verdict is 'false' or 'real', not {verdict!r}")
-        if not any(event.id == incident for event in self.incidents()):
-            raise UsageError(f"no open incident has the id {incident!r}")
+        if incident not in self._session.engine.markable():
+            raise UsageError(f"no incident has the id {incident!r}; {MARKABLE}")
         return self._send("mark", "*", None, note, incident=incident, verdict=verdict)
 
     def accept(self, key: str | int = "", sensor: str | None = None, *, note: str | None = None) -> list[Event]:

@@ -22,7 +22,7 @@ LONGEST_NOTE = 2000
 
 def _command(function: Callable[..., None]) -> Callable[..., None]:
     function = options.settings("state", "group", "source")(function)
-    return click.option("--note", metavar="TEXT", help="Why, for the events that the command gives.")(function)
+    return click.option("--note", metavar="TEXT", help="Why: for the command's events, or shown with a hold.")(function)
 
 
 def _order(function: Callable[..., None]) -> click.Command:
@@ -75,10 +75,10 @@ def reset(key: str, sensor: str | None, note: str | None, **flags: Any) -> None:
 @click.argument("verdict", metavar="false|real", type=click.Choice(["false", "real"], case_sensitive=False))
 @_command
 def mark(incident: str, verdict: str, note: str | None, **flags: Any) -> None:
-    """Say whether an open incident is false or real.
+    """Say whether an incident is false or real.
 
     A false one is resolved, and the same behaviour pages again only if it is much larger. A real one stays open, and
-    is never learned as normal.
+    is never learned as normal. The incident may have ended.
     """
     _send(options.load(flags), note, verb="mark", key="*", incident=incident, verdict=verdict)
 

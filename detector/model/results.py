@@ -92,6 +92,18 @@ class Verdicts:
     """When asked for: what each reading should have been, laid out as `Rows.values` is, or NaN."""
 
 
+class Hold(msgspec.Struct, frozen=True, kw_only=True):
+    """A hold that is in force, or will be. Its times are event times."""
+
+    key: str
+    sensor: str | None
+    """None for the whole key."""
+    begun: bool
+    start: str | None
+    until: str | None
+    note: str | None
+
+
 class KeyStatus(msgspec.Struct, frozen=True, kw_only=True):
     """One key as an operator sees it."""
 
@@ -107,8 +119,8 @@ class KeyStatus(msgspec.Struct, frozen=True, kw_only=True):
     time: str | None
     held_until: str | None
     held_sensors: list[str] = []
-    sensor_holds: dict[str, str | None] = {}
-    """When each held sensor's hold ends."""
+    holds: list[Hold] = []
+    """Of the key and of its sensors, with those that are set ahead."""
     warming_sensors: list[str] = []
     """Sensors that are not judged yet, in a key that is warm."""
     incidents: list[Event]

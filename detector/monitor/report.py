@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from detector.errors import DetectorError
-from detector.model.results import KINDS, Event, KeyStatus
+from detector.model.results import KINDS, Event, Hold, KeyStatus
 from detector.model.rows import iso_time
 
 if TYPE_CHECKING:
@@ -82,6 +82,8 @@ class Report(msgspec.Struct, kw_only=True):
     """Open ones: those of the listed keys, and those of a whole partition."""
     keys: list[Key]
     """The worst first."""
+    awaited: list[Hold] = []
+    """The holds of keys that have yet to report."""
     matches: dict[str, int] = {}
     """How many keys have the name that was asked for: `all`, and those in each state."""
     truncated: bool

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 
 from detector.decode.values import text
 from detector.errors import UsageError
-from detector.model.results import Event, KeyStatus
+from detector.model.results import Event, Hold, KeyStatus
 from detector.monitor.arrivals import Arrivals
 from detector.monitor.report import STATES, Key, Report, clock_time, count, looking_at, status_of, why_blind
 from detector.text import printable, searchable
@@ -95,6 +95,7 @@ class Roll:
             counts=counts,
             incidents=[event for events in (*keyless, *(key.incidents for key in keys)) for event in events],
             keys=keys,
+            awaited=_awaited(streams, answers)[: query.limit],
             matches=matches,
             truncated=len(entries) > query.offset + query.limit,
         )
@@ -160,6 +161,16 @@ def _forgotten(engine: "Engine", entry: _Entry) -> KeyStatus | None:
     nothing: dict[str, Any] = dict.fromkeys(("records", "learned", "warmup", "sensors"), 0)
     nothing |= dict.fromkeys(("score", "time", "held_until"))
     return KeyStatus(key=entry.key, state="incident", incidents=events, **nothing) if events else None
+
+
+def _awaited(streams: Sequence["Stream"], answers: list[dict[str, _Answer]]) -> list[Hold]:
+    """Every partition keeps such a hold, since any may get the key."""
+    holds: list[Hold] = []
+    for stream in streams:
+        with looking_at(stream) as engine:
+            holds += engine.awaited_holds()
+    unique = {(hold.key, hold.sensor): hold for hold in holds}.values()
+    return [hold for hold in unique if not any(hold.key in known for known in answers)]
 
 
 def _ask(stream: "Stream") -> Iterator[tuple[str, _Answer]]:

@@ -30,6 +30,7 @@ def show(report: Report) -> None:
     _table(console, "Open incidents", ("Key", "Kind", "Status", "Since", "Summary"), incidents)
     keys = [_key(key, names) for key in report.keys]
     _table(console, "Keys", ("Key", "State", "Records", "Sensors", "Score", "Last record"), keys)
+    _table(console, "Holds of keys that have yet to report", ("Key", "State"), wording.awaited(report))
     rejects = [(each.cause, f"{each.records:,}", wording.sentence(each.reason)) for each in report.rejects]
     _table(console, "Rejected", ("Cause", "Records", "Latest reason"), rejects)
     behind = [(lag.topic, str(lag.partition), f"{lag.records:,}") for lag in report.lag if lag.records]

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from detector.model.results import Event
+from detector.model.results import Event, Hold
 from detector.monitor.report import Key, Report, seconds_of
 from detector.text import ago, counted, printable, shortened, told_apart
 
@@ -76,12 +76,22 @@ def states(key: Key) -> list[tuple[str, str]]:
         elif state == "warming":
             phrases = _of_sensors(dict.fromkeys(key.warming_sensors, "warming"), "warming")
         elif state == "held":
-            holds = {name: _held(key.sensor_holds.get(name)) for name in key.held_sensors}
-            phrases = [_held(key.held_until)] * (key.state == "held") + _of_sensors(holds, "held")
+            phrases = _holds([each for each in key.holds if each.begun], "held")
         else:
             phrases = [state]
         said += [(state, phrase) for phrase in phrases]
-    return said
+    return said + [("ahead", phrase) for phrase in _holds([each for each in key.holds if not each.begun], "to be held")]
+
+
+def hold(held: Hold) -> str:
+    start = "held" if held.begun else f"to be held from {moment(held.start)}"
+    end, note = f" until {moment(held.until)}" if held.until else "", f": {name(held.note)}" if held.note else ""
+    return start + end + note
+
+
+def awaited(report: Report) -> list[tuple[str, str]]:
+    """The name and the hold of each key that has yet to report."""
+    return [(name(each.key) or '""', _holds([each], "held")[0]) for each in report.awaited]
 
 
 def course(event: Event) -> list[Reading]:
@@ -142,8 +152,9 @@ def start(event: Event) -> str | None:
     return event.since or event.time
 
 
-def _held(until: str | None) -> str:
-    return f"held until {moment(until)}" if until else "held"
+def _holds(holds: list[Hold], state: str) -> list[str]:
+    of_sensors = {each.sensor: hold(each) for each in holds if each.sensor is not None}
+    return [hold(each) for each in holds if each.sensor is None] + _of_sensors(of_sensors, state)
 
 
 def _of_sensors(phrases: dict[str, str], state: str) -> list[str]:

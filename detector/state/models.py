@@ -12,7 +12,7 @@ from detector.errors import StateError
 from detector.model.actions import Command
 from detector.model.engine import Engine
 from detector.model.engine.blocks import Block, new_machine, new_model
-from detector.model.engine.keys import BLANK, TIMES, Open, Subject
+from detector.model.engine.keys import BLANK, TIMES, Marked, Open, Subject
 from detector.model.engine.ledger import Moment
 from detector.model.engine.names import hashed
 from detector.model.engine.plans import plan_for
@@ -55,6 +55,8 @@ class _Key(msgspec.Struct):
     record: Fields
     blocks: _Blocks | None
     incidents: list[tuple[Subject, Open]]
+    ended: list[Marked] = []
+    notes: list[tuple[str | None, str]] = []
 
 
 def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | None]:
@@ -72,8 +74,9 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
     records = table.records.view(np.uint8).reshape(-1, Key.dtype.itemsize)
     for slot in slots.tolist():
         blocks = _saved_blocks(machine, table.models[slot]) if (machine := table.machines[slot]) else None
-        incidents = list(table.incidents.get(slot, {}).items())
-        entries[KEY + table.names[slot]] = seal(_Key(fields.saved(KEY_PLAN, records[slot]), blocks, incidents))
+        incidents, notes = list(table.incidents.get(slot, {}).items()), list(table.notes.get(slot, {}).items())
+        saved = _Key(fields.saved(KEY_PLAN, records[slot]), blocks, incidents, table.ended.get(slot, []), notes)
+        entries[KEY + table.names[slot]] = seal(saved)
     return entries | limits.snapshot(engine, changed_only)
 
 
@@ -170,6 +173,10 @@ class _Loader:
         record["changed"] = BLANK["changed"]
         if saved.incidents:
             table.incidents[slot] = dict(saved.incidents)
+        if saved.ended:
+            table.ended[slot] = saved.ended
+        if saved.notes:
+            table.notes[slot] = dict(saved.notes)
         return slot
 
     def _migrated(self, key: str, old: version1.Key) -> int:

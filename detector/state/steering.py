@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from detector.errors import UsageError
 from detector.model.actions import Command
 from detector.model.engine import Engine
+from detector.model.engine.marks import MARKABLE
 from detector.model.results import KeyStatus
 from detector.model.rows import iso_time
 from detector.spelling import nearest
@@ -58,14 +59,14 @@ def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str
 
 
 def _key_of(incident: str, states: Sequence[Mapping[str, bytes]], matches: Sequence[list[str]]) -> str:
-    events = [event for engine in _engines(states, matches) for event in engine.incidents()]
-    events += [event for entries in states for event in models_of(entries, ()).incidents()]  # those of no key
-    opened = {event.id: event.key for event in events}
-    if incident not in opened:
-        near = nearest(incident, opened)
-        hint = f"did you mean {near}?" if near else "it may have ended, and `detector status` lists those that are open"
-        raise UsageError(f"no open incident has the id {incident!r}; {hint}")
-    return opened[incident] or ""
+    keyless = (models_of(entries, ()).incidents() for entries in states)
+    known = {event.id: event.key for events in keyless for event in events}
+    for engine in _engines(states, matches):
+        known |= engine.markable()
+    if incident not in known:
+        near = nearest(incident, known)
+        raise UsageError(f"no incident has the id {incident!r}; {f'did you mean {near}?' if near else MARKABLE}")
+    return known[incident] or ""
 
 
 def _awaited(command: Command, states: Sequence[Mapping[str, bytes]]) -> str:

@@ -237,7 +237,7 @@ def test_inputs_are_proposed_from_the_data_and_a_name_alone_is_not_enough(saved)
 
 def test_a_difference_between_machines_drives_nothing(saved):
     table = pd.concat(pump(500, seed=at).set_index("time").add(10 * at).assign(pump=f"p{at}") for at in range(3))
-    assert "inputs" not in saved(table.reset_index())[0]
+    assert "inputs:" not in saved(table.reset_index())[0]
 
 
 def test_a_label_that_the_first_file_lacks_is_found(inspect, tmp_path):

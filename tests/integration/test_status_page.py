@@ -25,6 +25,7 @@ from tests.support.watched import (
     Pumps,
     as_lines,
     event,
+    hold,
     key_status,
     still_feed,
     still_stream,
@@ -95,16 +96,19 @@ def test_the_page_shows_states_incidents_and_lag_with_users_text_as_text(browser
     feed.send(pumps.healthy(HOSTILE_KEY) + pumps.faulty(HOSTILE_KEY))
     feed.step(Command(verb="hold", key="fan", until=1_900_000_000 * 10**9))
     feed.step(Command(verb="hold", key="pump-1", sensor=HOSTILE_SENSOR))
+    feed.step(Command(verb="hold", key="pump-2", start=1_900_000_000 * 10**9, note="<b>overhaul"))
+    feed.step(Command(verb="hold", key="<i>new", note="commissioning"))
     feed.lag = lambda: {("pumps", 0): 1200}
     watch(feed, Config(state="models"))
     refresh(browser)
     assert states(browser) == {
         printable(HOSTILE_KEY): ["incident"],
-        "pump-2": ["warming 30/100"],
+        "pump-2": ["warming 30/100", "to be held from 2030-03-17T17:46:40Z: <b>overhaul"],
         "fan": ["held until 2030-03-17T17:46:40Z"],
         "pump-1": [f"{HOSTILE_SENSOR} held"],
     }
     assert texts(browser, ".summary")[0].startswith(f"anomaly {HOSTILE_SENSOR} is ")
+    assert texts(browser, "#awaited p") == ["<i>new held: commissioning"]
     assert texts(browser, ".lag") == ["Partition 0 of pumps has 1,200 records unread."]
     assert (browser.title, tone(browser)) == ("detector: 1 open incident", "bad")
     assert len(browser.find_elements("css selector", "script, img")) == 1
@@ -114,7 +118,7 @@ def test_the_page_shows_states_incidents_and_lag_with_users_text_as_text(browser
 def test_an_incident_shows_its_start_and_its_course(browser, watch):
     name = "pump\u30001\u00a0a\u200bb"
     incident = worsening("a1", name, status="escalated", note="valve <b>", context={"speed": 1450.2})
-    holds = {"held_sensors": ["current"], "sensor_holds": {"current": "2030-01-31T18:00:00Z"}}
+    holds = {"held_sensors": ["current"], "holds": [hold(name, "current", "2030-01-31T18:00:00Z")]}
     key = key_status(name, "incident", [incident], warming_sensors=["pressure"], **holds)
     watch(still_feed(still_stream([key])), Config(source=("kafka://broker:9092/pumps",), group="plant"))
     assert states(browser) == {name: ["incident", "pressure warming", "current held until 2030-01-31T18:00:00Z"]}
@@ -265,7 +269,9 @@ def test_the_page_says_when_its_run_has_stopped_and_its_command_steers_that_run(
 def test_all_of_it_can_be_read(browser, watch, width, scheme):
     sensor = "WTG07_gearbox_hss_bearing_temperature_de"
     keys = [key_status(LONG.format(n), "incident", [worsening(n, LONG.format(n), sensor)], score=1e6) for n in "AB"]
-    keys += [key_status("held", "held", held_until="2030-03-17T17:46:40Z"), key_status("off", "off"), *fleet()[-9:]]
+    ahead = hold("held", sensor, "2030-04-02T00:00:00Z", "2030-04-01T00:00:00Z", "a new bearing, order 4711 " * 9)
+    keys += [key_status("held", "held", holds=[hold("held", None, "2030-03-17T17:46:40Z"), ahead])]
+    keys += [key_status("off", "off"), *fleet()[-9:]]
     silence = event("all", key=None, sensor=None, kind="no_data")
     with screen(browser, width, scheme):
         watch(still_feed(still_stream(keys), still_stream(fleet()[:1], [silence], 1)), Config(state="models"))

@@ -100,7 +100,7 @@ def test_holding_one_sensor_leaves_the_others_judged(cli):
         (["hold", "Pump_1", *MODELS], 2, "did you mean 'pump-1'? If it is new, give --from"),
         (["hold", "pump-1", "--from", "2030-01-02", "--until", "2030-01-01", *MODELS], 2, "must end after --from"),
         (["resume", "pump-7", *MODELS], 2, "no key matches 'pump-7'"),
-        (["mark", "0123", "false", *MODELS], 2, "no open incident has the id '0123'"),
+        (["mark", "0123", "false", *MODELS], 2, "no incident has the id '0123'"),
         (["mark", "0123", "maybe", *MODELS], 2, "not one of 'false', 'real'"),
         (["accept", "pump-1"], 2, "say where the models are"),
         (["accept", "pump-1", "--state", "absent"], 2, "absent holds no saved state"),
@@ -154,12 +154,37 @@ def test_a_note_goes_into_the_event(cli):
 
 def test_an_incident_marked_false_ends_and_its_like_does_not_page_again(cli):
     assert cli("mark", open_id(), "false", *MODELS).stderr == f"mark {open_id()} of pump-1 as false: done\n"
-    assert "no open incident" in cli("mark", open_id(), "false", *MODELS).stderr
     carry_on(cli)
-    later = [line.replace("T00:", "T01:") for line in LINES[500:]]
-    carry_on(cli, "c.csv", later)
-    anomalies = [event for event in json_lines(Path("events")) if event["kind"] == "anomaly"]
-    assert [event["status"] for event in anomalies] == ["firing", "resolved"]
+    assert anomalies_after_a_repeat(cli) == ["firing", "resolved"]
+
+
+def anomalies_after_a_repeat(cli):
+    carry_on(cli, "c.csv", [line.replace("T00:", "T01:") for line in LINES[500:]])
+    return [event["status"] for event in json_lines(Path("events")) if event["kind"] == "anomaly"]
+
+
+@pytest.mark.parametrize(("verdicts", "pages"), [(["false"], 1), (["real"], 2), (["false", "real"], 2)])
+def test_an_incident_that_has_ended_can_be_marked_and_the_mark_taken_back(cli, verdicts, pages):
+    carry_on(cli)
+    assert resolutions() == ["recovered"]
+    for verdict in verdicts:
+        assert cli("mark", open_id(), verdict, *MODELS).exit_code == 0
+    assert anomalies_after_a_repeat(cli) == ["firing", "resolved"] * pages
+
+
+def test_status_shows_holds_that_are_set_ahead_or_wait_for_their_key_with_their_notes(cli):
+    cli("hold", "pump-0", "--from", "2024-01-01T00:06:40Z", "--for", "1h", "--note", "new seal", *MODELS)
+    cli("hold", "pump-0", "--sensor", "flow", "--from", "2024-01-02", "--note", "calibration", *MODELS)
+    cli("hold", "fan", "--note", "commissioning", *MODELS)
+    text = " ".join(cli("status", *MODELS).stdout.split())
+    assert "normal, to be held from 2024-01-01T00:06:40Z until 2024-01-01T01:06:40Z: new seal, flow to be" in text
+    assert "yet to report Key State fan held: commissioning" in text
+    carry_on(cli, rows=[line.replace("pump-1", "fan") for line in LINES[CUT:]])
+    cli("reset", "pump-0", *MODELS)
+    [report] = json_lines(cli("status", "--json", "--only", "held", *MODELS).stdout.replace("\n", ""))
+    holds = [(hold["key"], hold["begun"], hold["note"]) for key in report["keys"] for hold in key["holds"]]
+    assert holds == [("fan", True, "commissioning"), ("pump-0", True, "new seal"), ("pump-0", False, "calibration")]
+    assert report["awaited"] == []
 
 
 def test_an_incident_marked_real_stays_open_until_it_recovers(cli):

@@ -8,7 +8,7 @@ import numpy as np
 
 from detector.blindness import Blindness
 from detector.decode.settings import InputSettings
-from detector.model.results import Blame, Census, Event, KeyStatus
+from detector.model.results import Blame, Census, Event, Hold, KeyStatus
 from detector.model.settings import ModelSettings
 from detector.records import Messages
 from detector.stream import Stream
@@ -80,6 +80,10 @@ def key_status(key, state="normal", incidents=(), **more):
     return KeyStatus(key=key, state=state, incidents=list(incidents), **facts | more)
 
 
+def hold(key, sensor=None, until=None, start=None, note=None):
+    return Hold(key=key, sensor=sensor, begun=start is None, start=start, until=until, note=note)
+
+
 def still_stream(statuses, keyless=(), partition=0):
     """Stands for a stream whose engine holds these keys. It can be asked for all of them, or for one."""
     states = [status.state for status in statuses]
@@ -88,6 +92,7 @@ def still_stream(statuses, keyless=(), partition=0):
     engine = SimpleNamespace(
         census=lambda: Census(len(states), states.count("warming"), states.count("held")),
         incidents=lambda: incidents,
+        awaited_holds=list,
         keys=lambda pattern: list(by_name),
         status=lambda pattern, limit: statuses[:limit] if pattern == "*" else [by_name[pattern]],
     )

@@ -18,6 +18,7 @@ from tests.support.watched import (
     Pumps,
     as_lines,
     event,
+    hold,
     key_status,
     still_feed,
     still_stream,
@@ -118,7 +119,7 @@ def test_status_shows_each_state_and_the_incident(cli, running):
 
 @pytest.mark.parametrize("columns", ["40", "80"])
 def test_a_narrow_terminal_still_shows_the_key_beside_a_long_state(cli, columns):
-    held = key_status("pump-1", "held", held_until="2030-03-17T17:46:40Z")
+    held = key_status("pump-1", "held", holds=[hold("pump-1", until="2030-03-17T17:46:40Z")])
     with serve(":0") as monitor:
         monitor.watch(still_feed(still_stream([held])))
         shown = cli("status", "--metrics", monitor.url, env={"FORCE_COLOR": "1", "TERM": "xterm", "COLUMNS": columns})

@@ -1,6 +1,7 @@
 """Teaching a `Detector`: fitting, scoring without learning, limits, commands, and results as frames."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -134,8 +135,33 @@ def test_a_false_page_comes_back_only_when_it_is_much_larger():
     events = firing(model.update_many(pl.concat([alike, larger]), time="time"))
     pages = [event.offset for event in events if event.sensors[0].name == "power"]
     assert len(pages) == 1 and pages[0] in range(1700, 1730)
-    with pytest.raises(UsageError, match="no open incident"):
-        model.mark(page.id, "real")
+    with pytest.raises(UsageError, match="no incident has the id"):
+        model.mark(page.id[::-1], "real")
+
+
+@pytest.mark.parametrize(("kind", "cut"), [*product(["stuck", "missing"], [1099, 1150]), ("no_data", 1150)])
+def test_a_false_fault_of_the_feed_comes_back_only_when_it_lasts_much_longer(kind, cut):
+    table, model = np.random.default_rng(0).normal(size=(4000, 3)), Detector()
+    times = 10.0 * np.arange(len(table))
+    for start, length in (1000, 100), (1200, 100), (2000, 1500):
+        if kind == "no_data":
+            times[start:] += 10 * length
+        else:
+            table[start : start + length, 0] = 0.25 if kind == "stuck" else np.nan
+    (page,) = firing(model.update_many(table[:cut], time=times[:cut]))
+    assert (page.kind, bool(model.incidents())) == (kind, cut == 1099)
+    model.mark(page.id, "false")
+    (again,) = firing(model.update_many(table[cut:], time=times[cut:]))
+    assert again.kind == kind and again.offset >= 1999
+
+
+def test_a_hold_that_is_set_ahead_excuses_no_missing_sensor_before_it():
+    table, model = np.random.default_rng(0).normal(size=(700, 2)), Detector()
+    table[600:, 0] = np.nan
+    model.update_many(pl.DataFrame(table[:600], ["a", "b"]), time=np.arange(600.0))
+    model.hold(sensor="a", start=5000.0)
+    verdicts = model.update_many(pl.DataFrame(table[600:], ["a", "b"]), time=np.arange(600.0, 700))
+    assert [event.kind for event in firing(verdicts)] == ["missing"]
 
 
 def test_a_real_fault_is_not_learned_as_normal():

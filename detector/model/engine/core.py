@@ -20,7 +20,7 @@ from detector.model.engine.sizing import warmup_for
 from detector.model.engine.workspace import Binding, Workspace
 from detector.model.engine.zones import seconds_ahead
 from detector.model.limits import Limits
-from detector.model.results import Census, Event, KeyStatus, Quality, Verdicts
+from detector.model.results import Census, Event, Hold, KeyStatus, Quality, Verdicts
 from detector.model.rows import NO_TIME, Rows
 from detector.model.settings import ModelSettings
 from detector.model.stages import work as kernel
@@ -174,6 +174,7 @@ class Engine:
         self.workspace.configure(self._settings)
         self.apply(Command(verb="accept", key="*"))
         self.limits.forget()
+        self.table.ended.clear()
         if lesson.for_fleet and (blocks := lesson.fleet(Engine, self._settings)):
             self.fleet.blocks, self.fleet.changed = blocks, True
         for slot in self.table.values():
@@ -195,6 +196,14 @@ class Engine:
     def awaited(self) -> list[str]:
         """The keys that have a hold and have yet to report."""
         return [key for key in self.table.waiting if key not in self.table]
+
+    def awaited_holds(self) -> list[Hold]:
+        return [hold for key in self.awaited() for hold in status.holds_of(self.table, key, self._now)]
+
+    def markable(self) -> dict[str, str | None]:
+        """The key of each incident that is open, or ended lately enough to be marked, by the incident's id."""
+        ended = {each.id: self.table.names[slot] for slot, marked in self.table.ended.items() for each in marked}
+        return {**ended, **{event.id: event.key for event in self.incidents()}}
 
     def sensors(self, key: str) -> list[str]:
         return self.table.sensors(self.table[key]) if key in self.table else []

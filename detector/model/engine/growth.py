@@ -38,7 +38,7 @@ class Growth:
         self._blank = lru_cache(maxsize=4)(self._first_blocks)
 
     def widen(self, slot: int, given: tuple[str, ...], mode: str, at: Moment, events: list[Event]) -> None:
-        """Give the key these sensors as well as its own, and a model for this mode. Adds to `events`, refused or not."""
+        """Give the key these sensors beside its own, and a model for this mode. Adds to `events`, refused or not."""
         keys, self._memory = self._keys, self._keys.memory
         machine, models = keys.machines[slot], keys.models[slot]
         if machine is None:

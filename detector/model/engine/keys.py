@@ -40,6 +40,19 @@ class Open(msgspec.Struct, array_like=True):
     """Its latest."""
     first: list[Blame] = []
     """Its sensors when it fired."""
+    rows: int | None = None
+    """The key's count of rows then."""
+    time: int = NO_TIME
+    """And the time of its first event."""
+
+
+class Marked(msgspec.Struct, array_like=True):
+    """What a mark needs to know of an incident, also once that has ended."""
+
+    id: str
+    kind: int
+    sizes: dict[str, float]
+    """By sensor: the largest miss, or how many records it was stuck or missing. For a silence, its seconds."""
 
 
 def span_of(hold: Command) -> tuple[int, int]:
@@ -56,6 +69,10 @@ class Keys(dict[str, int]):
         self.machines: list[Block | None] = []
         self.models: list[tuple[Block, ...]] = []
         self.incidents: dict[int, dict[Subject, Open]] = {}
+        self.ended: dict[int, list[Marked]] = {}
+        """Each key's latest incidents that have ended, the oldest first."""
+        self.notes: dict[int, dict[str | None, str]] = {}
+        """Those of each key's holds, by sensor, and under None that of the whole key."""
         self.waiting: dict[str, list[Command]] = {}
         """Holds of keys, and of their sensors, that have yet to report."""
         self.deleted: set[str] = set()
@@ -76,7 +93,13 @@ class Keys(dict[str, int]):
             if hold.sensor is None:
                 record = self.records[slot]
                 record["held"], (record["held_from"], record["held_until"]) = True, span_of(hold)
+                self.set_note(slot, None, hold.note)
         return slot
+
+    def set_note(self, slot: int, sensor: str | None, note: str | None) -> None:
+        notes = {name: text for name, text in (self.notes.pop(slot, {}) | {sensor: note}).items() if text}
+        if notes:
+            self.notes[slot] = notes
 
     def _grow(self) -> None:
         old = len(self.records)
@@ -102,6 +125,7 @@ class Keys(dict[str, int]):
                 del self[self.names[slot]]
                 self.set_blocks(slot, None, ())
                 self.names[slot], self.records[slot] = "", BLANK
+                self.notes.pop(slot, None)
                 self._free.append(slot)
             for key in self.waiting.keys() & self.keys():
                 self.keep_waiting(key, [hold for hold in self.waiting[key] if hold.sensor is not None])
@@ -126,6 +150,8 @@ class Keys(dict[str, int]):
             self.deleted.add(self.names[slot])
         self.set_blocks(slot, None, ())
         self.records[slot], self.saved[slot] = BLANK, False
+        self.ended.pop(slot, None)
+        self.notes.pop(slot, None)
         self._stream["alive"] -= 1
         self._doubtful.append(slot)
 

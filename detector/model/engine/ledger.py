@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from detector.model.engine import wording
+from detector.model.engine import marks, wording
 from detector.model.engine.keys import Keys, Open, Subject
 from detector.model.engine.names import digest
 from detector.model.results import KINDS, Blame, Event
@@ -53,7 +53,9 @@ class Ledger:
         kind, first = KINDS[subject.kind], sensors[0].name if sensors else ""
         event = self._first((key, kind, first, str(record["rows"]), mode, *again), key, kind, sensors, summary, at)
         event.mode = mode or None
-        self._keys.incidents.setdefault(slot, {})[subject] = Open(self._rows, event, sensors)
+        self._keys.incidents.setdefault(slot, {})[subject] = Open(
+            self._rows, event, sensors, int(record["rows"]), at.time
+        )
         record["open"] += subject != SILENCE
         record["changed"] = True
         return event
@@ -79,7 +81,10 @@ class Ledger:
         entries, record = self._keys.incidents.get(slot, {}), self._keys.records[slot]
         if subject not in entries:
             return []
-        last = entries.pop(subject).event
+        entry = entries.pop(subject)
+        last = entry.event
+        if reason in ("recovered", "superseded", "false"):
+            marks.remember(self._keys, slot, marks.measure(self._keys, slot, subject, entry, at.time))
         if not entries:
             del self._keys.incidents[slot]
         record["open"] -= subject != SILENCE

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from detector.model.engine.keys import Keys, Open, Subject
+from detector.model.engine.keys import Keys, Open, Subject, span_of
 from detector.model.engine.ledger import blame
 from detector.model.engine.sizing import warmup_for
-from detector.model.engine.steering import holds_of
-from detector.model.results import Census, Event, KeyStatus
+from detector.model.results import Census, Event, Hold, KeyStatus
 from detector.model.rows import NO_TIME, iso_time
 from detector.model.settings import ModelSettings
 from detector.model.stages.work import ANOMALY, DRIFT, OFF, WARMING
@@ -21,6 +20,38 @@ def _held(records: Any, now: float) -> Any:
     start, until = records["held_from"], records["held_until"]
     begun = (records["held"] != 0) & ((start == NO_TIME) | (np.maximum(now, records["time"] * 1e-9) >= start * 1e-9))
     return begun & ((until == NO_TIME) | (np.maximum(now, records["time"] * 1e-9) < until * 1e-9))
+
+
+def _unexpired(key: str, holds: list[tuple[str | None, int, int, str | None]], now: float) -> list[Hold]:
+    """Each hold is given as its sensor, start, end and note."""
+    return [
+        Hold(
+            key=key,
+            sensor=sensor,
+            begun=start == NO_TIME or start * 1e-9 <= now,
+            start=iso_time(start),
+            until=iso_time(until),
+            note=note,
+        )
+        for sensor, start, until, note in sorted(holds, key=lambda hold: hold[0] or "")
+        if until == NO_TIME or now < until * 1e-9
+    ]
+
+
+def holds_of(keys: Keys, key: str, now: float) -> list[Hold]:
+    """The key need not have reported yet."""
+    holds = [(hold.sensor, *span_of(hold), hold.note) for hold in keys.waiting.get(key, ())]
+    if key not in keys:
+        return _unexpired(key, holds, now)
+    slot = keys[key]
+    record, machine, notes = keys.records[slot], keys.machines[slot], keys.notes.get(slot, {})
+    if record["held"]:
+        holds.append((None, int(record["held_from"]), int(record["held_until"]), notes.get(None)))
+    if machine is not None:
+        for j in np.flatnonzero(machine["readings.sensors.held"]).tolist():
+            start, until = (int(machine[f"readings.sensors.held_{end}"][j]) for end in ("from", "until"))
+            holds.append((machine.names[j], start, until, notes.get(machine.names[j])))
+    return _unexpired(key, holds, max(now, record["time"] * 1e-9))
 
 
 def census(keys: Keys, now: float) -> Census:
@@ -49,11 +80,12 @@ def describe(keys: Keys, slot: int, settings: ModelSettings, now: float) -> KeyS
     warmup = int(model["warmup"]) if model else warmup_for(settings, 1)
     learned = min(int(model["records"]), warmup) if model else 0
     calm = "off" if record["state"] == OFF else "warming" if learned < warmup else "normal"
-    sensors, holds, warming = keys.sensors(slot), holds_of(machine, int(record["time"])) if machine else {}, []
+    sensors, holds, warming = keys.sensors(slot), holds_of(keys, keys.names[slot], now), []
+    idle = [hold.sensor for hold in holds if hold.sensor is not None and hold.begun]
     if model and learned >= warmup:
         unjudged = (model["scaling.active"] == 0) | (model["scaling.trials.accepting"] != 0)
         reports = machine is not None and machine["readings.sensors.absent"] == 0
-        warming = [model.names[j] for j in np.flatnonzero(unjudged & reports).tolist() if model.names[j] not in holds]
+        warming = [model.names[j] for j in np.flatnonzero(unjudged & reports).tolist() if model.names[j] not in idle]
     return KeyStatus(
         key=keys.names[slot],
         state="held" if held else "incident" if incidents else calm,  # type: ignore[arg-type]
@@ -64,8 +96,8 @@ def describe(keys: Keys, slot: int, settings: ModelSettings, now: float) -> KeyS
         score=None if math.isnan(record["score"]) or not model else float(record["score"]),
         time=iso_time(int(record["time"])),
         held_until=iso_time(int(record["held_until"])) if held else None,
-        held_sensors=list(holds),
-        sensor_holds=holds,
+        held_sensors=idle,
+        holds=holds,
         warming_sensors=warming,
         incidents=incidents,
     )

@@ -4,18 +4,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from detector.model.actions import Command
+from detector.model.engine import marks
 from detector.model.engine.blocks import BLANKS, Block, drop
 from detector.model.engine.keys import TIMES, Keys, Subject, span_of
 from detector.model.engine.ledger import SILENCE, Ledger, Moment
 from detector.model.results import Event
-from detector.model.rows import NO_TIME, iso_time
+from detector.model.rows import NO_TIME
 from detector.model.stages.incidents import EXCUSED, FIRING, FREE
 from detector.model.stages.work import ANOMALY, DRIFT, MISSING, STUCK, WARMING
 
 REASONS = {"accept": "accepted", "reset": "reset", "mark": "false"}
 """The commands that end incidents."""
-LIKE_SIZE = 2.0
-"""After `mark false`, a departure of up to this many times the incident's largest does not page."""
 MOST_WAITING = 10_000
 """Keys that have holds and have yet to report. A further one takes the oldest one's place."""
 
@@ -25,6 +24,10 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
     record, machine = keys.records[slot], keys.machines[slot]
     at, events = Moment(int(record["offset"]), int(record["time"])), []
     if command.verb == "mark":
+        for ended in keys.ended.get(slot, ()):
+            if ended.id == command.incident:
+                record["changed"] = True
+                (marks.tolerate if command.verdict == "false" else marks.withdraw)(keys, slot, ended)
         for subject, entry in list(keys.incidents.get(slot, {}).items()):
             if entry.event.id == command.incident:
                 record["changed"], events = True, _mark(command, keys, ledger, slot, subject, at)
@@ -85,6 +88,10 @@ def set_waiting_holds(keys: Keys, slot: int) -> None:
 def _set_hold(command: Command, keys: Keys, slot: int) -> None:
     """Resuming a whole key resumes its sensors too."""
     held, span, machine = command.verb == "hold", span_of(command), keys.machines[slot]
+    if command.sensor is None and not held:
+        keys.notes.pop(slot, None)
+    elif command.sensor is None or (machine is not None and command.sensor in machine.names):
+        keys.set_note(slot, command.sensor, command.note if held else None)
     if command.sensor is None:
         record = keys.records[slot]
         if record["held"] and not held:
@@ -102,15 +109,17 @@ def _reset_key(keys: Keys, slot: int, machine: Block) -> None:
     key, record = keys.names[slot], keys.records[slot]
     for j in np.flatnonzero(machine["readings.sensors.held"]).tolist():
         start, until = (int(machine[f"readings.sensors.held_{end}"][j]) for end in ("from", "until"))
-        hold = Command(verb="hold", key=key, sensor=machine.names[j], start=start, until=until)
+        sensor, note = machine.names[j], keys.notes.get(slot, {}).get(machine.names[j])
+        hold = Command(verb="hold", key=key, sensor=sensor, start=start, until=until, note=note)
         keys.waiting.setdefault(key, []).append(hold)
     keys.set_blocks(slot, None, ())
+    keys.ended.pop(slot, None)
     record["state"], record["late"] = WARMING, 0
     record["first"] = record["before"] = record["after"] = NO_TIME
 
 
 def _mark(command: Command, keys: Keys, ledger: Ledger, slot: int, subject: Subject, at: Moment) -> list[Event]:
-    machine, models, record = keys.machines[slot], keys.models[slot], keys.records[slot]
+    machine, models = keys.machines[slot], keys.models[slot]
     if command.verdict == "real":
         entry = keys.incidents[slot][subject]
         entry.event = replace(entry.event, note=command.note or entry.event.note)  # for its later events
@@ -119,24 +128,19 @@ def _mark(command: Command, keys: Keys, ledger: Ledger, slot: int, subject: Subj
             for model in models if machine.shape.series else ():
                 model["duties.real"] = model["duties.away"] > 0
         return []
+    events = ledger.resolve(slot, subject, REASONS["mark"], at)
+    marks.tolerate(keys, slot, keys.ended[slot][-1])
     if machine is None or subject == SILENCE:
-        record["longest_gap"] = max(record["longest_gap"], record["patience"])
-    elif subject.kind == MISSING:
-        members = machine["readings.sensors.missing"] == subject.which + 1
-        machine["readings.sensors.longest_absence"][members] = machine["readings.sensors.absent"][members]
-        machine["readings.sensors.missing"][members] = 0
-    elif subject.kind == STUCK:
-        members = machine["runs.stuck"] == subject.which + 1
-        machine["runs.longest"][members], machine["runs.stuck"][members] = machine["runs.run"][members], 0
-        machine["runs.open"] -= 1
+        return events
+    if subject.kind in (MISSING, STUCK):
+        groups = machine["runs.stuck" if subject.kind == STUCK else "readings.sensors.missing"]
+        groups[groups == subject.which + 1] = 0
+        if subject.kind == STUCK:
+            machine["runs.open"] -= 1
     else:
-        members = machine["incidents.member"] == subject.which + 1
-        peaks = LIKE_SIZE * machine["incidents.suspects.peak"][members]
-        for path, size in ("incidents.suspects.false_rise", peaks), ("incidents.suspects.false_fall", -peaks):
-            machine[path][members] = np.maximum(machine[path][members], size)
         machine["incidents.slots.state"][subject.which], machine["incidents.slots.real"][subject.which] = EXCUSED, False
         tally(machine)
-    return ledger.resolve(slot, subject, REASONS["mark"], at)
+    return events
 
 
 def _leave_incidents(machine: Block, models: tuple[Block, ...], j: int, restore: bool) -> list[Subject]:
@@ -208,10 +212,3 @@ def forget_sensor(machine: Block, j: int, keep_hold: bool = False) -> None:
         by_sensor = field.shape and not path.startswith("incidents.slots.")
         if by_sensor and not (keep_hold and path.startswith("readings.sensors.held")):
             machine[path][j] = BLANKS.get(path, 0)
-
-
-def holds_of(machine: Block, time: int) -> dict[str, str | None]:
-    """The sensors that are held, or will be, and until when."""
-    until = machine["readings.sensors.held_until"]
-    held = (machine["readings.sensors.held"] != 0) & ((until == NO_TIME) | (until > time))
-    return dict(sorted((machine.names[j], iso_time(int(until[j]))) for j in np.flatnonzero(held).tolist()))

@@ -157,5 +157,6 @@ def learn(work: Work, readings: Readings, watched: Table[Flag], modes: bool) -> 
     for j in range(0 if work.warming else readings.width):
         sensor = readings.sensors[j]
         overdue = sensor.absent >= max(MISSING_AFTER, USUAL_ABSENCES * sensor.longest_absence)
-        if overdue and watched[j] and not (sensor.missing or sensor.muted or sensor.held):
+        held = is_held(sensor.held, sensor.held_from, sensor.held_until, work.time)
+        if overdue and watched[j] and not (sensor.missing or sensor.muted or held):
             _report_missing(work, readings, watched, j)

@@ -75,8 +75,9 @@ def _without_notices(messages: list[Any]) -> tuple[list[Any], dict[Place, int]]:
 def _batch(place: Place, run: list[Any]) -> Batch:
     offsets: list[Any] = list(map(Message.offset, run))
     times = list(map(itemgetter(1), map(Message.timestamp, run)))
-    keys, values, headers = (list(map(part, run)) for part in (Message.key, Message.value, Message.headers))
-    return Batch(place, offsets[-1] + 1, offsets, keys, values, times, headers)  # type: ignore[arg-type]
+    parts: tuple[Any, ...] = Message.key, Message.value, Message.headers
+    keys, values, headers = (list(map(part, run)) for part in parts)
+    return Batch(place, offsets[-1] + 1, offsets, keys, values, times, headers)
 
 
 class ConfluentMember:
