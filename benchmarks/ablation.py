@@ -48,7 +48,7 @@ PARTS: dict[str, variants.Constants] = {
     "the echo rule": {"stages.views.scoring.ECHO": NEVER},
     "severe evidence": {"stages.evidence.SEVERE_FROM": NEVER},
     "the lingering alarm": {"stages.evidence.LINGER": (NEVER, NEVER)},
-    "holding back learning": {"paging.HOLD": NEVER},
+    "holding back learning": {"paging.following.HOLD": NEVER},
 }
 NUDGE, NUDGES = 0.1, 10
 ROW = re.compile(r"^(\w+) +(\w+) +(\S+) +floor (\S+) +goal (\S+) +(.+)$", re.MULTILINE)

@@ -19,7 +19,8 @@ DECIDING = (
     "engine/founding.py",
     "engine/regression.py",
     "joining.py",
-    "paging.py",
+    "offsets.py",
+    "paging/*.py",
     "row.py",
 )
 """The files under model/ whose constants shape a verdict."""

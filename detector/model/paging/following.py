@@ -1,0 +1,126 @@
+"""When an open incident is worse, is adopted, or is over."""
+
+from detector.model import offsets
+from detector.model.layout import Machine, Model
+from detector.model.paging.misses import has_baseline, is_charted, measure, miss_of, relate
+from detector.model.paging.moves import move, release, take_level
+from detector.model.runtime.jit import compiled
+from detector.model.stages import charts, history, incidents
+from detector.model.stages.incidents import (
+    ABSORBED,
+    CLOSE,
+    EXCUSED,
+    FIRING,
+    FREE,
+    OUTLAST,
+    RETURN,
+    SETTLING,
+    SLOTS,
+    WORSEN,
+    YOUNG,
+    Incident,
+)
+from detector.model.stages.work import ANOMALY, BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, DRIFT, NOTABLE, Work
+
+HOLD = 0.25
+"""The share of a page's evidence at which learning stops."""
+PATIENCE, PATIENCE_SHARE = 1000, 0.2
+"""An incident is adopted after so many records. A large one waits for this share of those learned, if longer."""
+SLOW_PATIENCE = 500
+"""Records before adoption where the charts or the history judge the sensor. They are fewer, as those page late."""
+
+
+@compiled
+def _let_go(work: Work, machine: Machine, model: Model, slot: int) -> None:
+    """A sensor that is back leaves the incident, so that a fault of its own can page."""
+    for j in range(work.width):
+        if work.member[j] == slot + 1 and j != machine.incidents.slots[slot].lead and work.point[j] == work.point[j]:
+            sensor, back = machine.incidents.suspects[j], abs(miss_of(work, machine, model, slot, j)[1]) < NOTABLE
+            if is_charted(model, j):
+                back = charts.is_calm(work, model.charts, j, 1.0, 0.0, False)
+                back &= charts.is_calm(work, model.charts, j, -1.0, 0.0, False)
+            sensor.home = sensor.home + 1 if back else 0
+            if sensor.home >= 2 * incidents.BACK:
+                release(work, machine, model, j, 0.0)
+                work.member[j] = work.firing[j] = 0
+
+
+@compiled
+def _is_overdue(work: Work, model: Model, incident: Incident, calm: bool) -> bool:
+    """Whether to adopt the incident: it has lasted long enough, or the model has absorbed it."""
+    large = incident.kind == ANOMALY and incident.away > NOTABLE**2 and has_baseline(work)
+    patience = max(PATIENCE, int(PATIENCE_SHARE * model.views.weight * large))
+    if is_charted(model, incident.lead) or incident.witness == BY_HISTORY:
+        patience = SLOW_PATIENCE * max(model.charts.stride, 1)
+    absorbed = (
+        incident.quiet > ABSORBED
+        and incident.witness == BY_GAUSSIAN
+        and incident.kind == ANOMALY
+        and calm
+        and incident.back < 1
+    )
+    return (incident.age >= patience or absorbed) and work.adapt != 0 and not incident.real
+
+
+@compiled
+def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) -> None:
+    """Escalate, adopt or resolve an incident, by a relation that learning never touches."""
+    state, incident, relation = machine.incidents, machine.incidents.slots[slot], model.relations.relations[slot]
+    lead = incident.lead
+    if relation.serial != incident.serial:
+        relate(work, machine, model, slot)
+        if incident.age:  # in this mode the same fault may be many more spreads
+            incident.size = max(incident.size, abs(state.suspects[lead].peak / work.unit[lead]) / relation.spread)
+    incident.age, incident.unspoken = min(incident.age + 1, 1 << 30), min(incident.unspoken + 1, 1 << 30)
+    largest = measure(work, machine, model, slot)
+    _let_go(work, machine, model, slot)
+    miss, size = miss_of(work, machine, model, slot, lead)
+    calm = not is_charted(model, lead) or charts.is_calm(
+        work, model.charts, lead, incident.sign, relation.bias, incident.kind == DRIFT
+    )
+    inside = not has_baseline(work) or is_charted(model, lead) or model.views.gain[lead] == 0
+    inside = inside or history.is_inside(model.history, lead, model.relations.homes[lead])
+    by_charts = incident.witness == BY_CHARTS and is_charted(model, lead)
+    back = incidents.weigh_return(incident, 0.0 if by_charts else size, calm and inside)
+    if incident.state == EXCUSED:
+        pages = abs(size) > NOTABLE and incidents.may_page(state, lead, incident.kind, miss * work.unit[lead])
+        incident.worse = incident.worse + 1 if pages else 0
+        worse = incident.worse >= incidents.WORSE_RECORDS * work.needed
+    else:
+        worse = incidents.measure(incident, largest)
+    if incident.state == SETTLING:
+        incident.settled += 1
+    elif worse:
+        move(work, machine, model, slot, WORSEN)
+    elif back and (incident.quiet > 0 or state.loud > 1):
+        incident.quiet = max(incident.quiet, 1)
+        move(work, machine, model, slot, RETURN)
+    elif incident.state == FIRING and _is_overdue(work, model, incident, calm):
+        move(work, machine, model, slot, OUTLAST)
+        take_level(work, machine, model, slot, incident.quiet == 0)
+    elif incident.state != FIRING and incident.quiet == 0 and incident.age % YOUNG == 0 and not incident.worse:
+        take_level(work, machine, model, slot, False)
+    elif incident.state != FIRING and work.projected:
+        offsets.follow(work, machine, model, slot)
+    if incident.state == SETTLING and incident.settled >= incident.settle and state.evidence < HOLD + state.loud * 1e9:
+        state.suspects[lead].resolved = rows
+        move(work, machine, model, slot, CLOSE)
+
+
+@compiled
+def follow_all(work: Work, machine: Machine, model: Model, rows: int) -> bool:
+    """Follow each incident whose first sensor has a value. Returns whether one of them stops learning."""
+    state, holds = machine.incidents, False
+    for slot in range(SLOTS):
+        incident = state.slots[slot]
+        if incident.state != FREE and (incident.quiet > 0 or state.evidence == 0):
+            judged = work.point[incident.lead] == work.point[incident.lead]
+            incident.quiet = min(incident.quiet + 1, 1 << 30) if judged else max(incident.quiet, 1)
+    incidents.tally(work, state)
+    for slot in range(SLOTS):
+        incident = state.slots[slot]
+        if incident.state != FREE and work.point[incident.lead] == work.point[incident.lead]:
+            _follow(work, machine, model, slot, rows)
+            lasting = incident.kind == ANOMALY or incident.quiet == 0 or incident.witness == BY_CHARTS
+            holds |= incident.state == FIRING and (lasting or incident.real != 0)
+    return holds

@@ -1,0 +1,225 @@
+"""When to page, and whom to blame.
+
+The joint score adds to the key's evidence, and the other stages add to single sensors'. Either makes a *claim* against
+a sensor. A claim is a new incident unless an open one, an operator's rule or the sensor's habits account for it.
+"""
+
+from detector.model import offsets
+from detector.model.layout import Machine, Model
+from detector.model.paging.misses import blame, blame_gaussian, has_baseline, measure, miss_of, relate, stage_of
+from detector.model.paging.moves import cite_context, join, move, take_level
+from detector.model.runtime.jit import compiled
+from detector.model.stages import charts, incidents, stuck
+from detector.model.stages.blame import cite_notable, next_strongest
+from detector.model.stages.evidence import SEVERE_FROM
+from detector.model.stages.incidents import (
+    ABSORBED,
+    ADOPTED,
+    CROWD,
+    EXCUSE,
+    EXCUSED,
+    FIRE,
+    FIRING,
+    FREE,
+    RELAPSE,
+    SETTLING,
+    SLOTS,
+    STORED,
+    WORSEN,
+    YOUNG,
+)
+from detector.model.stages.scaling import SETTLED
+from detector.model.stages.views import baseline
+from detector.model.stages.views.record import LEVEL
+from detector.model.stages.work import ANOMALY, BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, DRIFT, FADING, NOTABLE, SILENT, Work
+
+TOGETHER = 8
+"""For this many records after an incident fires, any other sensor that departs joins it, even suddenly."""
+SUDDEN = 6.0
+"""Standard deviations at which a sensor's first departure is sudden."""
+UPSET = 3
+"""A loud incident with this many sensors is a machine-wide upset: others that creep out of line join it."""
+
+
+@compiled
+def _kind_of(work: Work, model: Model, j: int, witness: int) -> int:
+    """Drift if the departure built up slowly, else anomaly. A steady sensor needs less of it to have come early."""
+    if witness != BY_GAUSSIAN or not has_baseline(work):
+        return DRIFT if witness == BY_HISTORY or (witness == BY_CHARTS and charts.is_gradual(work)) else ANOMALY
+    views = model.views
+    size = abs(views.shift[j]) / views.sd[j]
+    if model.history.steady[j]:
+        crept = work.seen[LEVEL].score < SEVERE_FROM and size > 1 and baseline.is_gradual(views, j, 0.3)
+    else:
+        crept = views.gain[j] == 0 and size > 0.5 and baseline.is_gradual(views, j, 0.5)
+    return DRIFT if crept else ANOMALY
+
+
+@compiled
+def _find_slot(state: incidents.Incidents, pages: bool) -> int:
+    """A free slot, or that of the incident which matters least. −1 if all matter more."""
+    slot = -1
+    for kept in (FREE, EXCUSED, SETTLING, ADOPTED):
+        slot = incidents.pick(state, kept, 1) if slot < 0 and (pages or kept in (FREE, EXCUSED)) else slot
+    return slot
+
+
+@compiled
+def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, witness: int, rows: int) -> None:
+    """Open an incident with this first sensor, and with the others that are far off. A rule may excuse it."""
+    state, kind = machine.incidents, _kind_of(work, model, lead, witness)
+    witness = stage_of(witness)
+    pages = incidents.may_page(state, lead, kind, miss * work.unit[lead])
+    slot = _find_slot(state, pages)
+    if slot < 0:
+        if pages:
+            join(work, machine, model, lead, incidents.pick(state, FIRING, -1))
+        state.evidence *= pages or state.loud != 0
+        return
+    move(work, machine, model, slot, CROWD)
+    incident = state.slots[slot]
+    incidents.begin(state, slot, lead, kind, 1 if miss > 0 else -1, rows)
+    incident.witness = witness
+    incident.quiet = witness in (BY_CHARTS, BY_HISTORY) and state.evidence == 0
+    incident.away = 25.0 * (witness == BY_HISTORY)
+    again = work.member[lead] != 0 and work.member[lead] != slot + 1
+    join(work, machine, model, lead, slot)
+    relate(work, machine, model, slot)
+    if again and has_baseline(work) and witness != BY_HISTORY:  # measure its return from the adopted level
+        model.relations.relations[slot].intercept += work.baseline[lead] - model.relations.homes[lead]
+    blame(work, machine, model, incident.witness)
+    work.miss[lead] = miss
+    for j in range(work.width if pages else 0):
+        far = abs(work.alone[j]) > NOTABLE * work.alone_sd[j] and work.point[j] == work.point[j]
+        if far and work.projected and witness == BY_GAUSSIAN:  # the first sensor's fault leaks into the residuals
+            work.alone[j], sd = offsets.deviation(work, model, j)
+            far = abs(work.alone[j]) > NOTABLE * sd
+        if far and not work.member[j] and incidents.may_page(state, j, kind, work.alone[j] * work.unit[j]):
+            join(work, machine, model, j, slot)
+        elif witness == BY_CHARTS and model.peers.size and not work.member[j]:  # the fault has skewed its forecast
+            charts.restart(work, model.charts, j, 0.0)
+    if incidents.move(work, state, slot, FIRE if pages else EXCUSE) != SILENT:
+        cite_notable(work, lead, slot)
+        cite_context(work, model, lead, witness)
+    incidents.tally(work, state)
+    measure(work, machine, model, slot)
+    if not pages:
+        take_level(work, machine, model, slot, False)
+
+
+@compiled
+def _is_habit(work: Work, machine: Machine, model: Model, j: int) -> bool:
+    """Whether the sensor has only taken a coarse step, or is on its way back to its usual level."""
+    coarse = machine.runs.liveliness[j] < stuck.COARSE and model.scaling.changes[j] >= SETTLED
+    coarse &= machine.runs.liveliness[j] * machine.runs.records > 1.5
+    next_level = coarse and baseline.is_next_level(work, model.views, j)
+    return next_level or (not work.member[j] and baseline.is_recovering(work, model.views, j))
+
+
+@compiled
+def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float, witness: int) -> bool:
+    """Let the sensor's open incident absorb a claim against it. Returns False if the claim is a further fault."""
+    state, slot = machine.incidents, work.member[j] - 1
+    incident = state.slots[slot]
+    gradual = _kind_of(work, model, j, witness) == DRIFT
+    if incident.state in (FIRING, SETTLING):
+        if incident.kind == DRIFT and incident.quiet > ABSORBED and not (gradual or incident.worse):
+            return False
+        move(work, machine, model, slot, RELAPSE)
+        incident.quiet *= witness != BY_GAUSSIAN
+        return True
+    total, size = miss_of(work, machine, model, slot, j)
+    if witness == BY_CHARTS:
+        total = size = model.charts.level[j] - model.relations.relations[slot].bias
+    returning = miss * total < 0 or (abs(size) < NOTABLE and witness != BY_CHARTS)
+    allowed = incidents.may_page(state, j, incident.kind, (miss if witness == BY_CHARTS else total) * work.unit[j])
+    goes_on = gradual or incident.quiet <= ABSORBED or not work.series or work.projected != 0
+    if not returning and not incident.worse and allowed and incident.state == ADOPTED and not goes_on:
+        return False
+    if not returning and allowed and incident.state == EXCUSED and j == incident.lead:
+        incident.witness, incident.sign = stage_of(witness), 1 if miss > 0 else -1
+        move(work, machine, model, slot, WORSEN)
+    elif not incident.worse:
+        take_level(work, machine, model, slot, False)
+    incident.quiet = witness != BY_GAUSSIAN
+    incidents.tally(work, state)
+    return True
+
+
+@compiled
+def _claim(work: Work, machine: Machine, model: Model, j: int, miss: float, witness: int, rows: int) -> None:
+    """Act on enough evidence against a sensor."""
+    state = machine.incidents
+    state.suspects[j].evidence = 0.0
+    if work.series and stuck.is_frozen(work, machine.runs, j) and work.long_run and work.present == 1:
+        state.evidence *= state.loud != 0
+    elif witness == BY_GAUSSIAN and has_baseline(work) and _is_habit(work, machine, model, j):
+        model.views.long_run.smooth[j] = work.point[j]
+        baseline.move(work, model.views, j, work.point[j])
+        state.evidence *= state.loud != 0  # this sensor's part of the evidence was no fault
+    elif not (work.member[j] and _account_for(work, machine, model, j, miss, witness)):
+        _open(work, machine, model, j, miss, witness, rows)
+
+
+@compiled
+def claim_joint(work: Work, machine: Machine, model: Model, rows: int) -> None:
+    """The evidence is enough, so the sensor that is furthest from its mean given the others is to blame."""
+    blame(work, machine, model, BY_GAUSSIAN)
+    lead, inputs = next_strongest(work, -1), False
+    for j in range(work.width):
+        inputs |= work.strength[j] < 0 and not model.drivers.size
+    if lead < 0 or (inputs and work.strength[lead] < NOTABLE):
+        machine.incidents.evidence = 0.0
+    elif work.projected:
+        lead = offsets.find_lead(work, model, lead)
+        _claim(work, machine, model, lead, offsets.miss_of(work, model, lead), BY_GAUSSIAN, rows)
+    elif not has_baseline(work) or work.miss[lead] ** 2 * work.absent.diagonal[lead] >= 1 or work.first_change:
+        # The MEWMA stays high after a fault has ended, so page only on a record that is itself off.
+        _claim(work, machine, model, lead, work.miss[lead], BY_GAUSSIAN, rows)
+
+
+@compiled
+def _spreading(work: Work, state: incidents.Incidents, size: float, first: bool, witness: int) -> int:
+    """The incident that a sensor which is now out of line is part of, or −1."""
+    for slot in range(SLOTS):
+        incident = state.slots[slot]
+        if incident.state == FIRING or (incident.state == ADOPTED and incident.quiet == 0):
+            upset = incident.quiet == 0 and incidents.members(work, state, slot) >= UPSET
+            creeps = witness != BY_GAUSSIAN or (first and size < SUDDEN)
+            slow = stage_of(witness) == BY_HISTORY and incident.age < ABSORBED
+            if incident.age < TOGETHER or slow or (incident.age < YOUNG and (upset or creeps)) or (upset and creeps):
+                return slot
+    return -1
+
+
+@compiled
+def weigh_sensors(work: Work, machine: Machine, model: Model, rows: int) -> None:
+    """Add to each sensor's own evidence. One that has enough is claimed, unless it joins a spreading incident."""
+    state, state.suspecting = machine.incidents, False
+    for j in range(work.width):
+        sensor, suspicion = state.suspects[j], work.suspicions[j]
+        gain = suspicion.gain if work.suspicious else FADING
+        if work.member[j] and (work.firing[j] or state.slots[work.member[j] - 1].quiet == 0):
+            gain = -1e9 if suspicion.witness != BY_GAUSSIAN or state.slots[work.member[j] - 1].quiet == 0 else gain
+        first = sensor.evidence == 0
+        sensor.since = work.now if first else sensor.since
+        sensor.evidence = min(STORED * work.needed, max(0.0, sensor.evidence + gain))
+        state.suspecting |= sensor.evidence > 0
+        if gain <= 0:
+            continue
+        witness, miss = suspicion.witness, suspicion.miss
+        if witness == BY_CHARTS:
+            blame(work, machine, model, BY_CHARTS)
+            if work.miss[j] * miss <= 0 or abs(work.miss[j]) < work.alone_sd[j] / 4:  # wait for a record that shows it
+                continue
+            miss = work.miss[j]
+        elif witness == BY_GAUSSIAN and work.projected:
+            miss = offsets.deviation(work, model, j)[0] if not offsets.is_predicted(work, model, j) else miss
+        size = abs(miss) / (model.views.sd[j] if has_baseline(work) else work.alone_sd[j] or 1.0)
+        slot = -1 if work.member[j] else _spreading(work, state, size, first, witness)
+        if slot >= 0 and incidents.may_page(state, j, ANOMALY, miss * work.unit[j]):
+            join(work, machine, model, j, slot)
+            incidents.tally(work, state)
+        elif incidents.has_lasted(work, sensor.evidence, sensor.since):
+            blame_gaussian(work, model, LEVEL)
+            _claim(work, machine, model, j, miss, witness, rows)
