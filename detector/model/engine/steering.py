@@ -211,4 +211,4 @@ def forget_sensor(machine: Block, j: int, keep_hold: bool = False) -> None:
     for path, field in machine.plan.saved.items():
         by_sensor = field.shape and not path.startswith("incidents.slots.")
         if by_sensor and not (keep_hold and path.startswith("readings.sensors.held")):
-            machine[path][j] = BLANKS.get(path, 0)
+            machine[path][..., j] = BLANKS.get(path, 0)
