@@ -1,20 +1,24 @@
 """What a fit learned, how well it predicts each sensor, and the pages to expect."""
 
+import dataclasses
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from detector.model.engine import Engine
 from detector.model.results import Quality, RowState, Verdicts
 from detector.model.rows import NO_TIME, Rows, iso_time
+from detector.model.settings import ModelSettings
 
 DAY = 86_400 * 10**9
 MONTH = 30
 """The days in which pages are counted."""
+TRIED_EVERY = 4
 
 
 class SensorFit(msgspec.Struct, frozen=True):
@@ -54,6 +58,8 @@ class Fit(msgspec.Struct, kw_only=True):
     """Of all the keys together."""
     fleet: bool
     keys: dict[str, KeyFit]
+    newcomers: "Fit | None" = None
+    """With `fleet`: how every fourth key fared when it started from a model of the others, as a new key will."""
 
     def __repr__(self) -> str:
         counts = f"keys={len(self.keys)}, records={self.records}, excluded={self.excluded}"
@@ -89,6 +95,7 @@ class Tally:
 
     def close(self, engine: Engine, fleet: bool) -> Fit:
         """End the engine's fit, and say what it came to."""
+        newcomers = _try_fleet(engine.settings, engine.fleet_history()) if fleet else None
         qualities = engine.end_fit()
         warm = {status.key: status.learned >= status.warmup for status in engine.status()}
         keys = {key: self._key_fit(key, warm[key], qualities.get(key, {})) for key in sorted(warm)}
@@ -100,8 +107,9 @@ class Tally:
             judged=total["judged"],
             pages=dict(sum(self._pages.values(), Counter[str]()).most_common()),
             pages_in_30_days=sum(rates) if rates else None,
-            fleet=fleet,
+            fleet=fleet and engine.fleet.blocks is not None,
             keys=keys,
+            newcomers=newcomers,
         )
 
     def _widen_spans(self, names: list[str], key: NDArray[np.int64], time: NDArray[np.int64]) -> None:
@@ -129,6 +137,29 @@ class Tally:
             pages_in_30_days=MONTH * pages.total() / days if days > 0 else None,
             sensors={name: SensorFit(_known(each.spread), _known(each.error)) for name, each in qualities.items()},
         )
+
+
+def _try_fleet(settings: ModelSettings, history: Mapping[str, list[Rows]]) -> Fit | None:
+    """None if the other keys have too few records for a model."""
+    if len(history) < 2:
+        return None
+    tried = sorted(history)[1::TRIED_EVERY]
+    engine, tally = Engine(replace(settings, no_data_after=0)), Tally()  # an excluded period leaves a gap in these rows
+    engine.begin_fit(fleet=True)
+    for key in sorted(history.keys() - tried):
+        for rows in history[key]:
+            engine.process(dataclasses.replace(rows, keys=[key] * len(rows)))
+    engine.end_fit()
+    if engine.fleet.blocks is None:
+        return None
+    blocks, engine = engine.fleet.blocks, Engine(engine.settings)
+    engine.fleet.blocks = blocks
+    engine.begin_fit()
+    for key in tried:
+        for rows in history[key]:
+            keyed = dataclasses.replace(rows, keys=[key] * len(rows))
+            tally.add(keyed, engine.process(keyed), None)
+    return tally.close(engine, fleet=False)
 
 
 def _known(figure: float | None) -> float | None:

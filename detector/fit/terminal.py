@@ -24,10 +24,12 @@ def show(fit: Fit, inputs: Sequence[str]) -> None:
     width = None if sys.stdout.isatty() else PIPE_WIDTH
     console = Console(file=sys.stdout, width=width, markup=False, highlight=False, emoji=False)
     several = len(fit.keys) > 1
-    if several:
+    if several and fit.judged:
         _table(console, "Keys, most pages first", ("Key", "Records", "Excluded", "Judged", "Pages"), _keys(fit))
-    if sensors := _sensors(fit, inputs):
-        title = "Sensors, on records not yet learned" + (": the median of the keys" if several else "")
+    shown = fit if fit.judged else fit.newcomers or fit
+    if sensors := _sensors(shown, inputs):
+        title = "Sensors, on " + ("records not yet learned" if shown is fit else "keys left out of the fleet's model")
+        title += ": the median of the keys" * (len(shown.keys) > 1)
         _table(console, title, ("Sensor", "Spread", "Error", "Explained"), sensors)
     for line in _sentences(fit):
         console.print(printable(line), soft_wrap=True)
@@ -49,7 +51,7 @@ def _sensors(fit: Fit, inputs: Sequence[str]) -> list[tuple[str, ...]]:
         if name in inputs or any(fnmatchcase(name, glob) for glob in inputs):
             drivers.append((name, _figure(spread), "", "an input"))
         else:
-            explained = f"{max(0, 1 - (error / spread) ** 2):.1%}" if spread and error is not None else ""
+            explained = _share(1 - (error / spread) ** 2) if spread and error is not None else ""
             judged.append((name, _figure(spread), _figure(error), explained))
     return [*judged, *drivers]
 
@@ -65,13 +67,25 @@ def _sentences(fit: Fit) -> Iterator[str]:
     if cold := [name for name, key in fit.keys.items() if not key.warm]:
         which = f": {listed(cold)}" if cold != [""] else ""
         yield f"{counted(len(cold), 'key')} had too little history, and will go on warming up{which}."
-    if not fit.judged:
+    if fit.judged:
+        yield f"The {counted(fit.judged, 'record')} after the warm-up would have raised {_pages(fit)}."
+    if new := fit.newcomers:
+        trial = f"{counted(len(new.keys), 'key')} started from a model of the others"
+        yield f"As a trial, {trial}, and {counted(new.judged, 'record')} raised {_pages(new)}."
+    elif not fit.judged:
         yield "No record was judged, so the pages to expect are not known."
-        return
+
+
+def _pages(fit: Fit) -> str:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in fit.pages.items())
     pages = counted(sum(fit.pages.values()), "page") + (f" ({kinds})" if kinds else "")
     rate = f": expect about {_figure(fit.pages_in_30_days, 2)} in {MONTH} days" if fit.pages_in_30_days else ""
-    yield f"The {counted(fit.judged, 'record')} after the warm-up would have raised {pages}{rate}."
+    return pages + rate
+
+
+def _share(explained: float) -> str:
+    """Only a perfect fit is 100%."""
+    return f"{max(0, explained if explained == 1 else min(explained, 0.999)):.1%}"
 
 
 def _median(figures: list[float | None]) -> float | None:

@@ -1,6 +1,7 @@
 """`detector fit`, and the runs and backtests that start from it."""
 
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -119,6 +120,17 @@ def test_a_new_key_starts_from_the_fleet(cli):
     fit(cli, "--fleet", **{f"old{seed}": columns(0, 300, seed) for seed in range(1, 6)})
     _, events = run(cli, new=columns(LATER, LATER + 200, loss=range(LATER + 150, LATER + 200)))
     assert pages(events) == [("new", "anomaly", "power")]
+
+
+def test_a_fleet_of_short_histories_is_reported_on_keys_that_its_model_has_not_seen(cli):
+    write(Path("fleet.csv"), **{f"old{seed}": columns(0, 200, seed) for seed in range(8)})
+    command = "fit", "fleet.csv", "--fleet", *SAVED
+    new = json.loads(cli(*command, "--json").stdout)["newcomers"]
+    assert (list(new["keys"]), new["pages"], new["judged"] > 300) == (["old1", "old5"], {}, True)
+    assert new["keys"]["old1"]["sensors"]["power"]["error"] == pytest.approx(NOISE, rel=0.3)
+    text = cli(*command).stdout
+    assert re.search(r"power .* 99\.\d%", text) and "2 keys started from a model of the others" in text
+    assert "No record was judged" not in text
 
 
 def test_without_adapting_the_same_records_get_the_same_verdicts_later(cli):

@@ -167,6 +167,10 @@ class Engine:
         self._lesson = teaching.Lesson(fleet)
         self.workspace.configure(replace(self._settings, adapt=True))  # what is frozen is the whole fit
 
+    def fleet_history(self) -> dict[str, list[Rows]]:
+        """During a fit: each key's rows from which the fleet's model will be made. `end_fit` changes their values."""
+        return dict(self._lesson.rows) if self._lesson else {}
+
     def end_fit(self) -> dict[str, dict[str, Quality]]:
         """Close every incident in silence, and say how well each key's sensors were predicted."""
         lesson, self._lesson = self._lesson, None

@@ -68,7 +68,8 @@ class Lesson:
         self.for_fleet, self._cells = for_fleet, 0
         self._sums: dict[str, dict[str, Floats]] = defaultdict(dict)
         """By key and sensor: the readings' count, mean and scatter, and the misses' count and sum of squares."""
-        self._rows: dict[str, list[Rows]] = defaultdict(list)
+        self.rows: dict[str, list[Rows]] = defaultdict(list)
+        """By key: those that a fleet's model is made from."""
 
     def observe(self, rows: Rows, verdicts: Verdicts) -> None:
         assert verdicts.expected is not None
@@ -80,11 +81,11 @@ class Lesson:
             cells = rows.start[which][:, None] + np.arange(len(names))
             for name, x, expected in zip(names, rows.values[cells].T, verdicts.expected[cells].T, strict=True):
                 self._add(self._sums[key].setdefault(name, np.zeros(5)), x[np.abs(x) < 1e150], x - expected)
-            if self.for_fleet and self._cells < FLEET_CELLS and sum(map(len, self._rows[key])) < FLEET_ROWS:
+            if self.for_fleet and self._cells < FLEET_CELLS and sum(map(len, self.rows[key])) < FLEET_ROWS:
                 kept = Rows.from_table(names, rows.values[cells], rows.offset[which])
                 kept.time = None if rows.time is None else rows.time[which]
                 kept.modes = rows.modes and [rows.modes[row] for row in which]
-                self._rows[key].append(kept)
+                self.rows[key].append(kept)
                 self._cells += cells.size
 
     @staticmethod
@@ -109,7 +110,7 @@ class Lesson:
         first = self._pooled(new_engine, settings)
         if first is None:
             return None
-        for parts in self._rows.values():
+        for parts in self.rows.values():
             engine = _unhurried(new_engine, settings)
             engine.fleet.blocks = first
             for part in parts:
@@ -125,7 +126,7 @@ class Lesson:
 
     def _pooled(self, new_engine: NewEngine, settings: ModelSettings) -> tuple[Block, tuple[Block, ...]] | None:
         engine = _unhurried(new_engine, settings)
-        for part in (part for parts in self._rows.values() for part in parts):
+        for part in (part for parts in self.rows.values() for part in parts):
             engine.process(part)
         if not engine.table or (old := engine.table.machines[0]) is None:
             return None

@@ -272,7 +272,9 @@ def cite(work: Work, sensor: int, observed: float, expected: float, share: float
 
 @compiled
 def expected_reading(work: Work, j: int, miss: float) -> float:
-    return work.reading[j] - miss * work.unit[j]
+    """What is left of 0 after rounding is 0."""
+    expected = work.reading[j] - miss * work.unit[j]
+    return 0.0 if abs(expected) < 1e-6 * abs(work.unit[j]) + 1e-12 * abs(work.reading[j]) else expected
 
 
 @compiled
