@@ -70,9 +70,13 @@ class Connection:
         given = self.settings.options | own.get(kind, {})
         always = {"bootstrap.servers": self.brokers, "error_cb": self._note, "logger": logging.getLogger("librdkafka")}
         try:
-            return kind(common.merge({**self._defaults, **defaults}, given, {**always, **fixed}))
+            client = kind(common.merge({**self._defaults, **defaults}, given, {**always, **fixed}))
         except KafkaException as error:
             raise UsageError(f"confluent-kafka refused its settings: {error.args[0].str()}") from None
+        if self._tokens:
+            with self.errors("log in"):
+                client.poll(0)  # some versions ask for the first token only here, and connect to nothing before
+        return client
 
     def _note(self, error: KafkaError) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
