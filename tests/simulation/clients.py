@@ -163,7 +163,7 @@ class Writer(Part):
     @request
     def _end(self, with_offsets):
         self._transaction()
-        self.cluster.finish(self.name, "commit", marked=not self.process.world.happens(0.05))
+        self.cluster.finish(self.name, "commit", marked=not self.process.world.happens(self.process.world.doubt_rate))
         if with_offsets:
             self.process.confirm()
 

@@ -55,6 +55,10 @@ def exactly_once(seed):
     return verified(World(seed).run())
 
 
+def amid_doubts(seed):
+    return verified(World(seed).with_many_doubts().run())
+
+
 def verified(world):
     """Each record and command was taken once, in order, and the topics hold just what that history gives."""
     for place in world.cluster.inputs:
@@ -94,5 +98,5 @@ def run_seeds(promise, seeds):
 
 if __name__ == "__main__":
     chosen = range(int(sys.argv[1]), int(sys.argv[2]) + 1)
-    for each, seeds in ((exactly_once, chosen), (at_least_once, chosen[::5])):
+    for each, seeds in ((exactly_once, chosen), (amid_doubts, chosen[::5]), (at_least_once, chosen[::5])):
         print(f"{each.__name__}: {sum(1 for _ in run_seeds(each, seeds)):,} seeds held", flush=True)

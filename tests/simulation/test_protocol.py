@@ -13,7 +13,7 @@ from detector.kafka.group_feed import GroupFeed
 from detector.kafka.intake import Intake
 from detector.kafka.partition import Partition
 from detector.kafka.ranges import Scanner
-from tests.simulation.oracle import at_least_once, exactly_once, run_seeds, verified
+from tests.simulation.oracle import amid_doubts, at_least_once, exactly_once, run_seeds, verified
 from tests.simulation.world import World
 
 SEEDS = range(1000)
@@ -33,7 +33,7 @@ GUARDS = {
     "work is committed before a rebalance": (exactly_once, GroupFeed, "poll", "if self._settled:", "if True:"),
     "a held stream is kept only if no one else committed": (exactly_once, GroupFeed, "_take_up",
         "held[place].committed == committed[place]", "True"),
-    "no stream is kept on offsets in doubt": (exactly_once, GroupFeed, "_group_offsets", "self._archives = []", "pass"),
+    "no stream is kept on offsets in doubt": (amid_doubts, GroupFeed, "_group_offsets", "self._archives = []", "pass"),
     "a snapshot counts only when whole": (exactly_once, Archive, "next_chunk", "if not draft.chunks:", "if True:"),
     "commands are journalled": (exactly_once, Partition, "step", "isinstance(step, Command) or", ""),
     "silences are journalled": (exactly_once, Partition, "step", "and output.events", "and False"),
@@ -50,6 +50,10 @@ def test_exactly_once():
     worlds = [(world.cluster.generation, len(world.commands)) for world in run_seeds(exactly_once, QUICK_SEEDS)]
     assert sum(generations for generations, _ in worlds) > 3 * len(worlds)
     assert sum(commands for _, commands in worlds) > len(worlds)
+
+
+def test_exactly_once_while_offsets_are_in_doubt():
+    assert all(world.cluster.unmarked for world in run_seeds(amid_doubts, QUICK_SEEDS[:10]))
 
 
 def test_a_crash_before_and_after_each_request_of_a_run():

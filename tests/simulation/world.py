@@ -103,6 +103,12 @@ class World:
             self.cluster.inputs += self.cluster.places(topic)
         self.processes, self.running, self.history, self.commands = {}, [], [], []
         self.steps, self.crash_at = 0, None
+        self.join_rate, self.stop_rate, self.doubt_rate = 0.03, 0.02, 0.05
+
+    def with_many_doubts(self):
+        """Members come and go without failing, so they keep their streams, and many commits leave offsets in doubt."""
+        self.crash_rate, self.failure_rate, self.join_rate, self.stop_rate, self.doubt_rate = 0, 0, 0.2, 0.1, 0.8
+        return self
 
     def with_one_crash(self, step):
         """No fault is left to chance, so that the run is the same up to that step."""
@@ -136,13 +142,13 @@ class World:
     def turn(self):
         self._disturb()
         idle = [name for name in self.processes if name not in self.running]
-        if not idle or (len(self.processes) < 3 and self.happens(0.03)):
+        if not idle or (len(self.processes) < 3 and self.happens(self.join_rate)):
             name = min(set("vwxyz") - self.processes.keys())
             self.processes[name] = Process(self, self.config(name if self.random.random() < 0.5 else None))
         else:
             name = self.random.choice(idle)
         process, alive = self.processes[name], False
-        if self.happens(0.02):
+        if self.happens(self.stop_rate):
             process.stop.set()
         self.running.append(name)
         try:
