@@ -186,7 +186,7 @@ class GroupFeed:
         self._settled, self._due = True, (self._clock() if behind else started) + self._config.kafka.commit_interval
 
     def _start_again(self, error: Interrupted) -> None:
-        """Memory may be ahead of the log, and only the log knows whether the last commit took. Forget both doubts."""
+        """Drop the models and the producer: only the log knows whether the last commit took, so they are restored."""
         self._ownership, self._archives, self._settled = None, [], True
         self._committer.close()
         for sink in self._deferred:

@@ -2,7 +2,6 @@ import datetime
 import decimal
 import json
 import random
-import subprocess
 import threading
 import uuid
 
@@ -17,6 +16,7 @@ from detector.records import Messages
 from tests.support.command import json_lines, wait_for
 from tests.support.records import decode
 from tests.support.registry import framed, gateway
+from tests.support.servers import tool
 
 
 def record(name, **fields):
@@ -182,8 +182,8 @@ def test_logins(registry, flow, login, settings):
 
 def test_tls(registry, flow, tmp_path):
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=registry", "-addext"]
-    subprocess.run([*request, "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate], check=True)
+    request = ["req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=registry", "-addext"]
+    tool("openssl", *request, "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate)
     with gateway(registry, certificate=(certificate, key)) as gate:
         assert decode([flow], registry=gate.url, registry_ca=str(certificate)).rows
         with pytest.raises(DetectorError, match="registry_ca"):

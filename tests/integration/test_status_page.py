@@ -18,6 +18,7 @@ from detector.monitor.server import serve
 from detector.text import printable
 from tests.support.browser import console_errors, illegible, screen
 from tests.support.command import started, wait_for
+from tests.support.servers import tool
 from tests.support.watched import (
     HOSTILE_KEY,
     HOSTILE_SENSOR,
@@ -259,7 +260,7 @@ def test_the_page_says_when_its_run_has_stopped_and_its_command_steers_that_run(
     assert (browser.title, texts(browser, "#condition")) == ("detector: not answering", ["Not answering"])
     browser.get("about:blank")
 
-    words = subprocess.run(["bash", "-c", f"printf '%s\\0' {accept}"], capture_output=True, text=True).stdout
+    words = tool("bash", "-c", f"printf '%s\\0' {accept}")
     assert cli(*words.split("\0")[1:-1]).exit_code == 0
     assert json.loads(cli("status", "--state", tmp_path / "my models", "--json").stdout)["incidents"] == []
 

@@ -15,6 +15,7 @@ from detector.monitor.roll import Query, Roll
 from detector.monitor.trails import Trails
 from detector.sinks.terminal import event_line
 from detector.text import printable, told_apart
+from tests.support.servers import program
 from tests.support.watched import HOSTILE_KEY, LiveFeed, Pumps, event, key_status, still_stream
 
 AS_WRITTEN = ["ポンプ\u30001", "flow\u00a0rate", "a\u200bb", "می\u200cخواهم", "👩\u200d🔧"]
@@ -41,7 +42,7 @@ def test_long_names_stay_apart_wherever_they_differ():
 )
 def test_a_shell_hands_a_command_its_key_and_no_other(key):
     (_, line), *_ = commands.for_incident(event("a", key), ["--state", "/my models"])
-    said = subprocess.run(["bash", "-c", f"printf '%s\\0' {line}"], capture_output=True, check=True).stdout
+    said = subprocess.run([program("bash"), "-c", f"printf '%s\\0' {line}"], capture_output=True, check=True).stdout
     words = [word for word in said.decode().split("\0")[:-1] if word != "--"]
     (pattern,) = set(words) - {"detector", "accept", "--state", "/my models"}
     assert [name for name in (key, "a1", "ab", "other") if fnmatchcase(name, pattern)] == [key]
