@@ -19,6 +19,15 @@ pytest_plugins = [
 pytest.register_assert_rewrite("tests.support.version1")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+LONGEST = ("kafka/test_failover", "kafka/test_group", "statistical/", "kafka/", "backtest/test_report")
+"""These start first, so that no worker is left alone with one at the end."""
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        return next((place for place, part in enumerate(LONGEST) if part in item.nodeid), len(LONGEST))
+
+    items.sort(key=rank)
 
 
 def _folder(path, content):

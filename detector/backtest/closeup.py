@@ -86,7 +86,8 @@ class CloseUps:
         observed, before = history.table(window, names), history.table(calm, names)
         expected = self.expectation.table(window, names)
         inside = (subject.places.start <= window.place) & (window.place < subject.places.stop)
-        shown = list(range(len(named))) or _furthest(observed, expected, inside, [name in inputs for name in names])
+        is_input = [name in inputs for name in names]
+        shown = list(range(len(named))) or _furthest(observed, expected, before, inside, is_input)
         label = told_apart(names, LONGEST_NAME)
 
         def trace(sensor: int) -> dict[str, Any]:
@@ -188,16 +189,19 @@ class CloseUps:
             yield part, serial, calm
 
 
-def _furthest(observed: Floats, expected: Floats, inside: Mask, is_input: list[bool]) -> list[int]:
+def _furthest(observed: Floats, expected: Floats, calm: Floats, inside: Mask, is_input: list[bool]) -> list[int]:
     """The sensors that strayed furthest from what was expected, each measured against how far it does elsewhere.
 
-    Where nothing was expected, as in a warm-up, a sensor's level elsewhere stands in.
+    Where nothing was expected, as in a warm-up, a sensor's level elsewhere stands in. One that is at fault all
+    through the window is measured against its spread in the `calm` rows.
     """
     outside = ~inside if (~inside).sum() >= FEWEST_ROWS else np.ones_like(inside)
     miss = observed - expected
     if not np.isfinite(miss[inside]).any() or not np.isfinite(miss[outside]).any():
         miss = observed - np.nanmedian(observed[outside], axis=0)
-    stray = np.nanmean(np.abs(miss[inside]), axis=0) / np.nanmean(np.abs(miss[outside]), axis=0)
+    spread = np.nanstd(calm, axis=0) if len(calm) >= ONSET else np.zeros(len(is_input))
+    usual = np.fmin(np.nanmean(np.abs(miss[outside]), axis=0), np.where(spread > 0, spread, np.nan))
+    stray = np.nanmean(np.abs(miss[inside]), axis=0) / usual
     stray = np.where(is_input, -1, np.nan_to_num(stray))
     order = np.argsort(-stray, kind="stable")[:MOST_TRACES].tolist()
     return order[:1] + [sensor for sensor in order[1:] if stray[sensor] > max(1.5, stray[order[0]] / 2)]

@@ -54,6 +54,15 @@ def test_on_skab_each_chart_departs_the_way_that_its_page_says(cli, data, tmp_pa
         assert miss * (said["observed"] - said["expected"]) > 0, page["summary"]
 
 
+def test_a_fault_missed_under_an_open_incident_draws_the_sensor_that_is_out_all_along(cli, tmp_path):
+    table = machine(length=1200, faults=[(700, 1200, "flow", 3)])
+    table.loc[900:910, "speed"] += 0.6
+    (tmp_path / "f.csv").write_text(f"start,end\n{minute(900)},{minute(910)}\n")
+    known = "--faults", tmp_path / "f.csv", "--ignore", "label"
+    backtest(cli, write(tmp_path / "h.csv", table), *known, "--report", tmp_path / "r.html")
+    assert charts(tmp_path / "r.html")["subjects"]["fault-1"]["traces"][0]["name"] == "flow"
+
+
 def rounded(result):
     return json.loads(json.dumps(result), parse_float=lambda text: float(f"{float(text):.10g}"))
 

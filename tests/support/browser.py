@@ -20,6 +20,8 @@ FLAGS = (
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
     "--window-size=1280,900",
 )
+PATIENCE = 110
+"""Seconds for a page to draw itself, on a busy machine too."""
 
 
 def start_browser(profile):
@@ -37,7 +39,9 @@ def start_browser(profile):
         options.add_argument(flag)
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         options.add_argument("--no-sandbox")
-    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+    browser = webdriver.Chrome(options, webdriver.ChromeService(driver))
+    browser.set_script_timeout(PATIENCE)
+    return browser
 
 
 def console_errors(browser):
@@ -50,7 +54,7 @@ def open_report(browser, path):
     from selenium.webdriver.support.wait import WebDriverWait
 
     browser.get(path.as_uri())
-    WebDriverWait(browser, 60, 0.05).until(lambda _: browser.execute_script("return document.body.dataset.drawn"))
+    WebDriverWait(browser, PATIENCE, 0.05).until(lambda _: browser.execute_script("return document.body.dataset.drawn"))
 
 
 @contextmanager

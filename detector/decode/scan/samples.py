@@ -16,7 +16,7 @@ Parse = Callable[[bytes], list[Record | BadRecord]]
 
 REMEMBERED = 64
 """Templates of each format."""
-JSON_TOKEN = re.compile(rb'("(?:[^"\\]|\\.)*+"?|[^\s,:"\[\]{}]++)(\s*+:)?', re.DOTALL)
+JSON_TOKEN = re.compile(rb'("(?:[^"\\]++|\\.)*+"?|[^\s,:"\[\]{}]++)(\s*+:)?', re.DOTALL)
 """A name, which has a colon, or a leaf."""
 MARKER_IN_JSON = re.compile(rb"\xee\x80\x80|\\u[eE]000")
 
