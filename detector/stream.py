@@ -48,7 +48,8 @@ class Stream:
     ) -> None:
         self.source, self.partition = source, partition
         self.decoder = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after, model=model)
-        self.engine = Engine(model, group, "" if partition is None else f"{source or ''}/{partition}")
+        place = "" if partition is None else f"{source or ''}/{partition}"
+        self.engine = Engine(model, group, place, inputs.lateness + (inputs.grid or 0) if inputs.narrow else 0.0)
         self.blindness = Blindness(f"{group}/{source}/{partition}")
         self._shelf = Shelf(self.engine, lambda name: self.decoder.wants(name))
         self.lock = threading.Lock()

@@ -174,7 +174,7 @@ def _count_row(work: Work, stream: Stream, batch: Batch, key: Key) -> None:
     if not key.alive:
         key.alive, stream.alive = True, stream.alive + 1
     if key.silent:
-        key.silent = False
+        key.silent, key.excused, key.excused_at = False, True, key.time
         note(work, NO_DATA, RESOLVED, 0)
     key.rows, key.offset, key.changed, stream.rows = key.rows + 1, batch.offset[batch.row], True, stream.rows + 1
     clock.tick(stream, key, work.time)

@@ -1,11 +1,17 @@
 """One rule for time: records from the past and the future, clocks that are set back, gaps, and timed holds."""
 
+import json
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from detector.decode.settings import InputSettings
 from detector.model.actions import Absence, Command, Silence
 from detector.model.results import RowState
+from detector.model.settings import ModelSettings
+from detector.records import Messages
+from detector.stream import Stream
 from tests.support.engine import FLOW, SD, SECOND, engine, healthy, rows
 from tests.support.scene import restored
 
@@ -89,6 +95,8 @@ def test_a_clock_that_is_wrong_for_a_while_costs_only_those_records(profile, cou
 @pytest.mark.parametrize("error", [-3600, -DAY / 4, -DAY, -30 * DAY, -NOW, 30 * DAY])
 def test_a_clock_that_is_wrong_for_good_never_blinds_a_key_in_silence(profile, error):
     """Either it is judged again or `no_data` says that it is not. A feed of only rejects is `Blindness`'s to tell."""
+
+    """Either it is judged again or `no_data` says that it is not. `Blindness` reports a whole stream of rejects."""
     table, seconds, detector = healthy(7000), minutes(3500).repeat(2), engine(profile=profile)
     seconds[6000::2] += int(error)
     table[6500::2, FLOW] -= 20 * SD[FLOW]
@@ -221,3 +229,41 @@ def test_a_machine_has_its_usual_time_to_come_back_after_it_is_resumed(keys):
         fleet(detector, 600, b=minutes(100, 300))
     detector.apply(Command(verb="resume", key="a"))
     assert fleet(detector, 700, a=minutes(97, 403), **others).events == []
+
+
+def readings(keys, seconds, first):
+    """Narrow records, whose latest rows a pivot holds back."""
+    table = healthy(len(seconds))
+    payloads = [
+        json.dumps({"k": key, "time": int(second), "tag": tag, "value": value}).encode()
+        for second, row in zip(seconds, table, strict=True)
+        for key in keys
+        for tag, value in zip("xy", row, strict=False)
+    ]
+    return Messages(payloads, first + np.arange(len(payloads)))
+
+
+@pytest.mark.parametrize("keys", ["a", "abc"])
+@pytest.mark.parametrize("lateness", [0, 1800])
+@pytest.mark.parametrize(("outage", "count"), [(Silence(7200), 1), (Absence(), 0)])
+def test_rows_that_a_pivot_held_back_do_not_make_an_outage_page_again(keys, lateness, outage, count):
+    stream = Stream(InputSettings(key="k", pivot=("tag", "value"), lateness=lateness), ModelSettings())
+    steps = readings(keys, minutes(200), 0), outage, readings(keys, minutes(200, 1000), 10_000)
+    assert len(pages([event for step in steps for event in stream.step(step).events])) == count
+    assert stream.incidents() == []
+    assert len(pages(stream.step(readings(keys, minutes(200, 3000), 20_000)).events)) == 1
+
+
+@pytest.mark.parametrize("lateness", [0, 1800])
+def test_one_key_of_a_pivoted_fleet_pages_once_for_its_outage(lateness):
+    stream = Stream(InputSettings(key="k", pivot=("tag", "value"), lateness=lateness), ModelSettings())
+    steps = [readings(keys, minutes(200, 200 * turn), 10_000 * turn) for turn, keys in enumerate(["ab", "b", "ab"])]
+    assert pages([event for step in steps for event in stream.step(step).events]) == [("no_data", "a")]
+    assert stream.incidents() == []
+
+
+def test_an_excuse_that_no_gap_follows_lapses():
+    detector = engine()
+    fleet(detector, a=minutes(300))
+    detector.apply(Absence())
+    assert len(pages(fleet(detector, 300, a=np.r_[minutes(20, 300), minutes(20, 2000)]).events)) == 1

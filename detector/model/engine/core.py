@@ -30,10 +30,14 @@ METHOD = 2
 
 
 class Engine:
-    """`group` goes into incidents' ids, and `place` into the id of a whole stream's silence."""
+    """`group` goes into incidents' ids, and `place` into the id of a whole stream's silence.
 
-    def __init__(self, settings: ModelSettings, group: str = "", place: str = "") -> None:
+    `held_back` is how many seconds of a key's rows the caller may keep until a later record completes them.
+    """
+
+    def __init__(self, settings: ModelSettings, group: str = "", place: str = "", held_back: float = 0.0) -> None:
         self.workspace = Workspace()
+        self.workspace.stream["held_back"] = held_back
         self.table, self.fleet = Keys(self.workspace.stream), Fleet()
         self.ledger = Ledger(self.table, self.workspace.stream, group, place)
         self.last = Moment(0, NO_TIME)

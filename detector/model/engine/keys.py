@@ -133,7 +133,8 @@ class Keys(dict[str, int]):
 
     def restart_silence(self, slot: int) -> None:
         """The key's silence counts from now."""
-        self.records["heard"][slot], self.records["excused"][slot] = self._stream["clock"], True
+        record = self.records[slot]
+        record["heard"], record["excused"], record["excused_at"] = self._stream["clock"], True, record["time"]
 
     def pass_time(self, now: float) -> None:
         """The stream's event time has come this far, in seconds, though no record says so."""

@@ -106,6 +106,7 @@ class Ledger:
     def excuse_gaps(self) -> None:
         records = self._keys.records
         records["excused"] = records["changed"] = records["alive"]
+        records["excused_at"] = records["time"]
 
     def _first(
         self, identity: tuple[str, ...], key: str | None, kind: str, sensors: list[Blame], summary: str, at: Moment

@@ -41,6 +41,7 @@ class Key(Record):
     before: int  # the ends of the latest jump in time, into which the clock may yet come back
     after: int
     furthest: int  # the time that the clock last came back from
+    excused_at: int  # its time when it was last excused
     held_from: int
     held_until: int
     heard: float  # the stream's clock at the latest record
@@ -55,7 +56,7 @@ class Key(Record):
     alive: Flag
     held: Flag
     silent: Flag  # a `no_data` incident is open
-    excused: Flag  # the gap before its next record is accounted for
+    excused: Flag  # an outage that began at about that time is accounted for
     first_back: Flag  # it ended a gap that other keys may turn out to share
     overdue: Flag  # for Python to act on
     changed: Flag = cache()  # since the last snapshot
@@ -65,6 +66,7 @@ class Key(Record):
 class Stream(Record):
     no_data_after: float  # NaN to learn it
     evict_after: float
+    held_back: float  # the span of rows that the decoder may still hold when an outage begins
     max_keys: int
     keys: Table[Key]
     slots: int
@@ -138,12 +140,15 @@ def _learn_gap(stream: Stream, key: Key, time: int) -> None:
 def tick(stream: Stream, key: Key, time: int) -> None:
     """Note that the key has a record at this time."""
     if time != NO_TIME:
+        # Rows from before an outage can be released after it, so an excuse lasts until the key's time is past those.
+        key.excused &= abs(time * 1e-9 - key.excused_at * 1e-9) <= key.patience + stream.held_back
+        key.excused &= key.time != NO_TIME and time * 1e-9 - key.time * 1e-9 <= key.patience
         if time < key.time:
             key.furthest, key.before, key.after, key.since_jump = key.time, NO_TIME, NO_TIME, 0
         elif key.time != NO_TIME:
             _learn_gap(stream, key, time)
         key.first = time if key.first == NO_TIME else min(key.first, time)
-        key.since_jump, key.late, key.excused = min(key.since_jump + 1, 1 << 30), 0, False
+        key.since_jump, key.late = min(key.since_jump + 1, 1 << 30), 0
         stream.watermark, stream.previous = min(time * 1e-9, stream.previous), time * 1e-9
     if stream.no_data_after == stream.no_data_after:
         key.patience = stream.no_data_after or inf
@@ -182,7 +187,8 @@ def find_overdue(stream: Stream) -> bool:
         awaited = held or (begun and stream.watermark <= due)
         if awaited and key.held_until != NO_TIME:
             stream.watermark_due = min(stream.watermark_due, due - 1)
-        if not (awaited or key.silent or key.state == OFF) and _has_passed(stream, key, key.patience):
+        patience = max(key.patience, 2 * stream.held_back)  # held rows come out in bursts
+        if not (awaited or key.silent or key.state == OFF) and _has_passed(stream, key, patience):
             key.overdue = SILENT
         if not (held or key.open) and _has_passed(stream, key, stream.evict_after):
             key.overdue = IDLE
