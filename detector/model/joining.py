@@ -1,6 +1,6 @@
 """How sensors come into a model: its first ones, late ones on trial, and those whose new level was accepted."""
 
-from math import sqrt
+from math import nan, sqrt
 
 from detector.model import offsets, row
 from detector.model.layout import Machine, Model
@@ -96,7 +96,8 @@ def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
     scales, expected, band = model.scaling, work.guess[j], 1.0
     guessed = scored and (not work.open or (work.series != 0 and not work.projected))  # another fault spoils a guess
     if work.projected:
-        expected = expected if guessed and offsets.is_predicted(work, model, j) else model.projection.residuals[j].mean
+        if not (guessed and offsets.is_predicted(work, model, j)):
+            expected = projection.level(work, model.projection, j)[0]
     elif not guessed:
         expected = model.views.mean[j] if work.series else model.gaussian.mean[j]
     if model.drivers.size and model.drivers.explained[j]:
@@ -134,6 +135,18 @@ def allow_for_rounding(work: Work, machine: Machine, model: Model) -> None:
 
 
 @compiled
+def _forget_standstill(work: Work, model: Model) -> None:
+    """If half the sensors start at once, the history began with the machine off. They join again as late sensors."""
+    scales, started = model.scaling, 0
+    for j in range(work.width):
+        started += scaling.has_started(work, scales, j)
+    for j in range(work.width if started >= max(2, work.width / 2) else 0):
+        if scaling.has_started(work, scales, j):
+            scales.active[j] = scales.changes[j] = model.views.fresh = 0
+            work.value[j] = nan
+
+
+@compiled
 def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
     """See to the sensors that the row's verdict left out."""
     scales = model.scaling
@@ -148,3 +161,5 @@ def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
                 _join(work, machine, model, j)
         elif scales.trials[j].accepting:
             _accept(work, model, j, scored)
+    if work.warming and work.series and not work.projected:
+        _forget_standstill(work, model)

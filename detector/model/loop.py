@@ -164,8 +164,8 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
         joining.learn_first_rows(work, machine, model)
         return SCALED
     if not plain:
-        scaling.learn(work, scales)
         joining.tend(work, machine, model, scored)
+        scaling.learn(work, scales)
     return REVIEW * (work.series != 0 and scored and _wants_review(work, machine, model))
 
 

@@ -9,14 +9,19 @@ from math import sqrt
 from detector.model.layout import Machine, Model
 from detector.model.maths.triangle import add_scaled, copy, padded
 from detector.model.runtime.jit import compiled
-from detector.model.stages.projection import MIXING_UNIT
+from detector.model.stages.projection import MIXING_UNIT, level
 from detector.model.stages.views import baseline
+from detector.model.stages.views.record import Views
 from detector.model.stages.work import NOTABLE, Work
 
 PLAIN = 6.0
 """Standard deviations from its own mean at which a sensor is plainly off."""
 FOLLOW = 0.02
 """The least gain with which an offset follows its sensor."""
+TAKEN = 3
+"""The records that a new offset is worth."""
+LEFT_OVER = 2.0
+"""Standard deviations by which the views must still be off, beside the offsets, for their baseline to move."""
 
 
 @compiled
@@ -31,8 +36,8 @@ def take_off(work: Work, machine: Machine) -> None:
 @compiled
 def deviation(work: Work, model: Model, j: int) -> tuple[float, float]:
     """The sensor's miss of its own mean, and its standard deviation."""
-    residual = model.projection.residuals[j]
-    return work.point[j] - residual.mean, sqrt(residual.scatter / model.projection.weight) or 1.0
+    mean, variance = level(work, model.projection, j)
+    return work.point[j] - mean, sqrt(variance) or 1 / sqrt(model.projection.weight)  # as if it had changed once
 
 
 @compiled
@@ -60,17 +65,24 @@ def miss_of(work: Work, model: Model, j: int) -> float:
 
 @compiled
 def find_lead(work: Work, model: Model, lead: int) -> int:
-    """A fault can leak into a residual that has less noise than its own, so a sensor that is plainly off comes first.
+    """The sensor to blame, where `lead` has the strongest residual.
 
-    `textbook` has no offsets, so its incidents' sensors are left out for as long as another one is plainly off.
+    A fault can leak into a residual that has less noise than its own. So a sensor that is plainly off comes first, and
+    then one that already has an incident and is nearly as strong.
+    `textbook` has no offsets, so its incidents' sensors stay plainly off. Any other that is comes before them.
     """
-    best, furthest = lead, PLAIN
+    strongest = work.strength[lead]
+    for j in range(work.width if work.open else 0):
+        if work.member[j] and not work.member[lead] and work.strength[j] > strongest / 2:
+            lead = j
+    best, furthest = lead, 0.0
     for j in range(work.width):
         miss, sd = deviation(work, model, j)
-        if abs(miss) > furthest * sd and work.strength[j] >= 0 and not (work.exact and work.member[j]):
-            best, furthest = j, abs(miss) / sd
+        size = PLAIN if work.exact and work.member[j] else abs(miss) / sd
+        if abs(miss) > (NOTABLE if work.member[j] else PLAIN) * sd and size > furthest and work.strength[j] >= 0:
+            best, furthest = j, size
     miss, sd = deviation(work, model, lead)
-    return best if abs(miss) < furthest * sd / 2 or (work.exact and work.member[lead]) else lead
+    return best if abs(miss) < furthest * sd / 2 or (work.exact and work.open) else lead
 
 
 @compiled
@@ -80,6 +92,20 @@ def _add(work: Work, machine: Machine, model: Model, j: int, miss: float) -> Non
     if work.series:
         mixing = model.projection.mixing + j * padded(work.dims)
         add_scaled(model.views.long_run.smooth, -miss / MIXING_UNIT, mixing, work.dims)
+        model.history.moments.smooth[j] -= miss
+
+
+@compiled
+def _take_rest(work: Work, views: Views, whole: bool) -> None:
+    """The dimensions are correlated, so the baseline moves in all of them or in none."""
+    smooth, furthest = views.long_run.smooth, 0.0
+    for r in range(work.dims if whole else 0):
+        furthest = max(furthest, abs(smooth[r] - views.mean[r]) / views.sd[r])
+    for r in range(work.dims):
+        smooth[r] = smooth[r] if furthest > LEFT_OVER else views.mean[r]
+        baseline.move(work, views, r, smooth[r])
+    if furthest > LEFT_OVER / 2:
+        views.based = baseline.REBASED
 
 
 @compiled
@@ -88,14 +114,12 @@ def take(work: Work, machine: Machine, model: Model, slot: int, whole: bool) -> 
     for j in range(work.width if not work.exact else 0):
         miss, sd = deviation(work, model, j)
         if work.member[j] == slot + 1 and miss == miss:
-            machine.incidents.suspects[j].followed = 0
+            noise = work.point[j] - model.history.moments.smooth[j] if work.series else 0.0
+            miss -= noise if abs(noise) < NOTABLE * sd else 0.0  # or the running mean has not caught up
+            machine.incidents.suspects[j].followed = TAKEN
             _add(work, machine, model, j, miss if abs(miss) > NOTABLE * sd else 0.0)
-    for r in range(work.dims if work.series else 0):
-        views = model.views
-        if not whole:
-            views.long_run.smooth[r] = views.mean[r]
-        level = views.long_run.smooth[r] if baseline.has_moved(views, r) else views.mean[r]
-        baseline.move(work, views, r, level)
+    if work.series:
+        _take_rest(work, model.views, whole)
     work.share = 0.0  # this row was scored with the old offsets
 
 

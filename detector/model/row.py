@@ -14,7 +14,7 @@ from detector.model.maths.triangle import clear, copy
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Vector
 from detector.model.stages import charts, context, duties, evidence, gaussian, history, projection, sample, stuck
-from detector.model.stages.incidents import STORED, is_any_away
+from detector.model.stages.incidents import SETTLING, STORED, is_any_away
 from detector.model.stages.views import fitting, learning, scoring
 from detector.model.stages.views.record import LEVEL, is_heavy
 from detector.model.stages.work import BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, CAP, NOTABLE, Work, hide, reveal, suspect
@@ -32,7 +32,7 @@ def refresh(work: Work, model: Model) -> None:
         fitting.refresh(work, model.views, model.scaling.active)
     if not work.series and model.gaussian.fresh <= 0:
         gaussian.refresh(work, model.gaussian, model.scaling.active)
-    if work.projected and model.projection.weight >= model.projection.due:
+    if work.projected and model.projection.weight >= model.projection.due and not (work.exact and model.projection.due):
         projection.refresh(work, model.projection)
     if model.charts.size and charts.is_stale(work, model.charts):
         charts.refresh(work, model.charts)
@@ -124,6 +124,16 @@ def _look_past_incidents(work: Work, machine: Machine, model: Model) -> None:
     reveal(work, absent)
 
 
+@compiled
+def _suspect_plain_faults(work: Work, machine: Machine, model: Model) -> None:
+    """The projected distance, which is all of `textbook`'s score, can miss a sensor that is far from its own mean."""
+    for j in range(work.width):
+        miss, sd = offsets.deviation(work, model, j)
+        known = work.member[j] != 0 and machine.incidents.slots[work.member[j] - 1].state != SETTLING
+        if abs(miss) > offsets.PLAIN * sd and not (known or machine.incidents.suspects[j].is_input):
+            suspect(work, j, 1 / SECOND_RECORDS, miss, BY_GAUSSIAN)
+
+
 @inlined
 def _raise_score(work: Work, ratio: float, witness: int) -> None:
     """Let another stage decide, whose `ratio` is 1 at the threshold."""
@@ -161,7 +171,7 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
         offsets.take_off(work, machine)
     if work.series and work.long_run and not work.warming:
         _hide_frozen(work, machine, model)
-    if work.loud and not work.warming:
+    if work.loud and not (work.warming or (work.projected and work.exact)):
         _look_past_incidents(work, machine, model)
     _assess(work, model)
     by_charts = charts.score(work, model.charts) if model.charts.size else 0.0
@@ -175,6 +185,8 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
         lingers = stored >= work.needed and work.top > evidence.LINGER[int(heavy)]
     else:
         work.gain = evidence.of_score(work)
+    if work.projected and work.exact:
+        _suspect_plain_faults(work, machine, model)
     if work.series:
         _raise_score(work, history.score(work, model.history), BY_HISTORY)
         _raise_score(work, by_charts, BY_CHARTS)
@@ -225,9 +237,25 @@ def _learn_series(work: Work, machine: Machine, model: Model, allowed: bool, dir
         sample.learn(work, model.sample)
 
 
+@compiled
+def _refit_late(work: Work, machine: Machine, model: Model) -> None:
+    """`textbook` refits its slopes one row after they are due. Its distances with missing values are defined so."""
+    model.projection.fills = True
+    due = model.projection.weight >= model.projection.due
+    if due:
+        projection.refresh(work, model.projection)
+    if due or machine.incidents.open:  # paging has written over the misses
+        projection.score(work, model.projection)
+
+
 @inlined
-def _learn_gaussian(work: Work, model: Model, allowed: bool) -> None:
+def _learn_gaussian(work: Work, machine: Machine, model: Model, allowed: bool) -> None:
     """`textbook` learns every complete row, faulty or not, and no other."""
+    if work.projected and work.exact:
+        if not work.warming:
+            _refit_late(work, machine, model)
+        if allowed:
+            projection.learn_healthy(work, model.projection)
     if work.absent.count == 0 and (work.adapt or work.warming) if work.exact else allowed:
         share = 1.0
         if _is_only_taught(work, model):
@@ -235,9 +263,7 @@ def _learn_gaussian(work: Work, model: Model, allowed: bool) -> None:
         else:
             share = gaussian.restraint(work, model.gaussian, work.warming != 0 or work.open != 0)
             gaussian.learn(work, model.gaussian, share)
-        if (
-            work.projected and allowed and not (work.exact and work.open)
-        ):  # whom to blame is no part of `textbook`'s distance
+        if work.projected:
             projection.learn(work, model.projection, share)
 
 
@@ -255,7 +281,7 @@ def learn(work: Work, machine: Machine, model: Model, rows: int) -> None:
     if work.series:
         _learn_series(work, machine, model, allowed, dirt)
     else:
-        _learn_gaussian(work, model, allowed)
+        _learn_gaussian(work, machine, model, allowed)
     if _is_stale(work, model) and not _is_only_taught(work, model):
         refresh(work, model)
 

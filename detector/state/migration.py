@@ -22,6 +22,7 @@ from detector.model.results import KINDS, Event
 from detector.model.rows import NO_TIME, Floats, iso_time
 from detector.model.settings import ModelSettings
 from detector.model.stages import history, incidents, stuck, work
+from detector.model.stages.projection import MIXING_UNIT
 from detector.model.stages.views.baseline import ROAMING
 from detector.model.stages.views.record import FOLLOW
 from detector.state import version1
@@ -255,10 +256,13 @@ class _Incidents:
                 mode.vector("sd") ** 2 + ROAMING / FOLLOW * variance * mode.vector("gain"),
             )
         homes, slopes = homes.copy(), np.zeros((len(self.slots), mode.shape.dims))
-        serial, intercept, spread = np.zeros((3, len(self.slots)))
+        serial, intercept, spread, leverage = np.zeros((4, len(self.slots)))
         for place, own in self._as_seen_in(mode):
             serial[place], intercept[place], spread[place] = place + 1, own.old["intercept"], own.old["spread"]
             slopes[place] = mode.vector("relations")[own.slot]
+            if mode.old.projected:
+                leverage[place] = slopes[place] @ mode.by_sensor(mode.tables["mixing"].T).T[own.lead] / MIXING_UNIT
+                spread[place] /= 1 - leverage[place]
             if mode.has_baseline:
                 home, gain = mode.vector("homes")[own.slot], mode.vector("gain")
                 homes[self.member == place + 1] = home[self.member == place + 1]
@@ -266,7 +270,8 @@ class _Incidents:
                 spread[place] = math.hypot(spread[place], *(slopes[place] * mode.vector("sd"))[wanders])
                 slopes[place, wanders] = 0.0
                 intercept[place] = home[own.lead] - slopes[place] @ home
-        relations = _within("relations", {"serial": serial, "intercept": intercept, "spread": spread})
+        columns = {"serial": serial, "intercept": intercept, "spread": spread, "leverage": leverage}
+        relations = _within("relations", columns)
         spreads = np.sqrt(np.where(variance > 0, variance, 1.0))
         return relations | {"slopes": slopes, "homes": homes, "spreads": spreads}
 
@@ -455,6 +460,9 @@ def _projection(mode: _Mode) -> Values:
         "mean": tables["wide_mean"],
         "scatter": packed(tables["wide_scatter"]),
     }
-    values |= _within("residuals", _columns(mode.by_sensor(tables["residuals"])))
+    residuals, weight = _columns(mode.by_sensor(tables["residuals"])), values["weight"]
+    values |= _within("residuals", residuals) | {"fills": values["due"] > 0}
+    healthy = {"mean": residuals["mean"], "variance": residuals["scatter"] / max(weight, 1)}
+    values |= _within("healthy", healthy | {"weight": np.full(len(residuals["mean"]), weight)})
     values |= _within("worst", _columns(tables["habits"][1])) | _within("broad", _columns(tables["habits"][2]))
     return _within("projection", values)

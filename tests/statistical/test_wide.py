@@ -10,7 +10,8 @@ from scipy.spatial.distance import pdist
 from detector import Detector, UsageError, mahalanobis
 from detector.model.engine import moments
 from tests import reference
-from tests.support.gaussian import assert_identical, correlated
+from tests.support.gaussian import assert_identical, correlated, holed
+from tests.support.version1 import ARCHIVES
 
 
 def projection(records, **settings):
@@ -70,12 +71,12 @@ def test_the_floors_for_faults_among_1000_sensors(shared):
 def test_with_a_tenth_of_the_values_missing_a_fault_is_still_named(profile):
     records, rng = correlated(4000, 200), np.random.default_rng(1)
     spread, holes = records.std(0), rng.random(records.shape) < 0.1
-    model, holed = Detector(profile, warmup=1000, project=32), np.where(holes, np.nan, records)
-    assert model.update_many(holed).alarm[1000:].mean() < 0.005
+    model, gappy = Detector(profile, warmup=1000, project=32), np.where(holes, np.nan, records)
+    assert model.update_many(gappy).alarm[1000:].mean() < 0.005
     named = 0
     for j in range(100):
-        holed[j, j] = records[j, j] + 6 * spread[j]
-        verdict = model.score(holed[j])
+        gappy[j, j] = records[j, j] + 6 * spread[j]
+        verdict = model.score(gappy[j])
         named += verdict.alarm and verdict.sensors[0].name == str(j)
     assert named >= 90
 
@@ -110,3 +111,10 @@ def test_auto_goes_by_the_width_and_the_warm_up(width, warmup, dims):
     records, model = correlated(200, width), Detector("independent", warmup=warmup, project="auto")
     model.update_many(records)
     assert model.whiten(records[0]).shape == (dims,)
+
+
+@pytest.mark.parametrize("fault", [0, 40])
+def test_a_projected_textbook_model_fills_in_missing_values_as_release_0_1_0_did(fault):
+    """The file has that release's distances, from `holed(fault)` and these settings."""
+    distance = Detector("textbook", warmup=200, project=4).update_many(holed(fault)).distance
+    np.testing.assert_allclose(distance, np.load(ARCHIVES / "holed.npz")[str(fault)], rtol=1e-8)

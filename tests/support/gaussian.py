@@ -23,3 +23,12 @@ def assert_identical(parts, others):
     (numbers, events), (other_numbers, other_events) = joined(parts), joined(others)
     np.testing.assert_array_equal(numbers, other_numbers)
     assert events == other_events
+
+
+def holed(fault):
+    """A tenth of the values are missing from the end of the warm-up on, and one sensor is `fault` too high a while."""
+    rng = np.random.default_rng(0)
+    records = rng.normal(size=(700, 3)) @ rng.normal(size=(3, 12)) + rng.normal(size=(700, 12))
+    records[400:500, 2] += fault
+    records[200:][rng.random((500, 12)) < 0.1] = np.nan
+    return records

@@ -24,6 +24,8 @@ MISSED_RAMP = "creeping"
 """Its temperature is 3.5 to 5 standard deviations out from tick 0 on, which the release did not see. It may alarm."""
 MISSED_PAGE = ("second-fault", "anomaly", ["temperature"])
 """A real fault from tick 40 on, which the release's projected `sensors` did not page."""
+UNPROJECTED_PAGE = ("joined", "anomaly", ["torque"])
+"""A real fault in a late sensor, which has no part in a projected `textbook`'s distance. The release did not page."""
 PAGED_IN_EACH_MODE = "missing-in-two-modes"
 """A missing sensor is now one incident of its key, so the later of the release's two is superseded."""
 
@@ -56,6 +58,8 @@ def assert_goes_on(variant, place, scores, events):
     pages, endings = _pages(release["events"]), _endings(release["open"], release["events"])
     if variant == "sensors-projected" and place != "model":
         pages = sorted([*pages, MISSED_PAGE])
+    if variant == "textbook-projected":
+        pages = sorted([*pages, UNPROJECTED_PAGE])
     endings |= {(PAGED_IN_EACH_MODE, id): ["superseded"] for id in superseded(release["open"])}
     assert _pages(events) == pages
     assert _endings(release["open"], events) == endings

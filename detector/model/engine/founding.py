@@ -117,7 +117,15 @@ class Founding:
             peers = fitted(targets, "none" if drivers.design.season == "none" else "day", peers=True)
             if (
                 explained := peers.error
-                < np.min([BY_PEERS * plain.error, BETTER * drivers.error, _own_error(values)], axis=0)
+                < np.min(
+                    [
+                        BY_PEERS * plain.error,
+                        BY_PEERS * _duty_error(model, values),
+                        BETTER * drivers.error,
+                        _own_error(values),
+                    ],
+                    axis=0,
+                )
             ).any():
                 contexts["peers"] = peers, explained
         return self._install(contexts, values, was)
@@ -175,6 +183,17 @@ def _own_error(values: Floats) -> Floats:
     """Each sensor's mean miss of its own recent mean. Peers that do no better only match one trend to another."""
     known = np.where(np.isnan(values), np.nan_to_num(values).mean(0), values)
     return np.abs(known[1:] - ewma(known, 2 / OWN_SPAN, known[0])[:-1]).mean(0)
+
+
+def _duty_error(model: Block, values: Floats) -> Floats:
+    """Each sensor's mean miss once the recurring duties are taken off. Peers that do no better only see the duties."""
+    offsets = model["duties.offsets"][model["duties.duties.recurs"] != 0].astype(float)
+    if model.shape.drivers or not len(offsets):
+        return np.full(values.shape[1], np.inf)
+    misses = np.nan_to_num(values - model["duties.level"])
+    shares = np.clip(misses @ offsets.T / (offsets**2).sum(1), 0, 1)
+    left = misses - shares.T[:, :, None] * offsets[:, None]
+    return np.abs(left[(left**2).sum(2).argmin(0), np.arange(len(values))]).mean(0)
 
 
 def _dirty(residuals: Floats) -> NDArray[np.bool_]:

@@ -62,14 +62,13 @@ def note_home(work: Work, model: Model, j: int) -> None:
     """Store the sensor's healthy level, and how far it strays from that."""
     relations = model.relations
     if work.projected:
-        residual = model.projection.residuals[j]
-        relations.homes[j], variance = residual.mean, residual.scatter / model.projection.weight
+        relations.homes[j], variance = projection.level(work, model.projection, j)
     elif work.series:
         relations.homes[j], variance = model.views.anchor[j], model.views.sd[j] ** 2 + baseline.roaming(model.views, j)
     else:
         relations.homes[j] = model.gaussian.mean[j]
         variance = model.gaussian.scatter[row_start(j) + j] / model.gaussian.weight
-    relations.spreads[j] = sqrt(variance) if variance > 0 else 1.0
+    relations.spreads[j] = sqrt(variance if variance > 0 else 1 / model.records)  # as if it had changed once
 
 
 @compiled

@@ -96,6 +96,9 @@ def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, wi
             far = abs(work.alone[j]) > NOTABLE * sd
         if far and not work.member[j] and incidents.may_page(state, j, kind, work.alone[j] * work.unit[j]):
             join(work, machine, model, j, slot)
+            if work.exact:  # it has already learned that these sensors move together
+                alone = abs(work.alone[j]) / work.alone_sd[j]
+                work.strength[j] = max(work.strength[j], min(alone, work.strength[lead] / 2))
         elif witness == BY_CHARTS and model.peers.size and not work.member[j]:  # the fault has skewed its forecast
             charts.restart(work, model.charts, j, 0.0)
     if incidents.move(work, state, slot, FIRE if pages else EXCUSE) != SILENT:
@@ -170,6 +173,8 @@ def claim_joint(work: Work, machine: Machine, model: Model, rows: int) -> None:
         inputs |= work.strength[j] < 0 and not model.drivers.size
     if lead < 0 or (inputs and work.strength[lead] < NOTABLE):
         machine.incidents.evidence = 0.0
+    elif work.projected and work.open and work.strength[lead] < NOTABLE:
+        return  # the views of a mode can still hold a fault that has since been adopted in another
     elif work.projected:
         lead = offsets.find_lead(work, model, lead)
         _claim(work, machine, model, lead, offsets.miss_of(work, model, lead), BY_GAUSSIAN, rows)
@@ -179,14 +184,14 @@ def claim_joint(work: Work, machine: Machine, model: Model, rows: int) -> None:
 
 
 @compiled
-def _spreading(work: Work, state: incidents.Incidents, size: float, first: bool, witness: int) -> int:
+def _spreading(work: Work, state: incidents.Incidents, sudden: bool, first: bool, witness: int) -> int:
     """The incident that a sensor which is now out of line is part of, or −1."""
     for slot in range(SLOTS):
         incident = state.slots[slot]
         if incident.state == FIRING or (incident.state == ADOPTED and incident.quiet == 0):
             upset = incident.quiet == 0 and incidents.members(work, state, slot) >= UPSET
-            creeps = witness != BY_GAUSSIAN or (first and size < SUDDEN)
-            slow = stage_of(witness) == BY_HISTORY and incident.age < ABSORBED
+            creeps = not sudden and (first or witness != BY_GAUSSIAN)
+            slow = creeps and stage_of(witness) == BY_HISTORY and incident.age < ABSORBED
             if incident.age < TOGETHER or slow or (incident.age < YOUNG and (upset or creeps)) or (upset and creeps):
                 return slot
     return -1
@@ -216,7 +221,10 @@ def weigh_sensors(work: Work, machine: Machine, model: Model, rows: int) -> None
         elif witness == BY_GAUSSIAN and work.projected:
             miss = offsets.deviation(work, model, j)[0] if not offsets.is_predicted(work, model, j) else miss
         size = abs(miss) / (model.views.sd[j] if has_baseline(work) else work.alone_sd[j] or 1.0)
-        slot = -1 if work.member[j] else _spreading(work, state, size, first, witness)
+        if witness != BY_GAUSSIAN:  # these measure from far in the past, so only the views can tell a jump
+            size = abs(work.delta[j]) / model.views.sd[j] if has_baseline(work) and witness != BY_CHARTS else 0.0
+        sensor.sudden = size >= SUDDEN if first else sensor.sudden
+        slot = -1 if work.member[j] else _spreading(work, state, sensor.sudden != 0, first, witness)
         if slot >= 0 and incidents.may_page(state, j, ANOMALY, miss * work.unit[j]):
             join(work, machine, model, j, slot)
             incidents.tally(work, state)

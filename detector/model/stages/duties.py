@@ -48,6 +48,7 @@ class Duties(Record):
     duties: Table[Duty] = learned(KEPT)
     offsets: Table[Single] = learned(KEPT, "width")
     level: Vector = live("width")  # the ordinary one
+    before: Table[Single] = live("width")  # that level, when the evidence of a fault last began
     step: Table[Single] = live("width")  # the offset at which the step under way has spent most of its time
 
 
@@ -108,6 +109,8 @@ def _remember(work: Work, duties: Duties, variances: Vector, records: int) -> No
     duty.recurs = match and duties.away >= SHARE * (records - duty.ended)
     duty.length, duty.rows, duty.ended = duties.away, duties.settled, records
     duty.ramps = min(duties.away - duties.settled, duties.away >> 1)
+    for j in range(work.width if duty.ramps >= SHORTEST else 0):  # a slow start has dragged the level along
+        duties.step[j] += duties.level[j] - duties.before[j]
     copy(duties.offsets + slot * padded(work.width), duties.step, work.width)
     duties.any_recurs |= duty.recurs
 
@@ -163,6 +166,8 @@ def _learn_closer(work: Work, duties: Duties, variances: Vector, records: int, a
 
 @inlined
 def learn(work: Work, duties: Duties, variances: Vector, records: int) -> None:
+    if work.calm and (work.gain > 0 or work.warming):
+        copy(duties.before, duties.level, work.width)
     far = spread(0.0)
     for i in lanes(work.width):
         x = work.point[i] - duties.level[i]

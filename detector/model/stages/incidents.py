@@ -86,6 +86,7 @@ class Suspect(Record):
     false_fall: Single
     evidence: Single = live()  # of a fault of its own
     since: float = live()  # when that began to add up
+    sudden: Flag = live()  # it began with a jump
     resolved: int = live()  # the key's count of rows at the end of its last incident
     flaps: Flag = live()  # how many came in quick succession, with the sign of their miss
     home: Count = live()  # records in a row at which it was back, while its incident went on

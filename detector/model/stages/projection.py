@@ -53,14 +53,24 @@ class Residual(Record):
     noise: float  # the variance that the projection does not explain
 
 
+class Healthy(Record):
+    """A sensor's moments without its faults. `textbook` needs them for blame, as it learns the faults into the rest."""
+
+    weight: Single
+    mean: Single
+    variance: Single
+
+
 class Projection(Record):
     weight: float  # records in the moments
     due: float  # the weight at which the slopes are next fitted
     dof: float
     waiting_count: Flag
+    fills: Flag  # the slopes may fill in absent sensors
     worst: Empirical  # the null distribution of the worst residual's score
     broad: Empirical  # and of the residuals' size
     residuals: Table[Residual] = learned("width")
+    healthy: Table[Healthy] = learned("width")
     mixing: Table[Small] = learned("width", "dims")  # the projection
     slopes: Table[Single] = learned("width", "dims")
     cross: Vector = learned("width", "dims")  # the scatter between each sensor and the projected vector
@@ -98,7 +108,7 @@ def project(work: Work, projection: Projection) -> None:
             complete = False
         _mix_in(work, projection, j, value)
     _deviate(work, projection)
-    for _ in range(0 if complete else FILLING_ROUNDS):
+    for _ in range(0 if complete or (work.exact and not projection.fills) else FILLING_ROUNDS):
         for j in range(work.width):
             if work.point[j] != work.point[j]:
                 better = _predict(work, projection, j)
@@ -162,10 +172,10 @@ def score(work: Work, projection: Projection) -> float:
         strength = abs(miss) / work.alone_sd[j] if noise > 0 and miss == miss else 0.0
         worst, work.strength[j] = max(worst, strength), strength
         squares += min(strength, REACH) ** 2
-        residual = projection.residuals[j]
-        squared = (work.point[j] - residual.mean) ** 2 * projection.weight
-        if squared > ORDINARY * residual.scatter > 0:
-            work.strength[j] = sqrt(strength * strength + squared / residual.scatter - ORDINARY)
+        mean, variance = level(work, projection, j)
+        squared = (work.point[j] - mean) ** 2
+        if squared > ORDINARY * variance > 0:
+            work.strength[j] = sqrt(strength * strength + squared / variance - ORDINARY)
     if not projection.dof:
         work.worst = 0.0
         return 0.0
@@ -210,15 +220,38 @@ def learn(work: Work, projection: Projection, share: float) -> None:
 
 
 @compiled
+def learn_healthy(work: Work, projection: Projection) -> None:
+    """Welford's update for the sensors that are in no incident, with outliers cut."""
+    for j in range(work.width):
+        healthy = projection.healthy[j]
+        delta = work.point[j] - healthy.mean
+        if delta == delta and (work.warming or not work.member[j]):
+            if not work.warming and delta * delta > REACH**2 * healthy.variance > 0:
+                delta = copysign(REACH * sqrt(healthy.variance), delta)
+            healthy.weight += 1
+            healthy.mean += delta / healthy.weight
+            healthy.variance = (1 - 1 / healthy.weight) * (healthy.variance + delta * delta / healthy.weight)
+
+
+@inlined
+def level(work: Work, projection: Projection, j: int) -> tuple[float, float]:
+    """A healthy sensor's mean and variance."""
+    if work.exact:
+        return projection.healthy[j].mean, projection.healthy[j].variance
+    return projection.residuals[j].mean, projection.residuals[j].scatter / projection.weight
+
+
+@compiled
 def begin(work: Work, projection: Projection, j: int) -> tuple[float, float]:
     """Start testing a sensor without disturbing the projection. Returns the mean and sd that its values should have.
 
     A replaced probe takes its predecessor's place. A new sensor is predicted, but has no part in the projection.
     """
-    residual = projection.residuals[j]
-    if residual.scatter > 0:
-        return residual.mean, sqrt(residual.scatter / projection.weight)
+    residual, healthy, (mean, variance) = projection.residuals[j], projection.healthy[j], level(work, projection, j)
+    if variance > 0:
+        return mean, sqrt(variance)
     residual.scatter, residual.noise = projection.weight, 1.0
+    healthy.weight, healthy.mean, healthy.variance = projection.weight, 0.0, 1.0
     for r in range(work.dims):
         projection.mixing[j * padded(work.dims) + r] = 0
     return 0.0, 1.0
@@ -228,8 +261,9 @@ def begin(work: Work, projection: Projection, j: int) -> tuple[float, float]:
 def widen(projection: Projection, j: int, variance: float, least_growth: float) -> bool:
     """Add a sensor's accepted noise, if it has grown by that factor. The caller widens the projected vector."""
     residual = projection.residuals[j]
-    if variance <= least_growth * residual.noise:
+    if variance <= least_growth * min(residual.noise, projection.healthy[j].variance or residual.noise):
         return False
+    projection.healthy[j].variance += variance
     residual.scatter, residual.noise = residual.scatter + projection.weight * variance, variance
     return True
 

@@ -16,6 +16,8 @@ LARGEST_VALUE = 1e15
 """A value beyond this many scales is cut to it, so that its square fits a single-precision number."""
 SETTLED = 2
 """A sensor that was constant takes the smaller of its first two changes as its scale, since one may be wild."""
+STARTED = 0.2
+"""It was stopped, and has started, if those two changes differ by less than this share."""
 UNSCALED = 3
 """In place of `changes`, for `textbook`, whose values are the readings themselves less the centre."""
 WILD = 10.0
@@ -96,6 +98,13 @@ def learn(work: Work, scaling: Scaling) -> None:
 
 
 @compiled
+def has_started(work: Work, scaling: Scaling, j: int) -> bool:
+    """Whether a sensor that was constant is now varying about a level far from there, as when its machine starts."""
+    apart = abs(abs(work.reading[j] - scaling.centre[j]) - scaling.scale[j])
+    return scaling.changes[j] == 1 and 0 < apart < STARTED * scaling.scale[j]
+
+
+@compiled
 def keep(work: Work, scaling: Scaling, row: int) -> None:
     for j in range(work.width):
         scaling.early[row * padded(work.width) + j] = work.reading[j]
@@ -118,7 +127,31 @@ def _sort_column(work: Work, scaling: Scaling, j: int, centre: float, distances:
 
 
 @compiled
+def _leave_out_beyond(work: Work, scaling: Scaling, j: int, centre: float, limit: float) -> None:
+    for i in range(scaling.first_rows):
+        if abs(scaling.early[i * padded(work.width) + j] - centre) > limit:
+            scaling.early[i * padded(work.width) + j] = nan
+
+
+@compiled
+def _leave_out_sentinels(work: Work, scaling: Scaling, j: int) -> None:
+    """Of a sensor that mostly varies, equal readings count once, so that a wild one is wild however often it comes.
+
+    The limit reaches at least to 0, which is how a pump that is off reads.
+    """
+    count, ordered = 0, work.sorted
+    for i in range(_sort_column(work, scaling, j, 0.0, False)):
+        if not count or ordered[i] > ordered[count - 1]:
+            ordered[count], count = ordered[i], count + 1
+    if 2 * count >= scaling.first_rows:
+        centre = ordered[count >> 1]
+        _leave_out_beyond(work, scaling, j, centre, max(WILD * (ordered[count - 2] - ordered[1]), abs(centre)))
+
+
+@compiled
 def _measure(work: Work, scaling: Scaling, j: int, unscaled: bool) -> None:
+    if work.series:
+        _leave_out_sentinels(work, scaling, j)
     count = _sort_column(work, scaling, j, 0.0, False)
     if 2 * count < (1 if unscaled else scaling.first_rows):
         return
@@ -135,9 +168,7 @@ def _measure(work: Work, scaling: Scaling, j: int, unscaled: bool) -> None:
         for i in range(count):
             squares += (work.sorted[i] / furthest) ** 2
         scaling.scale[j], scaling.changes[j] = furthest * sqrt(squares / count), SETTLED
-    for i in range(scaling.first_rows):
-        if abs(scaling.early[i * padded(work.width) + j] - scaling.centre[j]) > limit:
-            scaling.early[i * padded(work.width) + j] = nan
+    _leave_out_beyond(work, scaling, j, scaling.centre[j], limit)
 
 
 @compiled
