@@ -9,7 +9,7 @@ from detector.model.maths.triangle import add_outer, add_scaled, clear, padded
 from detector.model.runtime.jit import compiled
 from detector.model.stages import charts, gaussian, history, projection, scaling, stuck
 from detector.model.stages.views import learning
-from detector.model.stages.work import JOINED, LEFT, SILENT, Work, note
+from detector.model.stages.work import JOINED, LEFT, NOTABLE, SILENT, Work, note
 
 NOISIER = 4.0
 """An accepted sensor's variance is raised only if it has grown by more than this factor."""
@@ -124,6 +124,22 @@ def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
 
 
 @compiled
+def _refine(work: Work, model: Model, j: int) -> None:
+    """Keep an accepted sensor's centre at the mean of its misses, in which those with a wide band count less."""
+    scales, trial, z = model.scaling, model.scaling.trials[j], work.standard[j]
+    trial.refining = 0 if work.member[j] or not model.charts.size else trial.refining - 1
+    if trial.refining and z == z:
+        band = (work.peers.band if model.peers.size else work.drivers.band)[j]
+        context = model.peers if model.peers.size else model.drivers
+        usual = context.band_moment[j * padded(context.size)] / context.weight
+        count = scaling.REFINING - trial.refining
+        step = min(1.0, (1.25 * usual / band) ** 2) * min(max(z, -NOTABLE), NOTABLE) / (scaling.ACCEPTING + count)
+        scales.centre[j] += step * band * scales.scale[j]
+        for mean in range(charts.MEANS):  # the misses that they hold were measured from the old centre
+            model.charts.means[mean * padded(work.width) + j] -= step * (1 - (1 - model.charts.gains[mean]) ** count)
+
+
+@compiled
 def allow_for_rounding(work: Work, machine: Machine, model: Model) -> None:
     """A source that begins to round a sensor adds up to half a step of noise, which is no fault."""
     for j in range(work.width):
@@ -161,5 +177,7 @@ def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
                 _join(work, machine, model, j)
         elif scales.trials[j].accepting:
             _accept(work, model, j, scored)
+        elif scales.trials[j].refining and scored:
+            _refine(work, model, j)
     if work.warming and work.series and not work.projected:
         _forget_standstill(work, model)

@@ -164,6 +164,16 @@ def test_a_hold_that_is_set_ahead_excuses_no_missing_sensor_before_it():
     assert [event.kind for event in firing(verdicts)] == ["missing"]
 
 
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("verb", "later"), [("mark", range(1300, 1330)), ("accept", range(1060, 2500))])
+def test_a_sensor_with_a_context_does_not_page_again_for_what_was_marked_false_or_accepted(seed, verb, later):
+    model = Detector(inputs=["wind"]).fit(frame(0, 1000, seed), time="time")
+    (page,) = firing(model.update_many(frame(1000, 1060, seed, loss=range(1030, 1060), size=80), time="time"))
+    assert model.mark(page.id, "false") if verb == "mark" else model.accept()
+    after = firing(model.update_many(frame(1060, 2500, seed, loss=later, size=80), time="time"))
+    assert [event.offset for event in after if event.sensors[0].name == "power"] == []
+
+
 def test_a_real_fault_is_not_learned_as_normal():
     model, loss = fitted(), range(1030, 9000)
     (page,) = firing(model.update_many(frame(1000, 1060, loss=loss), time="time"))

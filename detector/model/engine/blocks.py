@@ -180,7 +180,7 @@ def mix(model: Block, first: int, seed: int) -> None:
 
 def drop(model: Block, j: int) -> None:
     """Take a sensor out of a model, which keeps all that it knows of the others. A reading starts a trial."""
-    for path in "active", "changes", "trials.count", "trials.accepting":
+    for path in "active", "changes", "trials.count", "trials.accepting", "trials.refining":
         model[f"scaling.{path}"][j] = 0
     for path in "drivers.explained", "peers.explained", "charts.charted":
         if path in model:

@@ -11,6 +11,7 @@ from detector.model.engine.ledger import SILENCE, Ledger, Moment
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.model.stages.incidents import EXCUSED, FIRING, FREE
+from detector.model.stages.scaling import REFINING
 from detector.model.stages.work import ANOMALY, DRIFT, MISSING, STUCK, WARMING
 
 REASONS = {"accept": "accepted", "reset": "reset", "mark": "false"}
@@ -182,7 +183,7 @@ def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
     for model in models:
         if model["scaling.active"][j]:
             model["scaling.trials.accepting"][j], model["scaling.trials.count"][j] = True, 0
-            model["scaling.plain"] = False
+            model["scaling.trials.refining"][j], model["scaling.plain"] = REFINING * model.shape.charted, False
         if model.shape.charted:  # or the old miss would be blamed on the others while this sensor is not judged
             model["charts.means"][:, j], model["charts.level"][j] = 0.0, 0.0
         if model.shape.series and model.shape.projected:

@@ -135,6 +135,8 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
     if witness == BY_CHARTS:
         total = size = model.charts.level[j] - model.relations.relations[slot].bias
     returning = miss * total < 0 or (abs(size) < NOTABLE and witness != BY_CHARTS)
+    if witness == BY_CHARTS and abs(total) < 1:  # it is about at its old level, and the charts still expect the new one
+        returning |= miss * (model.charts.bias[j] - model.relations.relations[slot].bias) < 0
     allowed = incidents.may_page(state, j, incident.kind, (miss if witness == BY_CHARTS else total) * work.unit[j])
     goes_on = gradual or incident.quiet <= ABSORBED or not work.series or work.projected != 0
     if not returning and not incident.worse and allowed and incident.state == ADOPTED and not goes_on:

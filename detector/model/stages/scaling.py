@@ -26,6 +26,8 @@ TRIAL, SHORTEST_TRIAL = 100, 10
 """Readings, or the warm-up if that is shorter, from which a late sensor's mean and variance are taken."""
 ACCEPTING = 20
 """Records over which an accepted sensor's new normal is measured."""
+REFINING = 600
+"""Further records over which that is improved, where the slow charts would otherwise see its error as a drift."""
 
 
 class Trial(Record):
@@ -35,6 +37,7 @@ class Trial(Record):
     scatter: float
     count: Small
     accepting: Flag
+    refining: Small  # records for which an accepted level is still improved, though it is judged again
 
 
 class Scaling(Record):
@@ -94,7 +97,7 @@ def learn(work: Work, scaling: Scaling) -> None:
         if scaling.changes[j] < SETTLED and abs(work.value[j]) > 0:
             scaling.scale[j] = work.scale[j]
             scaling.changes[j] += 1
-        scaling.plain &= scaling.changes[j] >= SETTLED
+        scaling.plain &= scaling.changes[j] >= SETTLED and not scaling.trials[j].refining
 
 
 @compiled
