@@ -63,6 +63,7 @@ def _explain(work: Work, machine: Machine, model: Model) -> None:
         context.score(work, peers, work.peers)
     forecast = work.peers if peers.size else work.drivers
     clear(work.standard, work.width)
+    clear(work.doubt, work.width)
     for j in range(work.width if model.charts.size else 0):
         judged = model.charts.charted[j] and not (work.long_run and work.frozen[j])
         work.standard[j] = (work.value[j] - forecast.expected[j]) / forecast.band[j] if judged else nan
@@ -201,18 +202,19 @@ def _own_sd(work: Work, model: Model) -> Vector:
 
 @compiled
 def _learn_context(work: Work, model: Model, allowed: bool) -> None:
-    if model.drivers.size:
-        context.advance(work, model.drivers, work.drivers)
-    if model.peers.size:
-        context.advance(work, model.peers, work.peers)
-    charted = model.peers if model.peers.size else model.drivers
+    """An incident holds back only its own sensors here, or the others' relations would go stale while it lasts."""
+    allowed |= work.open != 0 and work.adapt != 0
     clear(work.sorted, work.width)
     bias = model.charts.bias if model.charts.size else work.sorted
-    if allowed and model.drivers.size:
-        context.learn(work, model.drivers, work.drivers, work.sorted if model.peers.size else bias)
-    if allowed and model.peers.size:
-        context.learn(work, model.peers, work.peers, bias)
-    if allowed and model.charts.size and not charted.skipped:
+    if model.drivers.size:
+        context.advance(work, model.drivers, work.drivers)
+        if allowed:
+            context.learn(work, model.drivers, work.drivers, work.sorted if model.peers.size else bias)
+    if model.peers.size:
+        context.advance(work, model.peers, work.peers)
+        if allowed:
+            context.learn(work, model.peers, work.peers, bias)
+    if allowed and model.charts.size and not (model.peers if model.peers.size else model.drivers).skipped:
         charts.learn(work, model.charts)
 
 

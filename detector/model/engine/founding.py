@@ -5,13 +5,13 @@ has doubled. Once the sample is full it keeps every other row, until it spans th
 """
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.model.engine.blocks import Block, new_model, packed, reshaped
+from detector.model.engine.blocks import Block, new_model, reshaped
+from detector.model.engine.calibration import calibrate, find_dirt
 from detector.model.engine.regression import Design, Fit, ewma, fit
 from detector.model.rows import Floats
 from detector.model.settings import ModelSettings
@@ -28,18 +28,10 @@ CYCLES = 3
 HOURS = {"day": 24.0, "week": 168.0}
 SEASONAL, BY_PEERS, BETTER = 0.7, 0.6, 0.9
 """The share of a sensor's error that may be left: by the clock alone, by its peers, and by a longer season."""
-PAGE, PEERS_PAGE, QUICK, MARGIN, QUANTILE, COARSE, LASTING, DAY, OWN_SPAN = (
-    4.3,
-    5.0,
-    3.0,
-    1.1,
-    0.999,
-    0.1,
-    0.0,
-    0.98,
-    48,
-)
-CLIPS = (12, 4, 6, 6, 6)
+BESIDE_INPUTS = 0.98
+"""And by the hour of the day beside inputs, which mostly follow the day themselves."""
+DRIVEN_VARIANCE = 4.0
+"""The least that the views give a residual, in bands. They are then left the gross faults, and the charts the rest."""
 Relearn = Callable[[Block, Floats], Block]
 """Gives a model like this one that has learned only these points."""
 
@@ -96,14 +88,22 @@ class Founding:
         turns = self._machine["readings.sensors.turn"] / model["scaling.scale"]
 
         def fitted(columns: list[int], season: str, peers: bool = False) -> Fit:
-            design = Design(values, hours, columns, turns, season, int(model["sample.stride"]), self._settings.seed)
+            design = Design(
+                values, hours, columns, turns, season, int(model["sample.stride"]), self._settings.seed, targets
+            )
             return fit(design, values, targets, peers)
 
         drivers = plain = fitted(inputs, "none")
         for season in self._seasons(span):
             seasonal = fitted(inputs, season)
             bar = (
-                1.0 if self._settings.seasons == season else BETTER if season == "week" else DAY if inputs else SEASONAL
+                1.0
+                if self._settings.seasons == season
+                else BETTER
+                if season == "week"
+                else BESIDE_INPUTS
+                if inputs
+                else SEASONAL
             )
             if (seasonal.error < bar * drivers.error).any():
                 drivers = seasonal
@@ -153,7 +153,7 @@ class Founding:
         model.assign(fields)
         if charted:
             found, explained = contexts.get("peers") or contexts["drivers"]
-            model.assign(_calibrated(found, explained, joint="peers" not in contexts))
+            model.assign(calibrate(found, explained, joint="peers" not in contexts))
         drivers, driven = contexts.get("drivers", (None, np.zeros_like(was)))
         if (driven != was).any():
             self._relearn_views(model, drivers, driven, values)
@@ -164,7 +164,7 @@ class Founding:
         points, stride = values.copy(), int(model["sample.stride"])
         if drivers:
             points[:, driven], points[:, drivers.design.sensors] = drivers.residuals[:, driven], 0.0
-            points[_dirty(drivers.residuals[:, driven])] = np.nan
+            points[find_dirt(drivers.residuals[:, driven])] = np.nan
         # Neighbouring records are more alike than a thinned sample's rows.
         taught = self._relearn(model, np.repeat(points, min(stride, 4), axis=0))
         members = np.flatnonzero(self._machine["incidents.member"] if not model.shape.projected else ())
@@ -176,13 +176,13 @@ class Founding:
         if stride > 1:
             model["views.weight"] = min(model["views.weight"], 400.0)
         if not model.shape.projected:
-            model["views.least"], model["views.fresh"] = driven, 0
+            model["views.least"], model["views.fresh"] = DRIVEN_VARIANCE * driven, 0
 
 
 def _own_error(values: Floats) -> Floats:
     """Each sensor's mean miss of its own recent mean. Peers that do no better only match one trend to another."""
     known = np.where(np.isnan(values), np.nan_to_num(values).mean(0), values)
-    return np.abs(known[1:] - ewma(known, 2 / OWN_SPAN, known[0])[:-1]).mean(0)
+    return np.abs(known[1:] - ewma(known, 2 / charts.SPANS[charts.MIDDLE], known[0])[:-1]).mean(0)
 
 
 def _duty_error(model: Block, values: Floats) -> Floats:
@@ -194,47 +194,3 @@ def _duty_error(model: Block, values: Floats) -> Floats:
     shares = np.clip(misses @ offsets.T / (offsets**2).sum(1), 0, 1)
     left = misses - shares.T[:, :, None] * offsets[:, None]
     return np.abs(left[(left**2).sum(2).argmin(0), np.arange(len(values))]).mean(0)
-
-
-def _dirty(residuals: Floats) -> NDArray[np.bool_]:
-    """The stretches of a history that look faulty."""
-    quick = np.abs(ewma(np.clip(np.nan_to_num(residuals), -charts.CLIP, charts.CLIP), 2 / 9))
-    far = (quick > 5 * np.maximum(1.48 * np.median(quick, axis=0), 0.5)).any(1)
-    return np.convolve(far, np.ones(9), "same") > 0
-
-
-def _calibrated(found: Fit, charted: NDArray[np.bool_], joint: bool) -> dict[str, NDArray | float]:
-    """The fields of `Charts`, from residuals that were not fitted."""
-    stride = found.design.stride
-    z = np.where(charted, np.nan_to_num(found.residuals), 0.0)
-    z = z[~_dirty(z)] if _dirty(z).mean() < 0.5 else z
-    spans = np.array(charts.SPANS) * [1, 1, stride**0.5, stride, stride]
-    gains, bounds = 2 / (spans + 1), np.array(CLIPS)
-    means = [
-        ewma(np.clip(z, -bound, bound), min(1.0, gain * stride)) for gain, bound in zip(gains, bounds, strict=True)
-    ]
-    noise, typical = np.minimum(z**2, charts.CLIP**2).mean(0), np.asarray(found.fields["band_moment"])[:, 0] / len(z)
-    least = COARSE * (found.fields["least_band"] / (typical + found.fields["least_band"] + 1e-300)) ** 2 + (
-        0 if joint else (LASTING * found.spread / (1.25 * typical + 1e-300)) ** 2
-    )
-    covariances, bars, page = [], [], PAGE if joint else PEERS_PAGE
-    slower = [quick - slow for quick, slow in pairwise(means[1:])]
-    for chart, gain in zip(means[:-1] + slower, [*gains[:-1], *gains[1:-1]], strict=True):
-        cut = np.clip(chart, -3 * chart.std(0), 3 * chart.std(0))
-        covariances.append(cut.T @ cut / len(z) if joint else np.diag((cut**2).mean(0)))
-        loading = charts.LOADING * np.diag(covariances[-1]) + 0.05 * gain * np.maximum(noise, 1.0) + least
-        precision = np.linalg.inv(covariances[-1] + np.diag(loading))
-        seen = np.abs(chart @ precision) / np.sqrt(np.diag(precision))
-        bars.append(np.maximum(page, MARGIN * np.quantile(seen, QUANTILE, axis=0)))
-    bars[0] = QUICK * bars[0]
-    fields = {
-        "size": z.shape[1],
-        "joint": joint,
-        "stride": stride,
-        "weight": len(z),
-        "due": 0,
-        "gains": gains,
-        "clips": bounds,
-    }
-    fields |= {"charted": charted, "noise": noise, "least": least, "bars": np.array(bars)}
-    return {f"charts.{name}": value for name, value in (fields | {"covariance": packed(np.array(covariances))}).items()}

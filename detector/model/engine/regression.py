@@ -9,12 +9,18 @@ from detector.model.engine.blocks import packed
 from detector.model.rows import Floats, Ints
 from detector.model.stages.context import DAYS, FURTHEST, HOURS, HUBER, LAGS, LEAST_BAND, RIDGE, USUAL_LEVERAGE, WAVES
 
-HINGES, ROWS_A_HINGE = 96, 30
+HINGES, ROWS_A_HINGE = 48, 20
+POOL, CHOOSING_ROWS = 600, 3000
+"""The hinges are chosen from that many random ones, on at most this many rows."""
+RARE = 0.01
+"""The share of a column's readings that is outside its range, at each end."""
+YOUNG = 60
+"""A curve fitted to n rows may be wrong by YOUNG / n of the sensor's standard deviation, so no band is narrower."""
 ROUNDS = 6
 """History holds faults, so the misses are cut and the fit is made again this many times."""
 FOLDS = 6
 """Residuals of the fitted rows would understate the slow charts, so each stretch is predicted from the others."""
-RESTING = 0.05
+RESTING = 0.01
 """A sensor that spends this share of the time at its lowest or highest reading is never expected beyond it."""
 SIDE_ODDS = 0.25
 """A hinge draws on a column's EWMA or on the clock this often, against the column itself."""
@@ -37,11 +43,47 @@ def _filled(x: Floats) -> Floats:
     return np.where(np.isnan(filled), np.nanmedian(x, axis=0), filled) if x.size else x
 
 
+def _groups(made_of: Ints, targets: list[int]) -> list[tuple[Ints, Ints]]:
+    """The features and the targets of each regression. No sensor is explained by a feature that is made from it."""
+    if not np.isin(made_of, targets).any():
+        return [(np.arange(len(made_of)), np.arange(len(targets)))]
+    return [(np.flatnonzero((made_of != j).all(1)), np.array([k])) for k, j in enumerate(targets)]
+
+
+def _select(pool: Floats, fixed: int, y: Floats, groups: list[tuple[Ints, Ints]], count: int) -> Ints:
+    """Forward selection, as in Friedman's MARS: after the `fixed` columns, those that most reduce the squared misses."""
+    low, high = np.quantile(y, [0.005, 0.995], axis=0)
+    y = np.clip(y, low, high)
+    whole, chosen = pool.T @ pool + RIDGE * len(pool) * np.eye(pool.shape[1]), set()
+    for used, which in groups:
+        moment, squares = (pool.T @ y[:, which])[used], (y[:, which] ** 2).sum(0)
+        first, gram = int((used < fixed).sum()), whole[np.ix_(used, used)]
+        steps = first + max(1, count // len(groups))
+        left, factor = np.diag(gram).copy(), np.zeros((steps, len(used)))
+        for step in range(steps):
+            gains = (moment**2 / (squares + 1e-12)).sum(1) / left
+            best = step if step < first else int(gains.argmax())
+            factor[step] = (gram[best] - factor[:step, best] @ factor[:step]) / np.sqrt(left[best])
+            part = moment[best] / np.sqrt(left[best])
+            moment, squares, left = moment - np.outer(factor[step], part), squares - part**2, left - factor[step] ** 2
+            left[best] = np.inf
+            chosen.add(int(used[best]))
+    return np.array(sorted(each for each in chosen if each >= fixed), np.int64)
+
+
 class Design:
     """The features of a sample. `turns` gives each angle's full turn as a value, and `season` is none, day or week."""
 
     def __init__(
-        self, values: Floats, hours: Floats, sensors: list[int], turns: Floats, season: str, stride: int, seed: int
+        self,
+        values: Floats,
+        hours: Floats,
+        sensors: list[int],
+        turns: Floats,
+        season: str,
+        stride: int,
+        seed: int,
+        targets: list[int],
     ) -> None:
         sources = [(j, phase) for j in sensors for phase in ((0.0, np.pi / 2) if turns[j] else (0.0,))]
         self.sensors = np.array([j for j, _ in sources], np.int64)
@@ -53,14 +95,28 @@ class Design:
         ordinary = np.clip(raw, *np.quantile(raw, [0.002, 0.998], axis=0)) if raw.size else raw
         self._centre, self._unit = ordinary.mean(0), np.where(ordinary.std(0) > 0, ordinary.std(0), 1.0)
         x = np.clip((raw - self._centre) / self._unit, -FURTHEST, FURTHEST)
+        self._range = np.quantile(x, [RARE, 1 - RARE], axis=0) if x.size else np.zeros((2, 0))
         lags = [ewma(x, gain, x[0]) for gain in (min(1.0, LAGS[0] * stride), LAGS[1])]
         self._days, self._hours = DAYS * (season == "week"), HOURS * (season != "none" and not sensors)
         linear = np.column_stack([np.ones(len(x)), x, *lags, *self._clock(hours)])
         self._last, self._linear = [each[-1] for each in (x, *lags)], linear.shape[1]
-        self._places, self._weights = self._draw(min(HINGES, len(x) // ROWS_A_HINGE), np.random.default_rng(seed))
+        own = np.r_[-1, np.tile(self.sensors, 3), np.full(self._linear - 1 - 3 * len(sources), -1)]
+        count, rng = min(HINGES, len(x) // ROWS_A_HINGE), np.random.default_rng(seed)
+        places, weights = self._draw(POOL if sensors else count, rng)
+        few = np.sort(rng.permutation(len(x))[:CHOOSING_ROWS])
+        mixed = np.einsum("nhk,hk->nh", linear[few][:, places], weights)
+        shares = rng.uniform(0.02, 0.98, len(places))
+        knots = np.sort(mixed, axis=0)[(shares * len(few)).astype(int), np.arange(len(shares))]
+        kept = np.arange(len(knots))
+        if sensors:
+            pool = np.hstack([linear[few], np.maximum(mixed - knots, 0.0)])
+            made_of = np.vstack([np.repeat(own[:, None], 3, axis=1), own[places]])
+            kept = (
+                _select(pool, self._linear, _filled(values[:, targets])[few], _groups(made_of, targets), count)
+                - self._linear
+            )
+        self._places, self._weights, self._knots = places[kept], weights[kept], knots[kept]
         mixed = np.einsum("nhk,hk->nh", linear[:, self._places], self._weights)
-        shares = np.random.default_rng([seed, 1]).uniform(0.05, 0.95, len(self._places))
-        self._knots = np.sort(mixed, axis=0)[(shares * len(x)).astype(int), np.arange(len(shares))]
         if self._hours and self._days:  # the weekend has hours of its own
             first = self._linear - HOURS
             weekend = np.array([(first + hour, first - 2, first - 1) for hour in range(HOURS)])
@@ -68,7 +124,6 @@ class Design:
             self._weights = np.vstack([self._weights, np.ones((HOURS, 3))])
             mixed = np.hstack([mixed, linear[:, weekend].sum(2)])
         self.features = np.hstack([linear, np.maximum(mixed - self._knots, 0.0)])
-        own = np.r_[-1, np.tile(self.sensors, 3), np.full(self._linear - 1 - 3 * len(sources), -1)]
         self.made_of = np.vstack([np.repeat(own[:, None], 3, axis=1), own[self._places]])
 
     def _clock(self, hours: Floats) -> list[Floats]:
@@ -94,7 +149,9 @@ class Design:
     def fields(self) -> dict[str, NDArray | int]:
         """Those of a `Context`."""
         sources = {"sensor": self.sensors, "frequency": self._frequency, "phase": self._phase, "centre": self._centre}
-        sources |= {"unit": self._unit} | dict(zip(("last", "quick", "slow"), self._last, strict=True))
+        sources |= {"unit": self._unit, "low": self._range[0], "high": self._range[1]} | dict(
+            zip(("last", "quick", "slow"), self._last, strict=True)
+        )
         hinges = dict(zip("ijkabc", (*self._places.T, *self._weights.T), strict=True)) | {"knot": self._knots}
         return {
             **{f"sources.{name}": value for name, value in sources.items()},
@@ -116,8 +173,6 @@ class Fit(NamedTuple):
     """In bands, of rows that were not fitted. NaN where a sensor has no value or was not fitted."""
     error: Floats
     """Each sensor's mean absolute miss on those rows."""
-    spread: Floats
-    """And its own standard deviation."""
     fields: dict[str, NDArray | float]
 
 
@@ -130,7 +185,7 @@ def _inverse_factor(matrix: Floats) -> tuple[Floats, Floats]:
 def _habits(readings: Floats) -> tuple[float, float, float]:
     """Where a sensor rests and where it saturates, if it does, and the smallest step between its readings."""
     levels, counts = np.unique(readings, return_counts=True)
-    often = counts >= RESTING * len(readings)
+    often = counts >= max(RESTING * len(readings), 10)
     floor, ceiling = levels[0] if often[0] else -np.inf, levels[-1] if often[-1] else np.inf
     return floor, ceiling, np.diff(levels).min()
 
@@ -140,9 +195,7 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     size, y = f.shape[1], values[:, targets]
     known, gram = ~np.isnan(y), f.T @ f
     ridge = np.diag(np.r_[1e-9, np.full(size - 1, RIDGE * count)])
-    groups = [(np.arange(size), np.arange(len(targets)))]
-    if leaves_own:
-        groups = [(np.flatnonzero((design.made_of != j).all(1)), np.array([k])) for k, j in enumerate(targets)]
+    groups = _groups(design.made_of, targets)
 
     def solvers(matrix: Floats) -> list[Floats]:
         return [np.linalg.inv((matrix + ridge)[np.ix_(used, used)]) for used, _ in groups]
@@ -158,12 +211,18 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     wild = FURTHEST * np.nanquantile(np.abs(y - middle), 0.97, axis=0)
     wild[wild == 0] = np.inf
     target = np.where(known, middle + np.clip(y - middle, -wild, wild), middle)
+    swing = target.std(0)
+    lasting = np.maximum(1 - np.diff(target, axis=0).var(0) / (2 * swing**2 + 1e-300), 0.0)
+    tolerance = YOUNG / count * swing * lasting**2  # a wrong curve shows only where the inputs dwell
     for _ in range(ROUNDS):
         moment = f.T @ target
         free = f @ (slopes := solve(whole, moment))
         distance = np.abs(target - free)
         band_moment = f.T @ np.where(known, distance, (distance * known).sum(0) / known.sum(0))
-        band_slopes, least_band = solve(whole, band_moment), np.minimum(step, 20 * band_moment[0] / count) + 1e-9
+        band_slopes, least_band = (
+            solve(whole, band_moment),
+            np.clip(20 * band_moment[0] / count, step / 6, step) + tolerance + 1e-9,
+        )
         band = 1.25 * np.maximum(f @ band_slopes, LEAST_BAND * band_moment[0] / count + least_band)
         miss = np.nan_to_num(y - np.clip(free, floor, ceiling))
         fitted, target = target, free + np.clip(miss, -HUBER * band, HUBER * band)
@@ -195,20 +254,21 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     }.items():
         fields[name] = by_sensor = np.zeros((width, size))
         by_sensor[targets] = table.T
-    for name, row in {"floor": floor, "ceiling": ceiling, "least_band": least_band}.items():
+    for name, row in {"floor": floor, "ceiling": ceiling, "least_band": least_band, "swing": swing}.items():
         fields[name] = each = np.zeros(width)
         each[targets] = row
     fields["main"] = main = np.full((width, 2), -1)
     for k, j in enumerate(targets):
-        main[j] = _most_explaining(design, slopes[:, k])
-    spread = np.zeros(width)
-    spread[targets] = target.std(0)
-    return Fit(design, residuals, error, spread, fields)
+        main[j] = _most_explaining(design, gram + ridge, slopes[:, k])
+    return Fit(design, residuals, error, fields)
 
 
-def _most_explaining(design: Design, slopes: Floats) -> list[int]:
-    """The sensor whose features move the expected value most, and the next if it does at least half as much."""
-    sensors, f = np.unique(design.sensors), design.features[:: max(1, len(design.features) // 500)]
-    effects = np.array([(f @ (slopes * (design.made_of == j).any(1))).std() for j in sensors])
-    ranked = [int(sensors[k]) for k in np.argsort(-effects)[:2] if effects[k] > effects.max() / 2]
+def _most_explaining(design: Design, gram: Floats, slopes: Floats) -> list[int]:
+    """The sensor that the fit would miss most, and the next if its loss would add a quarter as much to the squares."""
+    used, sensors, losses = np.flatnonzero(slopes), np.unique(design.sensors), []
+    inverse = np.linalg.inv(gram[np.ix_(used, used)])
+    for j in sensors:
+        own = (design.made_of[used] == j).any(1)
+        losses.append(slopes[used][own] @ np.linalg.solve(inverse[np.ix_(own, own)], slopes[used][own]))
+    ranked = [int(sensors[k]) for k in np.argsort(losses)[::-1][:2] if losses[k] > max(losses) / 4]
     return [*ranked, -1, -1][:2]

@@ -121,7 +121,11 @@ class Lesson:
                 levels = dict(zip(shared.names, own["scaling.centre"] - shared["scaling.centre"], strict=False))
                 for part in parts:
                     in_mode = np.array([mode == shared.mode for mode in part.modes or [""] * len(part)])
-                    part.values.reshape(len(part), -1)[in_mode] -= [levels.get(name, 0.0) for name in part.layouts[0]]
+                    table, level = part.values.reshape(len(part), -1), [levels.get(x, 0.0) for x in part.layouts[0]]
+                    # A level of less than half a step would only make a coarse sensor look fine.
+                    changes = np.diff(np.sort(table, axis=0), axis=0)
+                    step = np.where(changes > 0, changes, np.inf).min(0, initial=np.inf)
+                    table[in_mode] -= np.where(np.abs(level) > step / 2, level, 0.0)
         return self._pooled(new_engine, settings)
 
     def _pooled(self, new_engine: NewEngine, settings: ModelSettings) -> tuple[Block, tuple[Block, ...]] | None:
@@ -141,6 +145,8 @@ class Lesson:
         )
         for model in models:
             model["review_from"], model["used"] = NEVER if model.shape.charted else 2 * model["records"], 0
+            if model.shape.charted:  # a key's own levels come from a few records, and are only that exact
+                model["charts.least"] += model["charts.noise"] / ACCEPTING
         machine = new_machine(old.names, old.shape.series, settings)
         machine.assign({path: value for path, value in old.values().items() if old.plan.saved[path].part == "learned"})
         return (machine, models) if models else None

@@ -97,6 +97,8 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
         move(work, machine, model, slot, RETURN)
     elif incident.state == FIRING and _is_overdue(work, model, incident, calm):
         move(work, machine, model, slot, OUTLAST)
+        if incident.witness == BY_HISTORY and has_baseline(work) and model.views.gain[lead] > 0:
+            history.stretch(model.history, lead, incident.age)
         take_level(work, machine, model, slot, incident.quiet == 0)
     elif incident.state != FIRING and incident.quiet == 0 and incident.age % YOUNG == 0 and not incident.worse:
         take_level(work, machine, model, slot, False)

@@ -53,6 +53,8 @@ def move(work: Work, machine: Machine, model: Model, slot: int, step: int) -> No
         if worst != lead:
             cite(work, worst, state.suspects[worst].observed, state.suspects[worst].expected, 0.0)
         cite_context(work, model, lead, incident.witness)
+    if step == RETURN and is_charted(model, lead) and work.adapt and not incident.real:
+        charts.raise_bars(model.charts, lead, incident.age)
     for j in range(work.width if step == RETURN else 0):
         if work.member[j] == slot + 1:
             release(work, machine, model, j, model.relations.relations[slot].bias * (j == lead))

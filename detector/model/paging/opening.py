@@ -6,10 +6,19 @@ a sensor. A claim is a new incident unless an open one, an operator's rule or th
 
 from detector.model import offsets
 from detector.model.layout import Machine, Model
-from detector.model.paging.misses import blame, blame_gaussian, has_baseline, measure, miss_of, relate, stage_of
+from detector.model.paging.misses import (
+    blame,
+    blame_gaussian,
+    has_baseline,
+    is_charted,
+    measure,
+    miss_of,
+    relate,
+    stage_of,
+)
 from detector.model.paging.moves import cite_context, join, move, take_level
 from detector.model.runtime.jit import compiled
-from detector.model.stages import charts, incidents, stuck
+from detector.model.stages import charts, history, incidents, stuck
 from detector.model.stages.blame import cite_notable, next_strongest
 from detector.model.stages.evidence import SEVERE_FROM
 from detector.model.stages.incidents import (
@@ -31,7 +40,19 @@ from detector.model.stages.incidents import (
 from detector.model.stages.scaling import SETTLED
 from detector.model.stages.views import baseline
 from detector.model.stages.views.record import LEVEL
-from detector.model.stages.work import ANOMALY, BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, DRIFT, FADING, NOTABLE, SILENT, Work
+from detector.model.stages.work import (
+    ANOMALY,
+    BY_CHARTS,
+    BY_GAUSSIAN,
+    BY_HISTORY,
+    BY_SPIKE,
+    DOUBTFUL,
+    DRIFT,
+    FADING,
+    NOTABLE,
+    SILENT,
+    Work,
+)
 
 TOGETHER = 8
 """For this many records after an incident fires, any other sensor that departs joins it, even suddenly."""
@@ -91,6 +112,8 @@ def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, wi
     work.miss[lead] = miss
     for j in range(work.width if pages else 0):
         far = abs(work.alone[j]) > NOTABLE * work.alone_sd[j] and work.point[j] == work.point[j]
+        if witness == BY_CHARTS and is_charted(model, j):
+            far &= work.doubt[j] > DOUBTFUL
         if far and work.projected and witness == BY_GAUSSIAN:  # the first sensor's fault leaks into the residuals
             work.alone[j], sd = offsets.deviation(work, model, j)
             far = abs(work.alone[j]) > NOTABLE * sd
@@ -116,7 +139,8 @@ def _is_habit(work: Work, machine: Machine, model: Model, j: int) -> bool:
     coarse = machine.runs.liveliness[j] < stuck.COARSE and model.scaling.changes[j] >= SETTLED
     coarse &= machine.runs.liveliness[j] * machine.runs.records > 1.5
     next_level = coarse and baseline.is_next_level(work, model.views, j)
-    return next_level or (not work.member[j] and baseline.is_recovering(work, model.views, j))
+    strayed = not (work.member[j] or history.is_on_trend(model.history, j, model.views.mean[j]))
+    return next_level or (strayed and baseline.is_recovering(work, model.views, j))
 
 
 @compiled
@@ -125,6 +149,9 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
     state, slot = machine.incidents, work.member[j] - 1
     incident = state.slots[slot]
     gradual = _kind_of(work, model, j, witness) == DRIFT
+    if incident.state == FIRING and witness == BY_CHARTS:
+        model.charts.fired[j] = 0
+        return j == incident.lead and incident.kind == ANOMALY and miss * incident.sign > 0  # that is an escalation
     if incident.state in (FIRING, SETTLING):
         if incident.kind == DRIFT and incident.quiet > ABSORBED and not (gradual or incident.worse):
             return False
@@ -132,11 +159,10 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
         incident.quiet *= witness != BY_GAUSSIAN
         return True
     total, size = miss_of(work, machine, model, slot, j)
+    returning = miss * total < 0 or abs(size) < NOTABLE
     if witness == BY_CHARTS:
-        total = size = model.charts.level[j] - model.relations.relations[slot].bias
-    returning = miss * total < 0 or (abs(size) < NOTABLE and witness != BY_CHARTS)
-    if witness == BY_CHARTS and abs(total) < 1:  # it is about at its old level, and the charts still expect the new one
-        returning |= miss * (model.charts.bias[j] - model.relations.relations[slot].bias) < 0
+        home = model.relations.relations[slot].bias
+        total, returning = model.charts.level[j] - home, charts.is_returning(work, model.charts, j, home)
     allowed = incidents.may_page(state, j, incident.kind, (miss if witness == BY_CHARTS else total) * work.unit[j])
     goes_on = gradual or incident.quiet <= ABSORBED or not work.series or work.projected != 0
     if not returning and not incident.worse and allowed and incident.state == ADOPTED and not goes_on:
@@ -207,7 +233,8 @@ def weigh_sensors(work: Work, machine: Machine, model: Model, rows: int) -> None
         sensor, suspicion = state.suspects[j], work.suspicions[j]
         gain = suspicion.gain if work.suspicious else FADING
         if work.member[j] and (work.firing[j] or state.slots[work.member[j] - 1].quiet == 0):
-            gain = -1e9 if suspicion.witness != BY_GAUSSIAN or state.slots[work.member[j] - 1].quiet == 0 else gain
+            by_history = stage_of(suspicion.witness) == BY_HISTORY or suspicion.witness == BY_SPIKE
+            gain = -1e9 if by_history or state.slots[work.member[j] - 1].quiet == 0 else gain
         first = sensor.evidence == 0
         sensor.since = work.now if first else sensor.since
         sensor.evidence = min(STORED * work.needed, max(0.0, sensor.evidence + gain))
@@ -218,6 +245,7 @@ def weigh_sensors(work: Work, machine: Machine, model: Model, rows: int) -> None
         if witness == BY_CHARTS:
             blame(work, machine, model, BY_CHARTS)
             if work.miss[j] * miss <= 0 or abs(work.miss[j]) < work.alone_sd[j] / 4:  # wait for a record that shows it
+                sensor.evidence = max(0.0, sensor.evidence - gain)
                 continue
             miss = work.miss[j]
         elif witness == BY_GAUSSIAN and work.projected:

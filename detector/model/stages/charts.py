@@ -27,17 +27,23 @@ from detector.model.runtime.records import Count, Flag, Record, Table, Triangle,
 from detector.model.runtime.simd import clipped, lanes, where
 from detector.model.stages.work import BY_CHARTS, NOTABLE, Work, suspect
 
-SPANS = (3.0, 8.0, 48.0, 288.0, 1728.0)
-"""In records. The slow ones stretch as the context's stride does."""
-MEANS, CHARTS, MIDDLE = 5, 7, 2
-CLIP, QUICK_CLIP = 4.0, 12.0
-"""A residual is cut to this many bands; for the quickest chart, which is to see a dead stop at once, to more."""
+SPANS = (3.0, 12.0, 48.0, 288.0, 1728.0)
+"""Of the EWMAs, in records. The slow ones stretch as the context's stride does."""
+CLIPS = (12.0, 4.0, 6.0, 6.0, 6.0)
+"""The bands to which each cuts a residual. The first is to see a dead stop at once, and the second no brief upset."""
+MEANS, CHARTS = 5, 7
+QUICK, MIDDLE, STEP = 1, 2, 4
+"""The charts of 12 records, of 48, and of the one less the other."""
 CALM = 2.0
-"""Within this many, a sensor may be back."""
-LOADING = 0.03
-"""The share of its variance that is added to each sensor, since relations drift."""
+"""Within this many standard deviations, a sensor may be back."""
+QUICK_LOADING, SLOW_LOADING = 0.25, 0.05
+"""The share of its variance that is added to each sensor. Sensors lag unequally, which breaks a relation briefly."""
 SEEN = 10.0
 """A chart is used once this many of its spans have been learned."""
+BRIEF, RAISE, MOST_RAISED = 80, 0.12, 0.5
+"""An incident that ends by itself within that many records raises its sensor's bars by this share, up to the last."""
+RECORDS_A_UNIT = 6.0
+"""The records that must show a fault, for each unit of the setting `evidence` after the first."""
 REFRESH_EVERY = 200
 
 
@@ -48,15 +54,16 @@ class Charts(Record):
     weight: float  # records in the covariances
     due: Count
     gains: Vector = learned(MEANS)
-    clips: Vector = learned(MEANS)
     charted: Table[Flag] = learned("width")
     left_out: Table[Flag] = live("width")  # of the factors, while its incident fires
+    fired: Table[Count] = live("width")  # records for which it has been
     bias: Vector = live("width")  # the adopted level
     level: Vector = live("width")  # a running mean of the residual, not cut
     means: Vector = live(MEANS, "width")
     noise: Vector = learned("width")  # the residual's variance
     least: Vector = learned("width")  # the variance of a lasting miss that is no news
     bars: Vector = learned(CHARTS, "width")  # the standard deviations that page
+    raised: Vector = learned("width")  # the share by which they are higher, since incidents keep ending by themselves
     sd: Vector = learned(CHARTS, "width")  # of each sensor given the others
     precision: Vector = learned(CHARTS, "width")
     inverse: Vector = learned(CHARTS, Triangle("width"))
@@ -90,13 +97,20 @@ def _given_others(work: Work, charts: Charts, chart: int, vector: Vector, misses
 
 
 @compiled
+def _is_further(work: Work, charts: Charts, j: int) -> bool:
+    """Whether a sensor whose incident has been firing for a while is now much further off."""
+    quick, middle = work.means[padded(work.width) + j], work.means[MIDDLE * padded(work.width) + j]
+    return charts.fired[j] > 2 * SPANS[MIDDLE] and abs(quick + charts.bias[j]) > abs(middle + charts.bias[j])
+
+
+@compiled
 def score(work: Work, charts: Charts) -> float:
     """Chart `work.standard`. Returns how far off the furthest sensor is, where 1 pages."""
     width, stride = work.width, padded(work.width)
     for mean in range(MEANS):
         before, now = charts.means + mean * stride, work.means + mean * stride
         for i in lanes(width):
-            z = clipped(work.standard[i] - charts.bias[i], charts.clips[mean])
+            z = clipped(work.standard[i] - charts.bias[i], CLIPS[mean])
             now[i] = before[i] + charts.gains[mean] * where(z == z, z - before[i], 0.0)
     for chart in range(CHARTS):
         vector, own = work.charts + chart * stride, work.means + _mean_of(chart) * stride
@@ -107,14 +121,20 @@ def score(work: Work, charts: Charts) -> float:
     top, highest, lead, deciding = 0.0, 1.0, -1, 0
     for chart in range(CHARTS):
         for j in range(width if charts.weight >= SEEN * 2 / charts.gains[_mean_of(chart)] / charts.stride else 0):
-            statistic = work.statistics[chart * stride + j] / (charts.bars[chart * stride + j] * strictness)
-            if work.standard[j] == work.standard[j]:
-                if abs(statistic) > highest and not work.firing[j]:
-                    lead, deciding, highest = j, chart, abs(statistic)
-                top = max(top, abs(statistic))
+            bar = charts.bars[chart * stride + j] * (strictness + charts.raised[j])
+            ratio = abs(work.statistics[chart * stride + j]) / bar if work.standard[j] == work.standard[j] else 0.0
+            # A slow chart stays high after a fault has ended, which is no alarm.
+            shows = work.statistics[chart * stride + j] * work.statistics[j] > abs(work.statistics[chart * stride + j])
+            top = max(top, ratio * shows)
+            work.doubt[j] = max(work.doubt[j] * (chart > 0), ratio)
+            if work.firing[j]:
+                ratio *= chart == STEP and charts.joint != 0 and _is_further(work, charts, j)
+            if ratio > highest:
+                lead, deciding, highest = j, chart, ratio
     if lead >= 0:
         work.chart = deciding
-        suspect(work, lead, work.needed, work.statistics[deciding * stride + lead], BY_CHARTS)
+        gain = work.needed / (1 + RECORDS_A_UNIT * max(work.needed - 1, 0.0))
+        suspect(work, lead, gain, work.statistics[deciding * stride + lead], BY_CHARTS)
     return top
 
 
@@ -145,6 +165,14 @@ def is_calm(work: Work, charts: Charts, j: int, sign: float, home: float, gradua
 
 
 @compiled
+def is_returning(work: Work, charts: Charts, j: int, home: float) -> bool:
+    """Whether the sensor is nearer to the level `home` than its adopted level is."""
+    mean = _mean_of(work.chart)
+    now = charts.bias[j] + work.means[(mean if mean >= MIDDLE else 0) * padded(work.width) + j]
+    return abs(now - home) < abs(charts.bias[j] - home)
+
+
+@compiled
 def is_gradual(work: Work) -> bool:
     return _mean_of(work.chart) > MIDDLE
 
@@ -158,6 +186,13 @@ def restart(work: Work, charts: Charts, j: int, bias: float) -> None:
     for mean in range(MEANS):
         charts.means[mean * stride + j] = min(max(slowest, -bound), bound)
     charts.bias[j] = bias
+
+
+@compiled
+def raise_bars(charts: Charts, j: int, age: int) -> None:
+    """The sensor's incident has ended by itself, after this many records."""
+    if age < BRIEF * charts.stride:
+        charts.raised[j] = min(charts.raised[j] + RAISE, MOST_RAISED)
 
 
 @compiled
@@ -176,8 +211,9 @@ def refresh(work: Work, charts: Charts) -> None:
             charts.sd + chart * stride,
             charts.gains[_mean_of(chart)],
         )
+        share = QUICK_LOADING if _mean_of(chart) < MIDDLE else SLOW_LOADING
         for j in range(width):
-            sd[j] = LOADING * entry(covariance, j, j) + 0.05 * gain * max(charts.noise[j], 1.0) + charts.least[j]
+            sd[j] = share * entry(covariance, j, j) + 0.05 * gain * max(charts.noise[j], 1.0) + charts.least[j]
             loading[j] = sd[j] if charts.charted[j] and not charts.left_out[j] else UNUSED
         factor(covariance, width, loading, inverse, precision, parts)
         weighted_squares(inverse, precision, width, loading)
@@ -203,22 +239,31 @@ def advance(work: Work, charts: Charts) -> None:
         slowest, z = charts.means + (MEANS - 1) * stride, work.standard[i]
         slowest[i] = where(work.firing[i] == 0, (work.means + (MEANS - 1) * stride)[i], slowest[i])
         charts.level[i] += charts.gains[MIDDLE] * where(z == z, z - charts.level[i], 0.0)
+    for j in range(work.width if work.open else 0):
+        charts.fired[j] = min(charts.fired[j] + 1, 1 << 30) * work.firing[j]
 
 
 @compiled
 def learn(work: Work, charts: Charts) -> None:
     width, stride, taught = work.width, padded(work.width), work.solving
     charts.weight = min(charts.weight + 1, MEMORY)
-    rate = 1 / charts.weight
+    doubt = 0.0
     for j in range(width):
-        z = work.standard[j] - charts.bias[j]
-        charts.noise[j] += rate * (min(z * z, CLIP**2) - charts.noise[j]) if z == z else 0.0
+        doubt = max(doubt, 0.0 if work.firing[j] else work.doubt[j])
+    rate = 1 / max(1.0, 2 * doubt) ** 4 / charts.weight  # a fault below the bars must not raise the variance
+    for j in range(width):
+        z, charts.raised[j] = work.standard[j] - charts.bias[j], charts.raised[j] * (1 - 1 / MEMORY)
+        charts.noise[j] += (
+            rate * (min(z * z, CLIPS[QUICK] ** 2) - charts.noise[j]) if z == z and not work.firing[j] else 0.0
+        )
     for chart in range(CHARTS):
         covariance = charts.covariance + chart * triangle_size(width)
         clear(taught, width)
         for j in range(width):
             at = row_start(j) + j
-            bound = NOTABLE * sqrt(covariance[at] + charts.sd[chart * stride + j] ** 2 / 10)
+            bound = (CALM if work.firing[j] else NOTABLE) * sqrt(
+                covariance[at] + charts.sd[chart * stride + j] ** 2 / 10
+            )
             taught[j] = min(max(work.charts[chart * stride + j], -bound), bound)
             if not charts.joint:
                 covariance[at] += rate * (taught[j] ** 2 - covariance[at])

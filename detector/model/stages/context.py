@@ -25,11 +25,12 @@ from detector.model.maths.triangle import (
 from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Single, Small, Table, Triangle, Vector, learned, live
 from detector.model.runtime.simd import lanes, spread, total
-from detector.model.stages.work import Forecast, Work
+from detector.model.stages.work import DOUBTFUL, Forecast, Work
 
 LAGS = (0.3, 0.05)
 """The gains of the columns' EWMAs. Temperatures lag behind the load."""
-RIDGE = 1e-3
+RIDGE = 1e-4
+"""As a share of the weight."""
 MEMORY = 6000.0
 """The records that the moments rest on."""
 HUBER = 3.0
@@ -38,6 +39,11 @@ LEAST_BAND = 0.25
 """No band is narrower than this share of the sensor's mean band."""
 USUAL_LEVERAGE = 3.0
 """Past this many times the mean leverage, the conditions are new, and the band widens with its root."""
+EXTRAPOLATING, REACHING = 0.7, 0.01
+"""For each standard deviation that a column is outside its range, the band grows by that share of the sensor's own.
+The range follows with this gain."""
+UNTOLD = 6.0
+"""The band is this many times as wide while a peer that explains the sensor tells nothing."""
 FURTHEST = 8.0
 """A column is cut to this many standard deviations, so that a wild reading does not linger in its EWMAs."""
 SOLVE_EVERY = 96
@@ -54,6 +60,8 @@ class Source(Record):
     phase: float
     centre: float
     unit: float
+    low: float  # the range in which it is well known
+    high: float
     last: float = live()
     quick: float = live()
     slow: float = live()
@@ -92,6 +100,7 @@ class Context(Record):
     main: Table[Small] = learned("width", 2)  # the sensors that most explain each, or −1
     floor: Vector = learned("width")  # where the sensor rests, and where it saturates; else infinite
     ceiling: Vector = learned("width")
+    swing: Vector = learned("width")  # the sensor's standard deviation
     least_band: Vector = learned("width")  # for the steps of a coarse sensor
     slopes: Vector = learned("width", "features")
     band_slopes: Vector = learned("width", "features")
@@ -158,6 +167,26 @@ def _reach(context: Context) -> int:
 
 
 @compiled
+def _tells(work: Work, context: Context, j: int) -> bool:
+    """Whether a peer has a reading of its own, and is neither at rest nor saturated."""
+    margin = 1e-5 * context.swing[j]
+    return _is_known(work, context, j) and context.floor[j] + margin < work.value[j] < context.ceiling[j] - margin
+
+
+@compiled
+def _allow_for_columns(work: Work, context: Context, forecast: Forecast, j: int, band: float) -> float:
+    """A wider band, if a column that explains the sensor is outside its range, or is a peer that tells nothing."""
+    beyond, untold = 0.0, False
+    for c in range(context.columns):
+        source = context.sources[c]
+        if source.sensor in (context.main[2 * j], context.main[2 * j + 1]):
+            x, quick = forecast.features[1 + c], forecast.features[1 + context.columns + c]
+            beyond = max(beyond, max(x, quick) - source.high, source.low - min(x, quick))
+            untold |= context.leaves_own != 0 and not _tells(work, context, source.sensor)
+    return sqrt(band**2 + (EXTRAPOLATING * context.swing[j] * beyond) ** 2) * (UNTOLD if untold else 1.0)
+
+
+@compiled
 def score(work: Work, context: Context, forecast: Forecast) -> None:
     """Fill in the forecast's features, and each explained sensor's expected value and band."""
     size, reach, stale, whole = context.size, _reach(context), 0, True
@@ -185,7 +214,8 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
                     leverage -= pull[1 + c] ** 2 / context.diagonal[1 + c] / usual
             least = LEAST_BAND * context.band_moment[row] / context.weight + context.least_band[j]
             band = 1.25 * max(dot(context.band_slopes + row, forecast.features, size), least)
-            forecast.band[j] = band * sqrt(max(leverage / USUAL_LEVERAGE, 1.0))
+            band *= sqrt(max(leverage / USUAL_LEVERAGE, 1.0))
+            forecast.band[j] = _allow_for_columns(work, context, forecast, j, band)
 
 
 @compiled
@@ -244,11 +274,16 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
     weight = min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage)
     context.weight = keep * context.weight + weight
     add_outer(context.gram, keep, weight, f, size)
+    for c in range(context.columns):
+        source = context.sources[c]
+        source.low += REACHING * min(f[1 + c] - source.low, 0.0)
+        source.high += REACHING * max(f[1 + c] - source.high, 0.0)
     for j in range(work.width):
         if context.explained[j]:
             band, moment = forecast.band[j], context.moment + j * padded(size)
             miss = min(max(work.value[j] - forecast.expected[j] - bias[j] * band, -HUBER * band), HUBER * band)
             known, band_moment = _is_known(work, context, j), context.band_moment + j * padded(size)
+            known &= work.doubt[j] < DOUBTFUL  # or a fault that builds up slowly would be learned before it paged
             # Beyond its floor or ceiling the regression is free, as long as the sensor is at it.
             target = weight * (dot(context.slopes + j * padded(size), f, size) + (miss if known else 0.0))
             distance = weight * (abs(miss) if known else dot(context.band_slopes + j * padded(size), f, size))

@@ -23,6 +23,8 @@ INSIDE = 2.0
 """Long-run standard deviations from the long-run mean within which a sensor is in its range."""
 STEADY, STEADY_HISTORY = 0.2, 10_000.0
 """If every sensor's jitter was this share of its variance in the warm-up, they count as steady for that long."""
+TRENDING = 4.0
+"""Not one whose mean moved by this many standard errors."""
 MARGIN, JUMP = 0.05, 5.5
 """A spike passes all earlier readings by this share of their range, in a jump of this many jitters."""
 EVERY = 16
@@ -40,6 +42,7 @@ class History(Record):
     bound: Table[Single] = learned("width")  # the limit of a drift, in the units of the point
     range: Table[Single] = learned("width")  # and that of its range
     outlier: Table[Single] = live("width")  # the last record was cut
+    early: Table[Single] = learned("width")  # the average of the mean over the warm-up, which a trend leaves behind
     steady: Table[Flag] = learned("width")
     driven: Table[Flag] = learned("width")  # its point is a residual, whose range is the charts' to watch
 
@@ -59,6 +62,25 @@ def take_level(history: History, j: int, level: float, variance: float) -> None:
     moments.variance[j], moments.jitter[j] = moments.variance[j] + variance, moments.jitter[j] + variance
     history.reference_sd[j] = sqrt(history.reference_sd[j] ** 2 + variance)
     history.bound[j] = sqrt(history.bound[j] ** 2 + DRIFT**2 * variance)
+
+
+@compiled
+def stretch(history: History, j: int, records: int) -> None:
+    """A drift that has lasted this many records was adopted, so they count in the sensor's range after all."""
+    moments = history.moments
+    added = records / (history.weight + records) * (moments.smooth[j] - moments.mean[j]) ** 2
+    moments.variance[j], history.reference_sd[j] = (
+        moments.variance[j] + added,
+        sqrt(history.reference_sd[j] ** 2 + added),
+    )
+
+
+@compiled
+def is_on_trend(history: History, j: int, level: float) -> bool:
+    """Whether a straight line through the reference and the long-run mean leads about to this level."""
+    mean = history.moments.mean[j]
+    trend = 2 * (mean - history.reference[j])
+    return (level - mean - trend) ** 2 < history.moments.variance[j] < trend**2
 
 
 @compiled
@@ -144,7 +166,9 @@ def refresh(
         settled &= moments.jitter[j] >= STEADY * moments.variance[j]
     for j in range(work.width):
         if work.warming:
-            history.steady[j] = settled and varying[j] >= 0.5
+            history.early[j] += (moments.mean[j] - history.early[j]) * min(1.0, EVERY / records)
+            trends = (moments.mean[j] - history.early[j]) ** 2 * records > TRENDING**2 * moments.variance[j]
+            history.steady[j] = settled and varying[j] >= 0.5 and not trends
         steady = history.steady[j]
         rate = 1.0 if work.warming else work.adapt * EVERY / max(history.weight, STEADY_HISTORY * steady, EVERY)
         history.reference[j] += rate * (moments.mean[j] - history.reference[j])
@@ -156,4 +180,4 @@ def refresh(
         history.range[j] = out * youth * own_sd if wanders and not history.driven[j] else inf
         # A sensor that has always trended keeps within √3 of its present standard deviations from its mean.
         trend = abs(moments.mean[j] - history.reference[j]) + INSIDE * sqrt(moments.variance[j])
-        history.bound[j] = max(DRIFT * youth * yardstick, 0.0 if steady else trend) if yardstick > 0 else inf
+        history.bound[j] = max(DRIFT * youth * yardstick, trend * wanders * (not steady)) if yardstick > 0 else inf

@@ -40,6 +40,8 @@ CAP = 1e6
 """The highest score and distance, and what breaking an exact relation gets."""
 NOTABLE = 3.0
 """Standard deviations from its expected value at which a sensor is no longer ordinary."""
+DOUBTFUL = 0.75
+"""The share of a chart's bar from which its sensor is in doubt."""
 FADING = -0.125
 """What a row adds to the evidence against a sensor that no stage suspects."""
 CONTEXT = -1.0
@@ -227,6 +229,7 @@ class Work(Record):
     drivers: Forecast = stage()
     peers: Forecast = stage()
     standard: Vector = cache("width")  # the standardised residuals that the charts are given
+    doubt: Vector = cache("width")  # how far off each is there, where 1 pages
     means: Vector = cache(8, "charted")
     charts: Vector = cache(8, "charted")
     statistics: Vector = cache(8, "charted")
