@@ -76,5 +76,5 @@ def _one_line(error: Exception) -> str:
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="detector", message="%(package)s %(version)s")
 def main() -> None:
-    """Find anomalies in sensor records from Kafka or files, and name the sensor to blame."""
+    """Find anomalies in sensor records from Kafka, MQTT or files, and name the sensor to blame."""
     process.prepare()

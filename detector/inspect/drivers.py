@@ -22,7 +22,8 @@ WEATHER = re.compile(
 ORDER = re.compile(r"\b(set ?point|sp|setting|target|command|cmd|demand|reference|throttle|recipe|schedule)\b")
 LOADS = (
     re.compile(r"\b(load|throughput|output|production|requests|traffic|occupancy)\b"),
-    re.compile(r"\b(feed|flow|speed|rpm|inlet)\b"),
+    re.compile(r"\b(speed|rpm)\b"),
+    re.compile(r"\b(feed|flow|inlet)\b"),
 )
 """Each may be a machine's answer as well as its task. The plainer names have the first turn."""
 ANSWER = re.compile(r"\b(power|energy|current|error|deviation)\b")

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import yaml
 
+from detector.demo import replay
 from tests.inputs.test_exports import EXPORTS
 
 
@@ -233,6 +234,10 @@ def test_inputs_are_proposed_from_the_data_and_a_name_alone_is_not_enough(saved)
     report, _ = saved(pump(4000)[["time"]].assign(**sensors, **effects))
     assert sorted(accepted(report)["inputs"]) == ["a", "b", "outdoor_temp"]
     assert "b: it moves before d does, and explains" in report
+
+
+def test_a_pump_is_driven_by_its_speed_and_not_by_its_flow(cli, tmp_path):
+    assert "# inputs: [speed]\n" in cli("inspect", replay.save(tmp_path)[0]).stdout
 
 
 def test_a_difference_between_machines_drives_nothing(saved):
