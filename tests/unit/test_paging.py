@@ -227,7 +227,7 @@ def test_a_fault_marked_false_does_not_page_again_but_a_far_larger_one_does(new)
 def test_a_projected_model_sees_drift(sign, width, project, modes, seed):
     scene = Scene(12_000, seed, modes, project=project)
     scene.table, scene.names = scene.rng.normal(size=(12_000, width)), [f"s{j}" for j in range(width)]
-    scene.table[4000:, 3] += sign * np.linspace(0, 10, 8000)
+    scene.table[4000:, 3] += sign * np.linspace(0, 8, 8000)
     scene.play()
     scene.expect("firing", ("s3", 4000, 12_000))
     scene.expect("resolved")

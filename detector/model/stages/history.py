@@ -172,7 +172,10 @@ def refresh(
         steady = history.steady[j]
         rate = 1.0 if work.warming else work.adapt * EVERY / max(history.weight, STEADY_HISTORY * steady, EVERY)
         history.reference[j] += rate * (moments.mean[j] - history.reference[j])
-        history.reference_sd[j] += rate * (sqrt(moments.variance[j]) - history.reference_sd[j])
+        # A projection dilutes a ramp in the views, so here a steady sensor's yardstick grows only with its jitter.
+        most = max(moments.jitter[j], history.reference_sd[j] ** 2) if work.projected and steady else inf
+        variance = moments.variance[j] if work.warming else min(moments.variance[j], most)
+        history.reference_sd[j] += rate * (sqrt(variance) - history.reference_sd[j])
         # A young model soon learns a ramp into `sd`, so that is no yardstick for a sensor known to be steady.
         history.yardstick[j] = yardstick = max(history.reference_sd[j], 0.0 if steady else sd[j], step[j])
         youth, wanders = 1.0 if steady else 1 + (YOUNG / records) ** 2, moments.variance[j] > 2 * moments.jitter[j]
