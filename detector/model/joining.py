@@ -164,7 +164,7 @@ def _forget_standstill(work: Work, model: Model) -> None:
 
 @compiled
 def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
-    """See to the sensors that the row's verdict left out."""
+    """Advance the trials of late and accepted sensors, and drop those that stall or spoil the warm-up."""
     scales = model.scaling
     for j in range(work.width):
         if work.reading[j] != work.reading[j]:

@@ -71,6 +71,7 @@ def _refuse(batch: Batch, cause: int) -> None:
 
 @inlined
 def _take_up(work: Work, batch: Batch, machine: Machine, model: Model) -> None:
+    """Point `work` at this row's model."""
     work.width, work.dims, work.projected = machine.readings.width, model.dims, model.projected
     work.member, work.firing = machine.incidents.member, machine.incidents.firing
     work.warming, work.hour, work.duty, work.long_run = model.records < model.warmup, nan, 0, False

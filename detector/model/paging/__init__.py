@@ -15,17 +15,18 @@ __all__ = ["blame", "blame_gaussian", "learn"]
 
 @compiled
 def _attend(work: Work, machine: Machine, model: Model, rows: int) -> bool:
+    """`learn`, for a row with some evidence or an open incident."""
     state = machine.incidents
     doubted = state.evidence > 0
     if work.projected and work.series and work.fading and max(work.seen[LEVEL].score, work.worst) < work.threshold:
-        work.gain = min(work.gain, 0.0)  # only the shift is left of a fault
+        work.gain = min(work.gain, 0.0)  # the fault is over, and only the MEWMA is still high
     incidents.add_evidence(work, state, work.gain)
     holds = state.open != 0 and follow_all(work, machine, model, rows)
     if not state.loud and work.gain > 0 and incidents.has_lasted(work, state.evidence, state.since):
         claim_joint(work, machine, model, rows)
     if work.suspicious or state.suspecting:
         weigh_sensors(work, machine, model, rows)
-    for slot in range(SLOTS):  # the row that pages is part of the fault
+    for slot in range(SLOTS):  # nor is the row that pages learned
         holds |= state.slots[slot].state == FIRING and state.slots[slot].quiet == 0
     if has_baseline(work):
         return not holds and (state.loud != 0 or state.evidence <= HOLD * min(work.needed, 1.0))

@@ -20,8 +20,8 @@ LEAST_SILENCE, PERIODS, LONGEST_GAPS = 30.0, 10.0, 2.0
 FADING = 0.999
 """What each record leaves of the longest gap, so that one outage does not raise the limit for good."""
 WILD, EXCURSION = 10, 100
-"""Records with wrong times after which the true clock may go on from where it was: after any jump, and after one that
-is longer than the key's history. Otherwise it must have kept pace, or they were live and a gap is being filled in."""
+"""For WILD records after a jump in time, the clock may still go back to where it was. That is EXCURSION records if the
+jump is longer than the key's history. Later it must have kept pace, or the old times are taken for a back-fill."""
 RESET = 365 * 86_400.0
 """A clock that stays this many seconds before a key's first record was reset: no back-fill is that old."""
 SCAN_SHIFT = 8
@@ -38,7 +38,7 @@ class Key(Record):
     offset: int  # of the latest record
     time: int
     first: int  # the earliest time
-    before: int  # the ends of the latest jump in time, into which the clock may yet come back
+    before: int  # the two ends of the latest jump in time, which may yet prove to be a wrong clock
     after: int
     furthest: int  # the time that the clock last came back from
     excused_at: int  # its time when it was last excused
@@ -50,7 +50,7 @@ class Key(Record):
     patience: float  # the silence that raises `no_data`
     score: float
     since_jump: Count  # records
-    late: Count  # records in a row from before the first
+    late: Count  # records in a row whose time was before `first`
     open: Count  # incidents other than `no_data`
     gaps: Small  # measured so far, up to the number needed
     alive: Flag
@@ -88,7 +88,7 @@ def _is_borne_out(key: Key) -> bool:
 
 @compiled
 def is_late(key: Key, time: int) -> bool:
-    """Of a time before the key's latest: whether it is from the past, and not the clock's return from the future."""
+    """Whether a time before the key's latest is a late record, and not a clock that is right again after a jump."""
     if not key.before < time < key.after:
         jump, back = (key.after * 1e-9 - key.before * 1e-9) / key.period, (key.time * 1e-9 - time * 1e-9) / key.period
         return not (jump > PERIODS and abs(jump - back - 2) < 1)  # a step back that undoes the jump

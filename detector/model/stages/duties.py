@@ -32,7 +32,7 @@ FOLLOW = 0.05
 class Duty(Record):
     length: Count  # the records that it last took
     ramps: Count  # those of them on the way in and out
-    rows: Count  # in its offset
+    rows: Count  # the records that its offset rests on
     ended: int  # the model's count of records
     recurs: Flag
 
@@ -43,11 +43,11 @@ class Duties(Record):
     passing: Count = live()  # records on the way into or out of it, less the ordinary ones since
     away: Count = live()  # records in the step under way
     settled: Count = live()  # those of them at its offset
-    votes: Count = live()  # how many more that is than the others since
+    votes: Count = live()  # by how many those outnumber the rest, in the majority vote
     real: Flag = live()  # an operator has called that step a fault
     duties: Table[Duty] = learned(KEPT)
     offsets: Table[Single] = learned(KEPT, "width")
-    level: Vector = live("width")  # the ordinary one
+    level: Vector = live("width")  # the machine's ordinary level
     before: Table[Single] = live("width")  # that level, when the evidence of a fault last began
     step: Table[Single] = live("width")  # the offset at which the step under way has spent most of its time
 

@@ -40,17 +40,17 @@ _NEXT, _SAID = (
 _MOVES = len(MOVE_NAMES)
 
 STORED = 1.4
-"""The pages' worth of evidence that can be stored, so that a fault that flickers stays one episode."""
+"""The most evidence that is kept, where 1 pages. The surplus keeps a fault that flickers one incident."""
 YOUNG = 20
 """Records in which further sensors join an incident, and in which its size is measured."""
 WORSE, WORSE_RECORDS = 3.0, 5
 """An incident escalates once it has been that many times its size for this many records."""
 LEAST_SIZE = 4.0
-"""In standard deviations."""
+"""The least size that an incident is taken to have, in standard deviations."""
 ABSORBED = 100
-"""Quiet records after which an anomaly that has not returned is adopted: the model has taken it."""
+"""Quiet records after which an anomaly that has not returned is adopted, since the model has absorbed it."""
 BACK = 30.0
-"""The evidence of a return: about as many records."""
+"""The evidence that a return needs. A healthy record adds up to 1."""
 FLAPS, FLAPPING = 3, 400
 """A sensor flaps once it has fired that often, each within this many records. It then settles for twice the gap."""
 
@@ -65,12 +65,12 @@ class Incident(Record):
     serial: int  # tells the incidents of one slot apart
     age: Count  # in records
     unspoken: Count  # records since it fired or escalated
-    quiet: Count  # records since it accounted for the evidence; at 0 it is *loud*
+    quiet: Count  # records since the key's evidence fell to 0 with it open; until then it is *loud*
     settle: Count  # records that it stays open after a return
     settled: Count
     worse: Count  # records in a row at which it was much worse
     recent: Single  # a running mean of its largest miss, in standard deviations
-    size: Single  # the most that this was when it last spoke
+    size: Single  # the peak of that just after it fired or escalated
     away: Single  # the first sensor's usual squared miss
     back: Single  # the evidence of a return
 
@@ -85,15 +85,15 @@ class Suspect(Record):
     false_rise: Single  # the same, by the operator's verdicts
     false_fall: Single
     evidence: Single = live()  # of a fault of its own
-    since: float = live()  # when that began to add up
-    sudden: Flag = live()  # it began with a jump
+    since: float = live()  # when its evidence began to add up
+    sudden: Flag = live()  # its evidence began with a jump
     resolved: int = live()  # the key's count of rows at the end of its last incident
-    flaps: Flag = live()  # how many came in quick succession, with the sign of their miss
+    flaps: Flag = live()  # its incidents in quick succession, with the sign of their miss
     home: Count = live()  # records in a row at which it was back, while its incident went on
     observed: float = live()  # at the latest row, while it has an incident
     expected: float = live()
     offset: float = live()  # under projection, the part of its fault that is expected, in its own units
-    followed: Count = live()  # records in that
+    followed: Count = live()  # the records that the offset rests on
     peak: Single = live()  # its largest miss in that incident, in its own units
 
 
@@ -102,7 +102,7 @@ class Incidents(Record):
     since: float = live()  # when it began to add up, in seconds
     serial: int = live()
     open: Flag = live()  # the slots in use
-    loud: Flag = live()  # how many of them are
+    loud: Flag = live()  # how many of them are loud
     suspecting: Flag = live()  # some sensor has evidence of its own
     slots: Table[Incident] = live(SLOTS)
     member: Table[Small] = live("width")  # each sensor's slot plus one, or 0
