@@ -163,6 +163,8 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
     if witness == BY_CHARTS:
         home = model.relations.relations[slot].bias
         total, returning = model.charts.level[j] - home, charts.is_returning(work, model.charts, j, home)
+        # Close to the old level, the quickest mean is too noisy to tell, so the slower one decides.
+        returning |= abs(total) < 1 and miss * (model.charts.bias[j] - home) < 0
     allowed = incidents.may_page(state, j, incident.kind, (miss if witness == BY_CHARTS else total) * work.unit[j])
     goes_on = gradual or incident.quiet <= ABSORBED or not work.series or work.projected != 0
     if not returning and not incident.worse and allowed and incident.state == ADOPTED and not goes_on:

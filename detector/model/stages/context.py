@@ -130,7 +130,8 @@ def _add_clock(work: Work, context: Context, clock: Vector) -> None:
 def _is_known(work: Work, context: Context, j: int) -> bool:
     """A peer that is frozen or at fault would have the others blamed, so its expected value stands in for it."""
     frozen = work.long_run != 0 and work.frozen[j] != 0
-    return work.value[j] == work.value[j] and not (frozen or (work.firing[j] and context.explained[j]))
+    faulty = work.firing[j] and (context.explained[j] or context.leaves_own)
+    return work.value[j] == work.value[j] and not (frozen or faulty)
 
 
 @compiled

@@ -89,11 +89,11 @@ class Suspect(Record):
     sudden: Flag = live()  # its evidence began with a jump
     resolved: int = live()  # the key's count of rows at the end of its last incident
     flaps: Flag = live()  # its incidents in quick succession, with the sign of their miss
-    home: Count = live()  # records in a row at which it was back, while its incident went on
+    home: Flag = live()  # records in a row at which it was back, while its incident went on
     observed: float = live()  # at the latest row, while it has an incident
     expected: float = live()
     offset: float = live()  # under projection, the part of its fault that is expected, in its own units
-    followed: Count = live()  # the records that the offset rests on
+    followed: Flag = live()  # the records that the offset rests on
     peak: Single = live()  # its largest miss in that incident, in its own units
 
 
