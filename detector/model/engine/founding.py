@@ -30,8 +30,6 @@ SEASONAL, BY_PEERS, BETTER = 0.7, 0.6, 0.9
 """The share of a sensor's error that may be left: by the clock alone, by its peers, and by a longer season."""
 BESIDE_INPUTS = 0.98
 """And by the hour of the day beside inputs, which mostly follow the day themselves."""
-DRIVEN_VARIANCE = 4.0
-"""The least that the views give a residual, in bands. They are then left the gross faults, and the charts the rest."""
 Relearn = Callable[[Block, Floats], Block]
 """Gives a model like this one that has learned only these points."""
 
@@ -176,7 +174,7 @@ class Founding:
         if stride > 1:
             model["views.weight"] = min(model["views.weight"], 400.0)
         if not model.shape.projected:
-            model["views.least"], model["views.fresh"] = DRIVEN_VARIANCE * driven, 0
+            model["views.least"], model["views.fresh"] = driven, 0
 
 
 def _own_error(values: Floats) -> Floats:

@@ -9,11 +9,13 @@ from detector.model.engine.blocks import packed
 from detector.model.rows import Floats, Ints
 from detector.model.stages.context import DAYS, FURTHEST, HOURS, HUBER, LAGS, LEAST_BAND, RIDGE, USUAL_LEVERAGE, WAVES
 
-HINGES, ROWS_A_HINGE = 48, 20
+HINGES, ROWS_A_HINGE = 40, 20
 POOL, CHOOSING_ROWS = 600, 3000
 """The hinges are chosen from that many random ones, on at most this many rows."""
 RARE = 0.01
 """The share of a column's readings that is outside its range, at each end."""
+KIN = 0.8
+"""The correlation from which a sensor moves with a column."""
 YOUNG = 60
 """A curve fitted to n rows may be wrong by YOUNG / n of the sensor's standard deviation, so no band is narrower."""
 ROUNDS = 6
@@ -51,7 +53,7 @@ def _groups(made_of: Ints, targets: list[int]) -> list[tuple[Ints, Ints]]:
 
 
 def _select(pool: Floats, fixed: int, y: Floats, groups: list[tuple[Ints, Ints]], count: int) -> Ints:
-    """Forward selection, as in Friedman's MARS: after the `fixed` columns, those that most reduce the squared misses."""
+    """Forward selection, as in Friedman's MARS: the columns after the `fixed` ones that most reduce the squares."""
     low, high = np.quantile(y, [0.005, 0.995], axis=0)
     y = np.clip(y, low, high)
     whole, chosen = pool.T @ pool + RIDGE * len(pool) * np.eye(pool.shape[1]), set()
@@ -260,6 +262,10 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     fields["main"] = main = np.full((width, 2), -1)
     for k, j in enumerate(targets):
         main[j] = _most_explaining(design, gram + ridge, slopes[:, k])
+    columns = f[:, 1 : 1 + len(design.sensors)]
+    moves = np.abs((target - target.mean(0)).T @ columns) > KIN * count * np.outer(swing, columns.std(0))
+    fields["kin"] = kin = (main[:, :, None] == design.sensors).any(1)
+    kin[targets] |= moves & (np.array(targets)[:, None] != design.sensors)
     return Fit(design, residuals, error, fields)
 
 

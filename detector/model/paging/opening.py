@@ -184,7 +184,12 @@ def _claim(work: Work, machine: Machine, model: Model, j: int, miss: float, witn
     """Act on enough evidence against a sensor."""
     state = machine.incidents
     state.suspects[j].evidence = 0.0
-    if work.series and stuck.is_frozen(work, machine.runs, j) and work.long_run and work.present == 1:
+    frozen = work.series != 0 and work.long_run != 0 and work.present == 1 and stuck.is_frozen(work, machine.runs, j)
+    # A residual's tail is heavier than the views allow for, so the charts of the same residual must agree.
+    unconfirmed = (
+        witness == BY_GAUSSIAN and is_charted(model, j) and model.charts.joint != 0 and work.doubt[j] < DOUBTFUL
+    )
+    if frozen or (unconfirmed and not work.member[j]):
         state.evidence *= state.loud != 0
     elif witness == BY_GAUSSIAN and has_baseline(work) and _is_habit(work, machine, model, j):
         model.views.long_run.smooth[j] = work.point[j]

@@ -98,6 +98,7 @@ class Context(Record):
     made_of: Table[Small] = learned("features", 3)  # the sensors that each feature is made from, or −1
     explained: Table[Flag] = learned("width")
     main: Table[Small] = learned("width", 2)  # the sensors that most explain each, or −1
+    kin: Table[Flag] = learned("width", "sources")  # the columns of those, and the others that it moves with
     floor: Vector = learned("width")  # where the sensor rests, and where it saturates; else infinite
     ceiling: Vector = learned("width")
     swing: Vector = learned("width")  # the sensor's standard deviation
@@ -180,7 +181,7 @@ def _allow_for_columns(work: Work, context: Context, forecast: Forecast, j: int,
     beyond, untold = 0.0, False
     for c in range(context.columns):
         source = context.sources[c]
-        if source.sensor in (context.main[2 * j], context.main[2 * j + 1]):
+        if context.kin[j * padded(context.columns) + c]:
             x, quick = forecast.features[1 + c], forecast.features[1 + context.columns + c]
             beyond = max(beyond, max(x, quick) - source.high, source.low - min(x, quick))
             untold |= context.leaves_own != 0 and not _tells(work, context, source.sensor)

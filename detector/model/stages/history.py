@@ -127,7 +127,7 @@ def score(work: Work, history: History) -> float:
     top = 0.0 if inside else _look_closer(work, history)
     if work.width == 1:
         x, margin = work.point[0], MARGIN * (history.highest - history.lowest)
-        jump, bar = x - history.moments.smooth[0], JUMP * sqrt(history.moments.jitter[0])
+        jump, bar = x - history.moments.smooth[0], JUMP * sqrt(max(history.moments.jitter[0], history.driven[0]))
         if margin > 0 and (x > history.highest + margin or x < history.lowest - margin) and abs(jump) > bar:
             suspect(work, 0, 1.0, jump, BY_SPIKE)
             top = max(top, 1 + margin / (history.highest - history.lowest))

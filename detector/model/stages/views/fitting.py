@@ -30,6 +30,7 @@ COLOURED = 1.3  # it may once its shift is this many times white noise's
 LEAST_DOUBT = 0.01  # the share of that loading which even a white relation gets
 SHRINK = 0.25  # times (d / (n + d))², for few records a sensor
 SPAN = (0.015, 0.005)  # by view: a move under a tenth of the sensor's long-run standard deviation is no news
+WIDEST_SWING = 1000.0  # that counts as at most this many variances of the level, so that a jump shows beside a trend
 BURST = (0.075, 0.2)  # by view: a sensor given to bursts may burst again
 MOST_KURTOSIS = 100.0  # one burst in a long calm is not a habit
 COARSE = 0.001  # times the squared step: gives a sensor that has hardly changed a scale
@@ -102,7 +103,8 @@ def _loading(work: Work, views: Views, view: int, j: int, records: float) -> flo
     variance, level_variance = covariance_of(views, view, dims)[at], views.covariance[at]
     fourth = views.fourth[view * padded(dims) + j]
     burst = min(fourth / (variance + 1e-300), MOST_KURTOSIS * variance)  # squared; 3 variances if Gaussian
-    drifting = RIDGE * variance + views.wander[j] + SPAN[view] * max(0.0, views.long_run.variance[j] - level_variance)
+    swing = min(max(0.0, views.long_run.variance[j] - level_variance), WIDEST_SWING * level_variance)
+    drifting = RIDGE * variance + views.wander[j] + SPAN[view] * swing
     return (
         work.spare[j] * drifting
         + SHRINK * (dims / (records + dims)) ** 2 * variance
