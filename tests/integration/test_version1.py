@@ -106,6 +106,5 @@ def test_a_machine_that_follows_its_load_gains_its_context_as_it_runs(turbine):
     assert page.offset < plant.TURBINE_FAULT + 100
 
 
-@pytest.mark.xfail(reason="a context's band is too narrow in winds beyond any that it has seen, also in a new model")
 def test_a_machine_that_gains_its_context_pages_nobody_while_it_is_healthy(turbine):
     assert turbine[0].events == []

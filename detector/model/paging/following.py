@@ -59,7 +59,8 @@ def _is_overdue(work: Work, model: Model, incident: Incident, calm: bool) -> boo
         and calm
         and incident.back < 1
     )
-    return (incident.age >= patience or absorbed) and work.adapt != 0 and not incident.real
+    age = incident.unspoken if is_charted(model, incident.lead) else incident.age  # there, relapses count too
+    return (age >= patience or absorbed) and work.adapt != 0 and not incident.real
 
 
 @compiled

@@ -36,12 +36,14 @@ QUICK, MIDDLE, STEP = 1, 2, 4
 """The charts of 12 records, of 48, and of the one less the other."""
 CALM = 2.0
 """Within this many standard deviations, a sensor may be back."""
-QUICK_LOADING, SLOW_LOADING = 0.25, 0.05
+QUICK_LOADING, SLOW_LOADING = 0.25, 0.08
 """The share of its variance that is added to each sensor. Sensors lag unequally, which breaks a relation briefly."""
 SEEN = 10.0
 """A chart is used once this many of its spans have been learned."""
-BRIEF, RAISE, MOST_RAISED = 80, 0.12, 0.5
-"""An incident that ends by itself within that many records raises its sensor's bars by this share, up to the last."""
+BRIEF = 100
+"""An incident that ends by itself within this many records was a nuisance."""
+RAISE, MOST_RAISED, RAISED_FOR = 0.12, 0.5, 10_000.0
+"""Each nuisance raises its sensor's bars by that share, up to this one. The rise fades over so many records."""
 RECORDS_A_UNIT = 6.0
 """The records that must show a fault, for each unit of the setting `evidence` after the first."""
 REFRESH_EVERY = 200
@@ -57,6 +59,7 @@ class Charts(Record):
     charted: Table[Flag] = learned("width")
     left_out: Table[Flag] = live("width")  # of the factors, while its incident fires
     fired: Table[Count] = live("width")  # records for which it has been
+    peak: Vector = live("width")  # the furthest that its quick mean has been in that time, followed slowly
     bias: Vector = live("width")  # the adopted level
     level: Vector = live("width")  # a running mean of the residual, not cut
     means: Vector = live(MEANS, "width")
@@ -98,9 +101,9 @@ def _given_others(work: Work, charts: Charts, chart: int, vector: Vector, misses
 
 @compiled
 def _is_further(work: Work, charts: Charts, j: int) -> bool:
-    """Whether a sensor whose incident has been firing for a while is now much further off."""
-    quick, middle = work.means[padded(work.width) + j], work.means[MIDDLE * padded(work.width) + j]
-    return charts.fired[j] > 2 * SPANS[MIDDLE] and abs(quick + charts.bias[j]) > abs(middle + charts.bias[j])
+    """Whether a sensor whose incident has been firing for a while is now a band further off than it has been."""
+    quick = work.means[QUICK * padded(work.width) + j] + charts.bias[j]
+    return charts.fired[j] > SPANS[MIDDLE] and abs(quick) > charts.peak[j] + 1
 
 
 @compiled
@@ -240,6 +243,8 @@ def advance(work: Work, charts: Charts) -> None:
         slowest[i] = where(work.firing[i] == 0, (work.means + (MEANS - 1) * stride)[i], slowest[i])
         charts.level[i] += charts.gains[MIDDLE] * where(z == z, z - charts.level[i], 0.0)
     for j in range(work.width if work.open else 0):
+        rise = abs(charts.means[QUICK * stride + j] + charts.bias[j]) - charts.peak[j]
+        charts.peak[j] = (charts.peak[j] + charts.gains[MIDDLE] * max(rise, 0.0)) * work.firing[j]
         charts.fired[j] = min(charts.fired[j] + 1, 1 << 30) * work.firing[j]
 
 
@@ -252,7 +257,7 @@ def learn(work: Work, charts: Charts) -> None:
         doubt = max(doubt, 0.0 if work.firing[j] else work.doubt[j])
     rate = 1 / max(1.0, 2 * doubt) ** 4 / charts.weight  # a fault below the bars must not raise the variance
     for j in range(width):
-        z, charts.raised[j] = work.standard[j] - charts.bias[j], charts.raised[j] * (1 - 1 / MEMORY)
+        z, charts.raised[j] = work.standard[j] - charts.bias[j], charts.raised[j] * (1 - 1 / RAISED_FOR)
         charts.noise[j] += (
             rate * (min(z * z, CLIPS[QUICK] ** 2) - charts.noise[j]) if z == z and not work.firing[j] else 0.0
         )

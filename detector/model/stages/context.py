@@ -42,8 +42,8 @@ USUAL_LEVERAGE = 3.0
 EXTRAPOLATING, REACHING = 0.7, 0.01
 """For each standard deviation that a column is outside its range, the band grows by that share of the sensor's own.
 The range follows with this gain."""
-UNTOLD = 6.0
-"""The band is this many times as wide while a peer that explains the sensor tells nothing."""
+UNTOLD, AT_THE_END = 6.0, 0.2
+"""The band is that many times as wide while a peer tells nothing, as it may within this of its range's end."""
 FURTHEST = 8.0
 """A column is cut to this many standard deviations, so that a wild reading does not linger in its EWMAs."""
 SOLVE_EVERY = 96
@@ -178,14 +178,16 @@ def _tells(work: Work, context: Context, j: int) -> bool:
 @compiled
 def _allow_for_columns(work: Work, context: Context, forecast: Forecast, j: int, band: float) -> float:
     """A wider band, if a column that explains the sensor is outside its range, or is a peer that tells nothing."""
-    beyond, untold = 0.0, False
+    beyond, untold, outside = -FURTHEST, False, False
     for c in range(context.columns):
-        source = context.sources[c]
+        source, x, quick = context.sources[c], forecast.features[1 + c], forecast.features[1 + context.columns + c]
+        outside |= source.sensor == j and not source.low <= x <= source.high
         if context.kin[j * padded(context.columns) + c]:
-            x, quick = forecast.features[1 + c], forecast.features[1 + context.columns + c]
             beyond = max(beyond, max(x, quick) - source.high, source.low - min(x, quick))
             untold |= context.leaves_own != 0 and not _tells(work, context, source.sensor)
-    return sqrt(band**2 + (EXTRAPOLATING * context.swing[j] * beyond) ** 2) * (UNTOLD if untold else 1.0)
+    # A peer at the end of its range may be levelling off, as power does in a calm, while this sensor goes on.
+    untold |= outside and beyond > -AT_THE_END
+    return sqrt(band**2 + (EXTRAPOLATING * context.swing[j] * max(beyond, 0.0)) ** 2) * (UNTOLD if untold else 1.0)
 
 
 @compiled

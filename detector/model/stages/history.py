@@ -96,7 +96,7 @@ def is_inside(history: History, j: int, home: float) -> bool:
     """Whether the sensor is within its long-run range, or no further out than it was before its incident."""
     moments = history.moments
     reach = max(INSIDE * history.yardstick[j], abs(home - moments.mean[j]) + sqrt(moments.jitter[j]))
-    return abs(moments.smooth[j] - moments.mean[j]) <= reach
+    return abs(moments.smooth[j] - moments.mean[j]) <= reach or is_on_trend(history, j, moments.smooth[j])
 
 
 @compiled
