@@ -13,7 +13,7 @@ from detector.model.stages.work import NOTABLE
 
 BAR, PEERS_BAR, MANY = 3.3, 4.0, 0.6
 """The standard deviations at which a lone sensor pages, and what is added for each factor of e in their number."""
-STRICTNESS = (2.5, 1.0, 1.0, 0.9, 1.1, 1.1, 1.1)
+STRICTNESS = (2.5, 1.0, 1.05, 0.9, 1.1, 1.15, 1.1)
 """Each chart's multiple of that. The quickest has the heaviest tail, and the slowest the fewest chances to err."""
 QUANTILE = 0.999
 """No bar is below this quantile of its chart in the history."""

@@ -89,7 +89,8 @@ def _find_slot(state: incidents.Incidents, pages: bool) -> int:
 def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, witness: int, rows: int) -> None:
     """Open an incident with this first sensor, and with the others that are far off. A rule may excuse it."""
     state, kind = machine.incidents, _kind_of(work, model, lead, witness)
-    witness = stage_of(witness)
+    # Whichever stage saw it first, only the charts can tell when a residual is back.
+    witness = BY_CHARTS if is_charted(model, lead) and model.charts.joint else stage_of(witness)
     pages = incidents.may_page(state, lead, kind, miss * work.unit[lead])
     slot = _find_slot(state, pages)
     if slot < 0:
