@@ -217,4 +217,14 @@ def forecast(context, values, hour):
         leverage.append(f[kept] @ np.linalg.solve(gram[np.ix_(kept, kept)], f[kept]) * weight / reach)
     least = 0.25 * context["band_moment"][:, 0] / weight + context["least_band"]
     band = 1.25 * np.maximum(context["band_slopes"] @ f, least) * np.sqrt(np.maximum(np.array(leverage) / 3, 1))
+
+    # It widens where a related column is outside its known range, or is a peer at rest, saturated or levelling off.
+    sensor, quick, margin = source["sensor"], f[1 + len(x) : 1 + 2 * len(x)], 1e-5 * context["swing"]
+    pinned = ((values <= context["floor"] + margin) | (values >= context["ceiling"] - margin))[sensor]
+    for j in range(len(values) if len(x) else 0):
+        kin, low, high = context["kin"][j] != 0, source["low"], source["high"]
+        beyond = np.maximum(np.maximum(x, quick) - high, low - np.minimum(x, quick))[kin].max(initial=-8)
+        levelling = ((x < low) | (x > high))[sensor == j].any() and beyond > -0.2
+        untold = levelling or (context["leaves_own"] and pinned[kin].any())
+        band[j] = np.hypot(band[j], 0.7 * context["swing"][j] * max(beyond, 0)) * (6 if untold else 1)
     return f, np.clip(context["slopes"] @ f, context["floor"], context["ceiling"]), band
