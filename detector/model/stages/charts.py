@@ -40,6 +40,8 @@ QUICK_LOADING, SLOW_LOADING = 0.25, 0.08
 """The share of its variance that is added to each sensor. Sensors lag unequally, which breaks a relation briefly."""
 SEEN = 10.0
 """A chart is used once this many of its spans have been learned."""
+YOUNG = 500.0
+"""The bars are higher while the charts and their context rest on not many more records than this."""
 BRIEF = 100
 """An incident that ends by itself within this many records was a nuisance."""
 RAISE, MOST_RAISED, RAISED_FOR = 0.12, 0.5, 10_000.0
@@ -121,6 +123,7 @@ def score(work: Work, charts: Charts) -> float:
             vector[i] = own[i] - (1.0 if chart >= MEANS - 1 else 0.0) * (own + stride)[i]
         _given_others(work, charts, chart, vector, work.statistics + chart * stride)
     strictness = max(1.0, work.threshold / 3.1) * work.needed**0.25
+    strictness *= 1 + min((YOUNG / charts.weight) ** 2, 0.6)
     top, highest, lead, deciding = 0.0, 1.0, -1, 0
     for chart in range(CHARTS):
         for j in range(width if charts.weight >= SEEN * 2 / charts.gains[_mean_of(chart)] / charts.stride else 0):
