@@ -16,6 +16,7 @@ DECIDING = (
     "stages/**/*.py",
     "maths/empirical.py",
     "maths/long_run.py",
+    "engine/calibration.py",
     "engine/founding.py",
     "engine/regression.py",
     "joining.py",
