@@ -33,7 +33,10 @@ PARTS: dict[str, variants.Constants] = {
     "the other sensors as context": {"engine.founding.BY_PEERS": 0.0},
     "the seasons": {"engine.founding.CYCLES": 10**6},
     "the context's hinges": {"engine.regression.HINGES": 0},
-    "the band that widens in new conditions": {"stages.context.USUAL_LEVERAGE": NEVER, "stages.context.EXTRAPOLATING": 0.0},
+    "the band that widens in new conditions": {
+        "stages.context.USUAL_LEVERAGE": NEVER,
+        "stages.context.EXTRAPOLATING": 0.0,
+    },
     "cutting misses before they are learned": {"stages.context.HUBER": NEVER},
     "the charts": {"engine.calibration.BAR": NEVER, "engine.calibration.PEERS_BAR": NEVER},
     "duties": {"stages.duties.AWAY": NEVER},

@@ -65,6 +65,8 @@ def _select(pool: Floats, fixed: int, y: Floats, groups: list[tuple[Ints, Ints]]
         for step in range(steps):
             gains = (moment**2 / (squares + 1e-12)).sum(1) / left
             best = step if step < first else int(gains.argmax())
+            if step == first and gains[best] * len(pool) < 3 * np.log(len(used)) + 2 * len(which):
+                break  # the best hinge does no more than it would for noise, so the relation is straight
             factor[step] = (gram[best] - factor[:step, best] @ factor[:step]) / np.sqrt(left[best])
             part = moment[best] / np.sqrt(left[best])
             moment, squares, left = moment - np.outer(factor[step], part), squares - part**2, left - factor[step] ** 2

@@ -240,9 +240,9 @@ def weigh_sensors(work: Work, machine: Machine, model: Model, rows: int) -> None
     for j in range(work.width):
         sensor, suspicion = state.suspects[j], work.suspicions[j]
         gain = suspicion.gain if work.suspicious else FADING
-        if work.member[j] and (work.firing[j] or state.slots[work.member[j] - 1].quiet == 0):
-            by_history = stage_of(suspicion.witness) == BY_HISTORY or suspicion.witness == BY_SPIKE
-            gain = -1e9 if by_history or state.slots[work.member[j] - 1].quiet == 0 else gain
+        by_history = stage_of(suspicion.witness) == BY_HISTORY or suspicion.witness == BY_SPIKE
+        if work.member[j] and (by_history or state.slots[work.member[j] - 1].quiet == 0):
+            gain = -1e9  # its incident accounts for that
         first = sensor.evidence == 0
         sensor.since = work.now if first else sensor.since
         sensor.evidence = min(STORED * work.needed, max(0.0, sensor.evidence + gain))

@@ -23,6 +23,8 @@ INSIDE = 2.0
 """Long-run standard deviations from the long-run mean within which a sensor is in its range."""
 STEADY, STEADY_HISTORY = 0.2, 10_000.0
 """If every sensor's jitter was this share of its variance in the warm-up, they count as steady for that long."""
+WHITE = 0.85
+"""The same share from which a sensor had no trend of its own, in a machine that is not steady."""
 TRENDING = 4.0
 """Not one whose mean moved by this many standard errors."""
 MARGIN, JUMP = 0.05, 5.5
@@ -44,6 +46,7 @@ class History(Record):
     outlier: Table[Single] = live("width")  # the last record was cut
     early: Table[Single] = learned("width")  # the average of the mean over the warm-up, which a trend leaves behind
     steady: Table[Flag] = learned("width")
+    white: Table[Flag] = learned("width")  # it was noise about one level in the warm-up, whatever the others did
     driven: Table[Flag] = learned("width")  # its point is a residual, whose range is the charts' to watch
 
 
@@ -169,6 +172,7 @@ def refresh(
             history.early[j] += (moments.mean[j] - history.early[j]) * min(1.0, EVERY / records)
             trends = (moments.mean[j] - history.early[j]) ** 2 * records > TRENDING**2 * moments.variance[j]
             history.steady[j] = settled and varying[j] >= 0.5 and not trends
+            history.white[j] = moments.jitter[j] >= WHITE * moments.variance[j] and varying[j] >= 0.5 and not trends
         steady = history.steady[j]
         rate = 1.0 if work.warming else work.adapt * EVERY / max(history.weight, STEADY_HISTORY * steady, EVERY)
         history.reference[j] += rate * (moments.mean[j] - history.reference[j])
@@ -183,4 +187,8 @@ def refresh(
         history.range[j] = out * youth * own_sd if wanders and not history.driven[j] else inf
         # A sensor that has always trended keeps within √3 of its present standard deviations from its mean.
         trend = abs(moments.mean[j] - history.reference[j]) + INSIDE * sqrt(moments.variance[j])
-        history.bound[j] = max(DRIFT * youth * yardstick, trend * wanders * (not steady)) if yardstick > 0 else inf
+        history.bound[j] = (
+            max(DRIFT * youth * yardstick, trend * wanders * (not (steady or history.white[j])))
+            if yardstick > 0
+            else inf
+        )
