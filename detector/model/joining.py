@@ -120,7 +120,7 @@ def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
             views.long_run.mean[j] = views.mean[j]
             history.take_level(model.history, j, views.mean[j], 0.0)
     if model.charts.size:
-        charts.restart(work, model.charts, j, 0.0)
+        charts.accept(work, model.charts, j)
 
 
 @compiled

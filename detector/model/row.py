@@ -22,7 +22,7 @@ from detector.model.stages.work import BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, CAP, 
 SECOND_FAULT, SECOND_RECORDS = 4.5, 4.0
 """While an incident is loud, another sensor pages once it has been that many standard deviations off for so long."""
 SETTLING_FAULT = 6.0
-"""The same in a machine that is not steady, whose model goes stale while the incident holds learning back."""
+"""The same in a young machine that is not steady, whose model goes stale while the incident holds learning back."""
 MOST_HIDDEN = 32
 """Leaving sensors out costs their number squared. Past this many, the others are judged one by one."""
 
@@ -122,7 +122,8 @@ def _look_past_incidents(work: Work, machine: Machine, model: Model) -> None:
         one_by_one = loud > MOST_HIDDEN and not work.projected
         size = abs(work.alone[j]) / work.alone_sd[j] if one_by_one else work.strength[j]
         if size > NOTABLE and work.point[j] == work.point[j] and not incidents.suspects[j].is_input:
-            settling = work.series != 0 and not work.projected and not model.history.steady[j]
+            settling = work.series != 0 and not (work.projected or model.history.steady[j])
+            settling &= model.views.weight < 2 * history.YOUNG
             gain = min((size / (SETTLING_FAULT if settling else SECOND_FAULT)) ** 2 - 1, 1.0) / SECOND_RECORDS
             suspect(work, j, gain, work.alone[j] if one_by_one else work.miss[j], BY_GAUSSIAN)
     reveal(work, absent)

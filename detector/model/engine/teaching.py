@@ -145,8 +145,6 @@ class Lesson:
         )
         for model in models:
             model["review_from"], model["used"] = NEVER if model.shape.charted else 2 * model["records"], 0
-            if model.shape.charted:  # a key's levels come from a few records; pooling has averaged some error away
-                model["charts.least"] += model["charts.noise"] / (3 * ACCEPTING)
         machine = new_machine(old.names, old.shape.series, settings)
         machine.assign({path: value for path, value in old.values().items() if old.plan.saved[path].part == "learned"})
         return (machine, models) if models else None

@@ -195,6 +195,13 @@ def restart(work: Work, charts: Charts, j: int, bias: float) -> None:
 
 
 @compiled
+def accept(work: Work, charts: Charts, j: int) -> None:
+    """The sensor has a new level, which rests on a few records and so is a little off."""
+    restart(work, charts, j, 0.0)
+    charts.raised[j] = max(charts.raised[j], 2 * RAISE)
+
+
+@compiled
 def raise_bars(charts: Charts, j: int, age: int) -> None:
     """The sensor's incident has ended by itself, after this many records."""
     if age < BRIEF * charts.stride:
