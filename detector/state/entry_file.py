@@ -54,28 +54,16 @@ def read(path: Path, without: str) -> tuple[Mapping[str, bytes], bytes | None]:
 def write(path: Path, entries: Mapping[str, bytes], changes: Mapping[str, bytes | None]) -> None:
     """Replace the file in one step with the entries as changed. None deletes one."""
     names = [name for name in dict.fromkeys([*entries, *changes]) if changes.get(name, b"") is not None]
-    draft = path.with_name(path.name + ".tmp")
-    try:
-        with draft.open("wb", BUFFER) as file:
-            file.seek(format.HEADER.size)
-            file.write(start := bytes([LONG_MAP]) + len(names).to_bytes(4))
-            checksum, encode = zlib.crc32(start), msgspec.msgpack.Encoder().encode
-            for name in names:
-                file.write(pair := encode(name) + encode(changes[name] if name in changes else entries[name]))
-                checksum = zlib.crc32(pair, checksum)
-            length = file.tell() - format.HEADER.size
-            file.seek(0)
-            file.write(format.HEADER.pack(format.VERSION, format.MAGIC, checksum, length))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with format.replacing(path, BUFFER) as file:
+        file.seek(format.HEADER.size)
+        file.write(start := bytes([LONG_MAP]) + len(names).to_bytes(4))
+        checksum, encode = zlib.crc32(start), msgspec.msgpack.Encoder().encode
+        for name in names:
+            file.write(pair := encode(name) + encode(changes[name] if name in changes else entries[name]))
+            checksum = zlib.crc32(pair, checksum)
+        length = file.tell() - format.HEADER.size
+        file.seek(0)
+        file.write(format.HEADER.pack(format.VERSION, format.MAGIC, checksum, length))
 
 
 def _is_sound(file: IO[bytes]) -> bool:

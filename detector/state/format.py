@@ -8,9 +8,10 @@ a sealed value that maps names to entries.
 import os
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 
@@ -52,12 +53,13 @@ def unseal(blob: bytes, shape: Any, place: str) -> Any:
         raise StateError(f"{place} is damaged: {error}") from None
 
 
-def write_file(path: Path, entries: Mapping[str, bytes]) -> None:
+@contextmanager
+def replacing(path: Path, buffering: int = -1) -> Iterator[IO[bytes]]:
     """Replace the file in one step. A crash or a full disk leaves the earlier file as it was."""
     draft = path.with_name(path.name + ".tmp")
     try:
-        with draft.open("wb") as file:
-            file.write(seal(entries))
+        with draft.open("wb", buffering) as file:
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -68,6 +70,11 @@ def write_file(path: Path, entries: Mapping[str, bytes]) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def write_file(path: Path, entries: Mapping[str, bytes]) -> None:
+    with replacing(path) as file:
+        file.write(seal(entries))
 
 
 def read_file(path: Path) -> dict[str, bytes]:

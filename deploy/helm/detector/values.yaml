@@ -21,10 +21,11 @@ secrets:
   # An existing Secret whose keys become files in /etc/detector/secrets, for kafka.ca_file and the like.
   files: ""
 
-# A replica uses one core, so it has no CPU limit. Memory grows with keys × sensors².
+# A replica uses one core, so it has no CPU limit. Memory grows with keys × sensors². The limit lets one partition's
+# models reach the default `max_memory` and be saved, so that a record is refused before the pod is killed.
 resources:
   requests: {cpu: 500m, memory: 1Gi}
-  limits: {memory: 1Gi}
+  limits: {memory: 5Gi}
 
 # Longer than kafka.drain_timeout.
 terminationGracePeriodSeconds: 45

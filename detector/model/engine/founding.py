@@ -83,7 +83,8 @@ class Founding:
         targets = np.flatnonzero(usable & ~self._is_input).tolist()
         if not targets:
             return model
-        turns = self._machine["readings.sensors.turn"] / model["scaling.scale"]
+        turns = np.zeros(len(usable))
+        np.divide(self._machine["readings.sensors.turn"], model["scaling.scale"], out=turns, where=usable)
 
         def fitted(columns: list[int], season: str, peers: bool = False) -> Fit:
             design = Design(
