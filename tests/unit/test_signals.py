@@ -169,6 +169,15 @@ def test_a_fault_within_a_sensors_range_pages_with_its_context(seed, inputs, sen
     assert f" at {name} {float(f'{reading:.3g}'):g}" in page.summary
 
 
+def test_an_incident_leaves_nothing_that_would_split_the_next(seed):
+    detector, table = engine(inputs=("wind", "heading"), rules=ANGLE), turbine(5000, seed)
+    table[4000:4100, ROTOR] *= 1.1
+    events = detector.process(timed(table, TURBINE, 600)).events
+    assert "resolved" in [event.status for event in events if event.offset > 4100 and event.sensors[0].name == "rotor"]
+    model = detector.table.models[0][0]
+    assert model["charts.fired"][ROTOR] == model["charts.peak"][ROTOR] == 0
+
+
 def test_a_steady_machine_has_no_context(seed):
     detector = engine()
     detector.process(timed(Scene(6000, seed).table, Scene(1).names, 600))

@@ -63,13 +63,16 @@ def summary(kind: str, step: str, sensors: list[Blame], context: dict[str, float
 
     >>> summary("anomaly", "firing", [Blame("power", 610.2, 1020.3, 1.0)], {"wind": 9.1234})
     'power is 610, expected 1020 at wind 9.12'
+    >>> summary("anomaly", "firing", [Blame("power", 610, 1020, 0.9), Blame("wind", 9.1, 7.0, 0.1)], {"wind": 9.1})
+    'power is 610, expected 1020 at wind 9.1'
     """
     if step in _BY_COMMAND:
         return _BY_COMMAND[step].format(sensors[0].name if sensors else "The silence")
     if kind == "no_data":
         return "The key was idle past evict_after, and is forgotten" if step == "evicted" else "Records arrive again"
     pages, phrases = step in ("firing", "escalated"), []
-    for sensor in sensors[: 3 if pages else 1]:
+    others = [sensor for sensor in sensors[1:] if sensor.name not in (context or ())]  # those are named once
+    for sensor in [*sensors[:1], *others][: 3 if pages else 1]:
         observed, expected = _pair(sensor.observed, sensor.expected)
         phrases.append(_SUMMARIES[kind, step].format(name=sensor.name, observed=observed, expected=expected))
     if context and pages:

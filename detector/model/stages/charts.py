@@ -252,7 +252,7 @@ def advance(work: Work, charts: Charts) -> None:
         slowest, z = charts.means + (MEANS - 1) * stride, work.standard[i]
         slowest[i] = where(work.firing[i] == 0, (work.means + (MEANS - 1) * stride)[i], slowest[i])
         charts.level[i] += charts.gains[MIDDLE] * where(z == z, z - charts.level[i], 0.0)
-    for j in range(work.width if work.open else 0):
+    for j in range(work.width):
         rise = abs(charts.means[QUICK * stride + j] + charts.bias[j]) - charts.peak[j]
         charts.peak[j] = (charts.peak[j] + charts.gains[MIDDLE] * max(rise, 0.0)) * work.firing[j]
         charts.fired[j] = min(charts.fired[j] + 1, 1 << 30) * work.firing[j]
