@@ -50,7 +50,7 @@ class Views(Record):
     lag: Table[Single] = live("dims")  # a slower one
     wander: Table[Single] = learned("dims")  # its mean square
     step: Table[Single] = learned("dims")  # the smallest change seen, or 0 while the dimension is constant
-    least: Table[Single] = learned("dims")  # the least variance of the level, where a context has set its scale
+    least: Table[Flag] = learned("dims")  # the least variance of the level: 1 where a context has set its scale
 
 
 @inlined
