@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from benchmarks import files, harness
 from tests.support import broker as brokers
@@ -61,7 +61,10 @@ class Stage:
         done, moved_at = 0, time.monotonic()
         while done < until:
             self._pause(moved_at)
-            if (now := sum(max(0, at.offset) for at in self._offsets.committed(self._places, PATIENCE))) > done:
+            now = done
+            with suppress(KafkaException):  # a new broker may still be choosing the group's coordinator
+                now = sum(max(0, at.offset) for at in self._offsets.committed(self._places, PATIENCE))
+            if now > done:
                 done, moved_at = now, time.monotonic()
                 yield Mark(done, moved_at, sum(self.process.cpu_times()[:2]), self.process.memory_info().rss)
 
@@ -88,8 +91,10 @@ class Rig:
         self.broker, self.folder = broker, folder
 
     def lines(self, count: int, keys: int) -> Iterator[tuple[bytes, bytes]]:
-        """Messages of the keys in turn. The key is the message's, and no field."""
-        with files.write(self.folder / "values.jsonl", count).open("rb") as values:
+        """Messages of the keys in turn, going on from the history's times. The key is the message's, and no field."""
+        with files.write(self.folder / "values.jsonl", count, keys, named=False, first=WARMUP + 10).open(
+            "rb"
+        ) as values:
             yield from zip(cycle([f"pump-{number}".encode() for number in range(keys)]), map(bytes.rstrip, values))
 
     def feed(self, count: int, keys: int, broken_every: int = 0) -> Feed:

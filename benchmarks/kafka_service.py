@@ -21,6 +21,7 @@ SNAPSHOT_SECONDS = 4
 def latencies(bench: Rig, warm: Feed, lines: list[tuple[bytes, bytes]], client: str, snapshots: float) -> list[float]:
     """Milliseconds from handing a record to a producer until a `read_committed` reader has its score."""
     feed, producer = warm._replace(topic=bench.broker.topic(PARTITIONS)), bench.broker.producer(linger_ms=1)
+    first, lines = lines[:RATE], lines[RATE:]
     sent: dict[bytes, list[float]] = {key: [] for key, _ in lines}
 
     def produce() -> None:
@@ -31,7 +32,7 @@ def latencies(bench: Rig, warm: Feed, lines: list[tuple[bytes, bytes]], client: 
             producer.produce(feed.topic, value, key)
         producer.flush()
 
-    bench.broker.send(feed.topic, lines[:RATE])
+    bench.broker.send(feed.topic, first)
     with bench.ours(feed, client, f"--set=kafka.snapshot_interval={snapshots}") as stage:
         list(stage.marks(RATE))
         reader, earlier, found = bench.broker.consumer(stage.sink), RATE, []
@@ -81,7 +82,8 @@ def main() -> None:
     count, keys, seconds = (100_000, 1000, 2) if quick else (1_000_000, MANY_KEYS, 10)
     with rig() as bench, Report("Kafka, exactly once, in service") as report:
         for each, snapshots in (FEW_KEYS, SNAPSHOT_SECONDS), (keys, KafkaSettings().snapshot_interval):
-            feed, lines = bench.feed(count if each == keys else RATE, each), list(bench.lines(seconds * RATE, each))
+            feed = bench.feed(count if each == keys else RATE, each)
+            lines = list(bench.lines((1 + seconds) * RATE, each))
             for client in CLIENTS:
                 middle, tail = np.percentile(latencies(bench, feed, lines, client, snapshots), [50, 99])
                 work = f"{client}, {each:,} keys, {RATE:,} records/s"
