@@ -225,8 +225,8 @@ def weigh_return(incident: Incident, miss: float, possible: bool) -> bool:
     if incident.quiet == 0 and incident.state != ADOPTED:
         incident.away += (squared - incident.away) / incident.age
     bar = min(max((1 + incident.away) / 2, 2.0), 9.0)  # halfway between healthy and the fault
-    incident.back = min(BACK, max(0.0, incident.back + 1 - squared / bar)) if possible else 0.0
-    return incident.back >= BACK
+    incident.back = back = min(BACK, max(0.0, incident.back + 1 - squared / bar)) if possible else 0.0
+    return back >= BACK  # the field has single precision, and may round down
 
 
 @compiled
