@@ -49,7 +49,7 @@ def main() -> None:
             report.note(f"{library}: after the models", restore_seconds(job, range(45, 50)), floor=3)
             report.note(f"{library}: before the models", restore_seconds(job, range(50, 55)), floor=3)
             broker.admin.delete_consumer_groups([job.group])[job.group].result()
-            report.note(f"{library}: once the group's offsets are gone", restore_seconds(job, range(55, 60)))
+            report.note(f"{library}: once the group's offsets are gone", restore_seconds(job, range(55, 60)), floor=3)
 
 
 if __name__ == "__main__":

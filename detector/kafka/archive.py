@@ -132,6 +132,7 @@ class Archive:
             journal=journal,
             commands=self.partition.commands,
             topics=self._topics,
+            floor=self.floor,
         )
         if manifest == self._written and not (self.garbage or always):
             return None

@@ -82,6 +82,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """How many the group reads, or 0 in format version 1."""
     mark: str = ""
     """The id of the mark on the offset that was committed in the same transaction, if there was one."""
+    floor: int = 0
+    """As in that mark, for when the offset is gone."""
 
 
 def manifest_key(place: Place) -> bytes:

@@ -21,6 +21,9 @@ from detector.state.format import unseal
 
 log = logging.getLogger(__name__)
 
+TAIL_OFFSETS, TAIL_GROWTH = 10, 10
+"""The search for a manifest reads so many offsets at the end of the state, then so many times more before those."""
+
 Live = dict[Place, dict[bytes, bytes]]
 Lose = Callable[[str], None]
 """Is told what is gone. It raises, or lets the work go on without it."""
@@ -47,7 +50,10 @@ def read_state(
     scanner: Scanner, group: str, places: Collection[Place], committed: Mapping[Place, Commit], is_latest: bool
 ) -> dict[Place, Saved]:
     """The live messages of these input partitions. `is_latest`: no later commit than `committed` can have been made."""
-    marks = {place: mark_of(committed.get(place)) or Mark("", 0) for place in places}
+    marks = {place: mark for place in places if (mark := mark_of(committed.get(place)))}
+    if unmarked := [place for place in places if place not in marks]:
+        floors = _find_floors(scanner, group, unmarked)
+        marks |= {place: Mark("", floors.get(place, 0)) for place in unmarked}
     found = _read(scanner, group, marks, is_latest)
     if lacking := [place for place in places if marks[place].floor and not found[place].is_whole(place)]:
         found |= _read(scanner, group, dict.fromkeys(lacking, Mark("", 0)), False)  # the topic was remade, or worse
@@ -63,6 +69,24 @@ def read_all_state(scanner: Scanner, group: str, partitions: int) -> dict[Place,
     return {place: _saved(place, messages, topic, 0, 0) for place, messages in live.items()}
 
 
+def _find_floors(scanner: Scanner, group: str, places: Collection[Place]) -> dict[Place, int]:
+    """The floor in each one's latest manifest, sought back from the end. A short partition needs none."""
+    topic, length = state_topic(group), TAIL_OFFSETS
+    homes = {place: Place(topic, place.partition) for place in places}
+    unread = {
+        home: span for home, span in scanner.extents(set(homes.values())).items() if len(span) > archive.MOST_OFFSETS
+    }
+    floors: dict[Place, int] = {}
+    while sought := {manifest_key(at): at for at, home in homes.items() if at not in floors and unread.get(home)}:
+        tails = {homes[at]: unread[homes[at]][-length:] for at in sought.values()}
+        for batch in scanner.read(tails):
+            for key, value in zip(batch.keys, batch.values, strict=True):
+                if key in sought:
+                    floors[sought[key]] = _manifest(sought[key], value, topic).floor if value else 0
+        unread, length = {home: unread[home][:-length] for home in tails}, TAIL_GROWTH * length
+    return floors
+
+
 def _read(scanner: Scanner, group: str, marks: Mapping[Place, Mark], is_latest: bool) -> dict[Place, Saved]:
     topic = state_topic(group)
     homes = {place: Place(topic, place.partition) for place in marks}
@@ -74,7 +98,7 @@ def _read(scanner: Scanner, group: str, marks: Mapping[Place, Mark], is_latest: 
 
     def is_at_its_manifest(place: Place) -> bool:
         blob = live[place].get(manifest_key(place))
-        return blob is not None and unseal(blob, Manifest, f"the manifest of {place}").mark == marks[place].id != ""
+        return blob is not None and _manifest(place, blob, topic).mark == marks[place].id != ""
 
     for batch in scanner.read(ranges):
         _take(batch, live, marks.__contains__)
@@ -96,7 +120,10 @@ def _take(batch: Batch, live: Live, is_wanted: Callable[[Place], bool]) -> None:
 
 
 def _saved(place: Place, messages: dict[bytes, bytes], topic: str, floor: int, end: int) -> Saved:
-    return Saved(_manifest(place, messages, topic), messages, _outbox(place, messages), floor, end)
+    blob = messages.pop(manifest_key(place), None)
+    return Saved(
+        None if blob is None else _manifest(place, blob, topic), messages, _outbox(place, messages), floor, end
+    )
 
 
 def _outbox(place: Place, messages: dict[bytes, bytes]) -> dict[str, bytes]:
@@ -104,9 +131,8 @@ def _outbox(place: Place, messages: dict[bytes, bytes]) -> dict[str, bytes]:
     return {key.removeprefix(outbox_key(place, "")).decode(): messages.pop(key) for key in keys}
 
 
-def _manifest(place: Place, messages: dict[bytes, bytes], topic: str) -> Manifest | None:
-    blob = messages.pop(manifest_key(place), None)
-    return None if blob is None else unseal(blob, Manifest, f"the manifest of {place} in {topic}")
+def _manifest(place: Place, blob: bytes, topic: str) -> Manifest:
+    return unseal(blob, Manifest, f"the manifest of {place} in {topic}")
 
 
 def restore(scanner: Scanner, config: Config, saved: Mapping[Place, Saved], lose: Lose) -> dict[Place, Partition]:

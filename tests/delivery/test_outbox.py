@@ -123,6 +123,11 @@ def test_no_event_is_lost_or_invented_through_crashes_freezes_and_rebalances(opt
     assert sum(len(world.received) for world in worlds) > sum(len(set(world.received)) for world in worlds) > 12
 
 
+def test_no_event_is_lost_where_only_the_manifests_tell_the_floors(monkeypatch):
+    monkeypatch.setattr("detector.kafka.restore.mark_of", lambda commit: None)
+    assert all(world.received for world in run_seeds(lambda seed: delivered(seed, monkeypatch), range(6)))
+
+
 def test_the_simulation_fails_if_the_outbox_is_not_written(monkeypatch):
     messages = Archive.outbox_messages
     monkeypatch.setattr(Archive, "outbox_messages", lambda archive: messages(archive)[:0])

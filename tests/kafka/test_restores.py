@@ -71,6 +71,20 @@ def test_a_group_that_keeps_running_moves_its_models_and_its_outbox_forward(brok
         assert [event["status"] for event in hook.bodies()] == ["firing"]
 
 
+def test_a_restore_is_as_short_once_the_offsets_are_gone(broker, cli, library, read):
+    job = Job(broker, cli, library, broker.topic(1))
+    broker.topic(1, f"{job.group}.state", {"cleanup.policy": "compact"})
+    lengthen(job)
+    job.send(readings(range(70), fault=FAULT))
+    job.run()
+    broker.admin.delete_consumer_groups([job.group])[job.group].result()
+    job.send(readings(range(70, 120), fault=FAULT))
+    read.clear()
+    job.run()
+    assert min(read) >= FAR - 10
+    assert job.outputs() == job.undisturbed()
+
+
 def test_a_group_of_the_first_release_is_read_from_the_start_once(broker, cli, read, monkeypatch):
     job = Job(broker, cli, topic=broker.topic(1))
     broker.topic(1, f"{job.group}.state", {"cleanup.policy": "compact"})

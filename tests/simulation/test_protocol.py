@@ -56,6 +56,12 @@ def test_exactly_once_while_offsets_are_in_doubt():
     assert all(world.cluster.unmarked for world in run_seeds(amid_doubts, QUICK_SEEDS[:10]))
 
 
+def test_exactly_once_where_only_the_manifests_tell_the_floors(monkeypatch):
+    monkeypatch.setattr(restore, "mark_of", lambda commit: None)
+    monkeypatch.setattr(restore, "TAIL_OFFSETS", 1)
+    assert all(world.history for world in run_seeds(exactly_once, QUICK_SEEDS[:10]))
+
+
 def test_a_crash_before_and_after_each_request_of_a_run():
     """The run is the first with records and a command, since what a seed gives depends on the size of a snapshot."""
 
