@@ -72,7 +72,6 @@ def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolve
     assert direct | {"job": "detector"} == page["labels"] | {"group": plant.environment["DETECTOR_GROUP"]}
     wait_for(lambda: total(plant.url, "detector_records_total") == 651)
     every_dashboard_query_has_an_answer(plant.prometheus)
-    every_rule_is_sound(plant.prometheus)
 
     plant.detector.kill()
     wait_for(lambda: plant.prometheus.query("up == 0"))
@@ -110,6 +109,7 @@ def test_a_fault_that_grows_much_worse_pages_again_by_every_way_and_ends_once(pl
     direct = wait_for(lambda: [each for body in plant.direct.bodies for each in body if "escalation" in each["labels"]])
     assert direct[0]["labels"]["escalation"] == worse["labels"]["escalation"]
     assert total(plant.url, "detector_incidents_total") == total(plant.url, "detector_incidents_open") == 1
+    every_rule_is_sound(plant.prometheus)
 
     plant.send(pumps.healthy("pump-1"))
     ended = {page["fingerprint"], worse["fingerprint"]}
@@ -135,10 +135,8 @@ def every_dashboard_query_has_an_answer(prometheus):
 
 
 def every_rule_is_sound(prometheus):
-    """It evaluates, and names only metrics that exist."""
+    """It evaluates, and names only metrics that exist. Some do only once an incident has escalated."""
     exported = set(prometheus.ask("label/__name__/values"))
     for rule in [rule for group in prometheus.ask("rules")["groups"] for rule in group["rules"]]:
         assert rule["health"] != "err", rule
-        assert set(re.findall(r"(?<![\w:])detector_\w+", rule["query"])) <= exported | {
-            "detector_incident_escalated"
-        }, rule["query"]
+        assert set(re.findall(r"[\w:]*\bdetector_[\w:]+", rule["query"])) <= exported, rule["query"]
