@@ -15,6 +15,10 @@ def _oldest(courier: Courier) -> float:
     return now - min((letter.queued_at for queue in courier.queues() for letter in queue.waiting(1)), default=now)
 
 
+def _unsent_alerts(courier: Courier) -> int:
+    return sum(len({letter.incident for letter in queue.waiting()}) for queue in courier.queues())
+
+
 Table = dict[str, tuple[str, Callable[[Courier], float]]]
 RECEIVERS: Table = {
     "receiver_up": ("1 if the last request succeeded.", lambda courier: courier.up),
@@ -27,7 +31,7 @@ RECEIVERS: Table = {
 ALERTMANAGERS: Table = {
     "alertmanager_up": RECEIVERS["receiver_up"],
     "alertmanager_failures_total": RECEIVERS["receiver_failures_total"],
-    "alertmanager_unsent_alerts": RECEIVERS["outbox_events"],
+    "alertmanager_unsent_alerts": ("Alerts that wait to be sent.", _unsent_alerts),
 }
 
 

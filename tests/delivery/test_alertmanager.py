@@ -78,13 +78,14 @@ def test_an_outage_loses_neither_an_open_incident_nor_a_brief_one(manager, webho
         run.send(pumps.healthy("brief") + pumps.faulty("brief") + pumps.healthy("brief"))
         wait_for(lambda: total(monitor.url, "detector_alertmanager_failures_total") > 3)
         assert total(monitor.url, "detector_alertmanager_up") == 0
-        assert total(monitor.url, "detector_alertmanager_unsent_alerts") == 3
+        assert total(monitor.url, "detector_alertmanager_unsent_alerts") == 2
+        assert total(monitor.url, "detector_outbox_events") == 3
         assert tool("promtool", "check", "metrics", input=fetch(f"{monitor.url}/metrics")[1]) == ""
         assert caplog.text.count("Connection refused") == 1
 
         manager.start()
         wait_for(lambda: labels(webhook, "firing", "key") == {"open", "brief"})
-        assert wait_for(lambda: labels(webhook, "resolved", "key")) == {"brief"}
+        assert [alert["labels"]["key"] for alert in wait_for(lambda: webhook.notified("resolved"))] == ["brief"]
 
         manager.kill()  # it keeps no alerts on disk
         manager.start()
@@ -167,6 +168,7 @@ def test_a_refusal_or_a_redirect_is_no_delivery_and_the_password_is_not_shown(cl
     webhook.status = status
     url = webhook.url.replace("//", "//ann:s3cret%2F@") + "/api/v2/alerts"
     result = run_brief_fault(cli, tmp_path, "--alertmanager", url)
+    assert len(webhook.bodies) > 1
     assert webhook.headers[0]["Authorization"] == "Basic " + base64.b64encode(b"ann:s3cret/").decode()
     assert f"Alertmanager at {webhook.url} answered {status}" in result.stderr
     assert (result.exit_code, "did not get 2 events" in result.stderr, "s3cret" in result.stderr) == (1, True, False)
