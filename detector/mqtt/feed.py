@@ -88,7 +88,7 @@ class SavedMqttFeed(SavedFeed, MqttFeed):
     _cleared = 0
 
     def checkpoint(self, final: bool) -> None:
-        if self.stream.next - self._cleared > MOST_UNUSABLE:
+        if self.stream.next - self.stream.snapshot_next > MOST_UNUSABLE:
             self.usable = lambda: True
         super().checkpoint(final)
         if self.stream.snapshot_next > self._cleared:  # a snapshot is taken only to be saved, and no error came

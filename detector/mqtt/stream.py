@@ -47,7 +47,7 @@ class TopicStream(Stream):
         self._topics, inputs = Topics(config), value_settings(config.inputs)
         self._values = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after) if inputs else None
         self.next = self.snapshot_next = 0
-        """The offset of the next message: now, and in the last snapshot."""
+        """The offset of the next message: now, and in the snapshot last taken or restored."""
         self.outage: Event | None = None
 
     def steps(self, batch: Batch) -> list[Messages]:
@@ -84,6 +84,7 @@ class TopicStream(Stream):
         if ENTRY in entries:
             saved = unseal(entries[ENTRY], _Saved, ENTRY)
             self.next, self._topics.rounds, self.outage = saved.next, OrderedDict(saved.rounds), saved.outage
+            self.snapshot_next = self.next
         if self._values:
             own = [name for name in entries if name.startswith(VALUES_PREFIX)]
             self._values.restore({name.removeprefix(VALUES_PREFIX): entries[name] for name in own})

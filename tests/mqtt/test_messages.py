@@ -159,6 +159,14 @@ def test_readings_that_wrong_flags_could_not_use_wait_for_the_right_ones(drain):
     assert len(drain([], "--format", "influx").scores) == 5
 
 
+def test_they_wait_too_in_a_folder_that_has_read_many(drain, monkeypatch):
+    monkeypatch.setattr("detector.mqtt.feed.MOST_UNUSABLE", 10)
+    messages = [("plant/a", {"flow": number}) for number in range(20)]
+    assert len(drain(messages).scores) == 20
+    assert "no record was usable" in drain(messages[:5], "--format", "influx", exit_code=1).log
+    assert len(drain([]).scores) == 5
+
+
 @pytest.mark.parametrize("payload", [21.5, {"value": 21.5, "unit": "bar"}, {"flow": 21.5}])
 def test_inspect_writes_a_config_that_runs_and_check_tries_it(cli, mosquitto, tmp_path, payload):
     mosquitto.publish([(f"plant/{key}/{name}", payload) for key in "ab" for name in SENSORS], retain=True)
