@@ -181,8 +181,9 @@ class Dispatcher:
         return [stream.outbox.queue(receiver) for stream in self._triages]
 
     def _has_unread(self, stream: Stream) -> bool:
-        lags = self._feed.lag().items()
-        return not self._feed.ready or any(records and place[1] == stream.partition for place, records in lags)
+        behind = [place for place, records in self._feed.lag().items() if records]
+        is_behind = any(number == stream.partition and stream.source in (None, topic) for topic, number in behind)
+        return is_behind or not self._feed.ready
 
     def _follow_streams(self) -> None:
         """A restore or a rebalance brings new streams, each with its saved outbox."""

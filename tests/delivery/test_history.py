@@ -11,6 +11,7 @@ from detector.delivery.triage import Triage
 from detector.monitor.server import serve
 from detector.records import Output
 from detector.state.outbox import Outbox
+from tests.support.command import wait_for
 from tests.support.receivers import SavingFeed, dispatching, live, timed
 from tests.support.servers import samples
 from tests.support.watched import Pumps
@@ -104,3 +105,15 @@ def test_prometheus_is_shown_an_old_incident_only_if_it_is_open_at_the_end():
         assert [(labels["id"], value) for labels, value in samples(monitor.url, "detector_incident_firing")] == [
             (events[2].id, 1)
         ]
+
+
+def test_a_topic_that_has_caught_up_pages_while_another_is_behind(monkeypatch):
+    monkeypatch.setattr("detector.delivery.pace.WINDOW_SECONDS", 0.001)
+    feed = SavingFeed()
+    feed.stream.source, feed.stream.partition = "pumps", 0
+    feed.lag = lambda: {("pumps", 0): 0, ("fans", 0): 1000}
+    with dispatching(feed):
+        (dispatcher,) = feed.sinks
+        dispatcher.write(Output([live("a", time=time.time() - DAY)], source="pumps", partition=0))
+        assert not dispatcher.paging()
+        wait_for(lambda: dispatcher.checkpoint(final=False) or dispatcher.paging() == {"a"}, 5)
