@@ -10,7 +10,7 @@ from detector.kafka.archive import Archive
 from detector.kafka.manifest import manifest_key
 from detector.kafka.marks import Mark, new_id
 from detector.kafka.port import Client, Commit, Interrupted, Member, NoTransactions, Ownership, Place, Writer
-from detector.kafka.sinks import Outbox
+from detector.kafka.sinks import HeldOutputs
 from detector.kafka.topics import state_topic
 from detector.state.format import seal
 
@@ -21,8 +21,8 @@ Chunk = tuple[Place, bytes, bytes]
 
 
 class Committer:
-    def __init__(self, client: Client, member: Member, group: str, settings: KafkaSettings, outbox: Outbox) -> None:
-        self._client, self._member, self._settings, self._outbox = client, member, settings, outbox
+    def __init__(self, client: Client, member: Member, group: str, settings: KafkaSettings, held: HeldOutputs) -> None:
+        self._client, self._member, self._settings, self._held = client, member, settings, held
         self._topic = state_topic(group)
         self._id = f"{group}.{settings.instance or uuid.uuid4().hex[:12]}"
         self._writer: Writer | None = None
@@ -47,7 +47,7 @@ class Committer:
 
     def close(self) -> None:
         """Drop the producer, and all that was waiting for it."""
-        self._outbox.clear()
+        self._held.clear()
         writer, self._writer = self._writer, None
         if writer is not None:
             writer.close()
@@ -84,7 +84,7 @@ class Committer:
 
         # 1. Scores, events and rejects, the outboxes, and the next part of any snapshot.
         writer = self._begin()
-        self._outbox.send(writer)
+        self._held.send(writer)
         self._send_state(writer, chunks)
         self._send_state(writer, [(at, *message) for archive, at in places.items() for message in letters[archive]])
         self._barrier(writer, archives)

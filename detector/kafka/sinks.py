@@ -22,7 +22,7 @@ FIELD_BYTES = MESSAGE_BYTES // 9
 Keys = Sequence[bytes | None]
 
 
-class Outbox:
+class HeldOutputs:
     """A sink that holds messages until they are sent. Output topics that are missing get `partitions` partitions."""
 
     def __init__(self, config: Config, client: Client, outputs: Mapping[str, Address], partitions: int) -> None:
@@ -96,13 +96,13 @@ def _fitted(value: bytes) -> bytes:
 class TopicSink:
     """Writes outside any transaction, at least once. It waits for the brokers at each write, so nothing piles up."""
 
-    def __init__(self, routes: Sequence[tuple[Outbox, Writer]]) -> None:
+    def __init__(self, routes: Sequence[tuple[HeldOutputs, Writer]]) -> None:
         self._routes = routes
 
     def write(self, output: Output) -> None:
-        for outbox, writer in self._routes:
-            outbox.write(output)
-            outbox.send(writer)
+        for held, writer in self._routes:
+            held.write(output)
+            held.send(writer)
             writer.flush()
 
     def flush(self) -> None:
@@ -120,8 +120,8 @@ def open_topic_sinks(
         for brokers in dict.fromkeys(address.brokers for address in outputs.values()):
             client = stack.enter_context(connect(brokers, config.kafka))
             there = {name: address for name, address in outputs.items() if address.brokers == brokers}
-            outbox = Outbox(config, client, there, partitions)
-            routes.append((outbox, stack.enter_context(closing(client.writer(None, patience(config.kafka))))))
+            held = HeldOutputs(config, client, there, partitions)
+            routes.append((held, stack.enter_context(closing(client.writer(None, patience(config.kafka))))))
         yield TopicSink(routes)
 
 

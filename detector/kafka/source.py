@@ -19,7 +19,7 @@ from detector.kafka.partition import as_messages
 from detector.kafka.port import Client
 from detector.kafka.ranges import Scanner
 from detector.kafka.seat import Seat
-from detector.kafka.sinks import Outbox, open_topic_sinks
+from detector.kafka.sinks import HeldOutputs, open_topic_sinks
 from detector.kafka.topic_feed import TopicFeed
 from detector.pipeline import Sink
 from detector.records import Messages
@@ -61,21 +61,26 @@ def open_feed(
         sinks: list[Sink] = [stack.enter_context(open_topic_sinks(config, outside, max(counts.values())))]
         scanner = Scanner(client, stack.enter_context(closing(client.reader())), config.kafka, clock=clock)
         if config.group:
-            outbox = Outbox(config, client, inside, max(counts.values()))
-            yield _join(stack, scanner, config, counts, outbox, stop), [outbox, *sinks]
+            held = HeldOutputs(config, client, inside, max(counts.values()))
+            yield _join(stack, scanner, config, counts, held, stop), [held, *sinks]
         else:
             log.info("no --group: models and offsets are not kept")
             yield TopicFeed(scanner, config, stop.wait), sinks
 
 
 def _join(
-    stack: ExitStack, scanner: Scanner, config: Config, counts: Mapping[str, int], outbox: Outbox, stop: threading.Event
+    stack: ExitStack,
+    scanner: Scanner,
+    config: Config,
+    counts: Mapping[str, int],
+    held: HeldOutputs,
+    stop: threading.Event,
 ) -> GroupFeed:
     client, group = scanner.client, config.group or ""
     for need in topics.group_needs(group, max(counts.values())):
         topics.ensure(client, need, config.kafka)
     member = stack.enter_context(closing(Seat(client, group, scanner.clock)))
-    committer = stack.enter_context(closing(Committer(client, member, group, config.kafka, outbox)))
+    committer = stack.enter_context(closing(Committer(client, member, group, config.kafka, held)))
     feed = GroupFeed(scanner, member, committer, config, stop)
     if compacted := [topic for topic in counts if topics.is_compacted(client, topic)]:
         log.warning(

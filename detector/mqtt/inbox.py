@@ -41,7 +41,7 @@ class Session(msgspec.Struct):
     """The one that last confirmed the subscription."""
 
 
-class Batch(msgspec.Struct):
+class InboxBatch(msgspec.Struct):
     first: int
     """The offset of its first message. Offsets count the messages of all runs with this folder."""
     topics: list[str]
@@ -87,23 +87,25 @@ class Inbox:
         with self._failures(), self._database:
             self._database.execute("REPLACE INTO session VALUES (1, ?)", [seal(self.session)])
 
-    def unscored(self, next: int) -> Iterator[Batch]:
+    def unscored(self, next: int) -> Iterator[InboxBatch]:
         """The batches from this offset on, one in memory at a time."""
         query = "SELECT value FROM batches WHERE next > ? ORDER BY next LIMIT 1"
         with self._failures():
             while row := self._database.execute(query, [next]).fetchone():
-                batch = unseal(row[0], Batch, self._place)
+                batch = unseal(row[0], InboxBatch, self._place)
                 next, self._time = batch.next, batch.times[-1]
                 yield batch
 
-    def add(self, received: Sequence[Received]) -> Batch | None:
+    def add(self, received: Sequence[Received]) -> InboxBatch | None:
         """Make the messages safe to acknowledge. Returns those that are news."""
         news = [each for each in received if not (each.is_retained or (each.is_resent and self._has(each)))]
         if not news:
             return None
         topics, payloads, times, packets, _, _ = map(list, zip(*news, strict=True))
         # One byte past the limit is enough for the decoder to reject it.
-        batch = Batch(self.next, topics, [payload[: self._longest + 1] for payload in payloads], self._rising(times))
+        batch = InboxBatch(
+            self.next, topics, [payload[: self._longest + 1] for payload in payloads], self._rising(times)
+        )
         receipts = Receipts(packets, list(map(_checksum, topics, payloads)))
         if self._is_durable:
             with self._failures(), self._database:

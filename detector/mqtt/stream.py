@@ -12,7 +12,7 @@ from detector.config import Config
 from detector.decode.decoder import Decoder
 from detector.model.results import Event
 from detector.model.rows import iso_time
-from detector.mqtt.inbox import Batch
+from detector.mqtt.inbox import InboxBatch
 from detector.mqtt.topics import Round, Topics, Values, value_settings
 from detector.records import Messages, Output
 from detector.state.format import seal, unseal
@@ -50,7 +50,7 @@ class TopicStream(Stream):
         """The offset of the next message: now, and in the snapshot last taken or restored."""
         self.outage: Event | None = None
 
-    def steps(self, batch: Batch) -> list[Messages]:
+    def steps(self, batch: InboxBatch) -> list[Messages]:
         """They must all be taken before the next snapshot."""
         self.next = batch.next
         return self._topics.messages(batch)

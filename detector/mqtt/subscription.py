@@ -7,7 +7,7 @@ import time
 from detector.config import Config
 from detector.config.mqtt import parse_urls
 from detector.mqtt.connection import QOS, Connection, Denied, Lost, Terms, connect
-from detector.mqtt.inbox import Batch, Inbox
+from detector.mqtt.inbox import Inbox, InboxBatch
 from detector.text import listed
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Subscription:
         session.filters = list(dict.fromkeys([*session.filters, *self._filters]))
         inbox.save_session()
 
-    def poll(self) -> Batch | None:
+    def poll(self) -> InboxBatch | None:
         """The next messages, if any come soon. Raises Lost only where waiting is unlikely to help."""
         try:
             if self._connection is None and self._stop.wait(min(POLL_SECONDS, self._retry_at - time.monotonic())):
@@ -75,7 +75,7 @@ class Subscription:
             self._connection.unsubscribe(unwanted)
         self._connection.subscribe(self._filters)
 
-    def _read(self, connection: Connection) -> Batch | None:
+    def _read(self, connection: Connection) -> InboxBatch | None:
         """Quiet is silence only once the broker has answered a probe that was sent in it."""
         received = connection.read(POLL_SECONDS if self.is_live and not self._config.stop_at_end else 0.02)
         batch = self._inbox.add(received)

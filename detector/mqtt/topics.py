@@ -11,7 +11,7 @@ from detector.config import Config
 from detector.config.mqtt import BY_TOPIC
 from detector.decode.roles import Roles
 from detector.decode.settings import InputSettings
-from detector.mqtt.inbox import Batch
+from detector.mqtt.inbox import InboxBatch
 from detector.records import Messages
 
 VALUE = re.compile(rb'\s*"?\s*(?:[-+]?[.,]?\d[\d.,]*(?:e[-+]?\d+)?|true|false|on|off|nan|null|-?inf)\s*"?\s*', re.I)
@@ -62,7 +62,7 @@ class Topics:
         self._value_field = _json(config.inputs.pivot[1] if is_by_topic(config.inputs) else "value")
         self.rounds: OrderedDict[str, Round] = OrderedDict()
 
-    def messages(self, batch: Batch) -> list[Messages]:
+    def messages(self, batch: InboxBatch) -> list[Messages]:
         """An empty payload deletes a retained message, so it counts as a tombstone."""
         everything = range(len(batch.topics))
         if is_by_topic(self._inputs):
@@ -74,14 +74,14 @@ class Topics:
         whole = Messages(payloads, batch.first + places, None, keys, np.array(batch.times)[places])
         return [*([whole] if records else []), *([self._narrow(Values, batch, values)] if values else [])]
 
-    def _is_value(self, batch: Batch, at: int) -> bool:
+    def _is_value(self, batch: InboxBatch, at: int) -> bool:
         """Any other word is a value only where a setting, such as `mode`, names its topic."""
         payload = batch.payloads[at]
         if payload[:1] == b"{":
             return False
         return is_value(payload) or (bool(self._context) and self._split(batch.topics[at])[1] in self._context)
 
-    def _narrow(self, kind: type[Messages], batch: Batch, places: list[int]) -> Messages:
+    def _narrow(self, kind: type[Messages], batch: InboxBatch, places: list[int]) -> Messages:
         payloads, keys, times = [], [], []
         for at in places:
             (key, sensor), payload = self._split(batch.topics[at]), batch.payloads[at]

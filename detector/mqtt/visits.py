@@ -13,7 +13,7 @@ from detector.decode.decoder import Decoder
 from detector.decode.names import time_rank
 from detector.errors import DetectorError
 from detector.mqtt.connection import Connection, connect
-from detector.mqtt.inbox import Batch, Inbox
+from detector.mqtt.inbox import Inbox, InboxBatch
 from detector.mqtt.topics import Topics, Values, is_value, value_settings
 from detector.records import Messages
 from detector.text import counted
@@ -36,9 +36,9 @@ def subscribed(config: Config) -> Iterator[Connection]:
         yield connection
 
 
-def listen(connection: Connection, config: Config, count: int, first: float, seconds: float) -> list[Batch]:
+def listen(connection: Connection, config: Config, count: int, first: float, seconds: float) -> list[InboxBatch]:
     """Up to `count` messages, retained ones among them, from the `seconds` after the first."""
-    batches: list[Batch] = []
+    batches: list[InboxBatch] = []
     size, deadline = 0, time.monotonic() + first
     with closing(Inbox(None, config.inputs.max_record_bytes)) as inbox:
         while inbox.next < count and size < MOST_BYTES and time.monotonic() < deadline:
