@@ -9,8 +9,8 @@ from itertools import takewhile
 import msgspec
 import yaml
 
-from detector.delivery.alerts import RINGING, Alert, alerts_of, hold_for
-from detector.delivery.receiver import Receiver
+from detector.delivery.alerts import Alert, alerts_of, hold_for
+from detector.delivery.receiver import PAGING, Receiver, by_incident
 from detector.errors import DetectorError
 from detector.model.results import Event
 from detector.monitor.web import Endpoint
@@ -99,7 +99,7 @@ class Alertmanager(Receiver):
                 self._whole_since = time.time()
 
     def _ends(self, queue: Queue) -> list[float]:
-        return [max(map(self._heard_at, _ringing(letters)), default=0.0) for letters in _resolved(queue)]
+        return [max(map(self._heard_at, _pages(letters)), default=0.0) for letters in _resolved(queue)]
 
     def _heard_at(self, letter: Letter) -> float:
         return 0.0 if letter.heard else (letter.taken_at or math.inf) + self._hold
@@ -107,16 +107,14 @@ class Alertmanager(Receiver):
     def _update(self, queue: Queue, renewable: set[str], renew: bool) -> int:
         """Send the queue's new letters, end what may end, and renew what was asked. Returns how many were new."""
         new = queue.waiting()
-        incidents: dict[str, list[Letter]] = {}
-        for letter in new:
-            incidents.setdefault(letter.incident, queue.taken(letter.incident)).append(letter)
+        incidents = {name: queue.taken(name) + letters for name, letters in by_incident(new).items()}
         ended = set(queue.incidents(ended_only=True))
         for name in (ended | renewable.intersection(queue.incidents() if renewable else ())) - incidents.keys():
             if letters := queue.taken(name):
                 incidents[name] = letters
         now = time.time()
         for letters in incidents.values():
-            for letter in _ringing(letters):
+            for letter in _pages(letters):
                 if not (letter.heard or self._is_unknown(letter)) and now >= self._heard_at(letter):
                     queue.keep([letter], now, heard=True)
         due = [
@@ -130,7 +128,7 @@ class Alertmanager(Receiver):
 
     def _is_unknown(self, letter: Letter) -> bool:
         """It has yet to take the letter, or may have forgotten the alert before notifying of it."""
-        forgotten = letter.status in RINGING and not letter.heard and (letter.taken_at or 0) < self._whole_since
+        forgotten = letter.status in PAGING and not letter.heard and (letter.taken_at or 0) < self._whole_since
         return letter.taken_at is None or forgotten
 
     def _send(self, queue: Queue, batch: Sequence[list[Letter]]) -> None:
@@ -147,8 +145,8 @@ class Alertmanager(Receiver):
         self.endpoint.post(ROUTE, alerts)
 
 
-def _ringing(letters: Sequence[Letter]) -> list[Letter]:
-    return [letter for letter in letters if letter.status in RINGING]
+def _pages(letters: Sequence[Letter]) -> list[Letter]:
+    return [letter for letter in letters if letter.status in PAGING]
 
 
 def _has_ended(letters: Sequence[Letter]) -> bool:
@@ -162,7 +160,7 @@ def _resolved(queue: Queue) -> list[list[Letter]]:
 
 def _is_over(letters: Sequence[Letter]) -> bool:
     """Whether Alertmanager may be told that the incident has ended."""
-    return _has_ended(letters) and all(letter.heard for letter in _ringing(letters))
+    return _has_ended(letters) and all(letter.heard for letter in _pages(letters))
 
 
 def _batches(incidents: list[list[Letter]]) -> list[list[list[Letter]]]:

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from detector.delivery.receiver import SEVERITY
+from detector.delivery.receiver import PAGING, SEVERITY
 from detector.model.results import Event
 from detector.monitor.labels import escalation_label, incident_labels
 from detector.state.outbox import Letter
 
 ALERT_NAME = "DetectorIncident"
-RINGING = ("firing", "escalated")
-"""Each event with one of these statuses is an alert of its own, since only a new alert makes Alertmanager notify."""
 DEFAULT_TIMERS = {"group_wait": "30s", "group_interval": "5m"}
 UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
 LONGEST_HOLD = 3600.0
@@ -21,7 +19,10 @@ Alert = dict[str, Any]
 
 
 def alerts_of(letters: Sequence[Letter], group: str | None, ends_at: float) -> list[Alert]:
-    """All of them have the labels of the first event, and last until the incident ends."""
+    """One for each event that pages, since only a new alert makes Alertmanager notify.
+
+    All of them have the labels of the first event, and last until the incident ends.
+    """
     events = [letter.event for letter in letters]
     first, last = events[0], events[-1]
     # Once it is resolved, the page still says what was wrong.
@@ -36,7 +37,7 @@ def alerts_of(letters: Sequence[Letter], group: str | None, ends_at: float) -> l
             "endsAt": datetime.fromtimestamp(ends_at, UTC),
         }
         for letter, event in zip(letters, events, strict=True)
-        if letter.status in RINGING
+        if letter.status in PAGING
     ]
 
 

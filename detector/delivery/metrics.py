@@ -7,7 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from detector.delivery.courier import Courier
-from detector.delivery.receiver import kind_of
+from detector.delivery.receiver import by_incident, kind_of
 
 
 def _oldest(courier: Courier) -> float:
@@ -16,7 +16,7 @@ def _oldest(courier: Courier) -> float:
 
 
 def _unsent_alerts(courier: Courier) -> int:
-    return sum(len({letter.incident for letter in queue.waiting()}) for queue in courier.queues())
+    return sum(len(by_incident(queue.waiting())) for queue in courier.queues())
 
 
 Table = dict[str, tuple[str, Callable[[Courier], float]]]

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import apprise
 
 from detector.delivery.message import Message, News, compose
-from detector.delivery.receiver import Receiver
+from detector.delivery.receiver import PAGING, Receiver, by_incident
 from detector.errors import DetectorError, UsageError
 from detector.model.results import Event
 from detector.state.outbox import Letter, Queue
@@ -49,7 +49,7 @@ class Notifier(Receiver):
     def serve(self, queues: Sequence[Queue], hurry: bool) -> int | None:
         if not (self._has_gathered(sum(map(len, queues))) or hurry):
             return None
-        batches = [(queue, _by_incident(queue.waiting())) for queue in queues]
+        batches = [(queue, by_incident(queue.waiting())) for queue in queues]
         found = [_news(queue.taken(name), new) for queue, batch in batches for name, new in batch.items()]
         if news := [each for each in found if each]:
             self._send(compose(news))
@@ -84,16 +84,9 @@ class Notifier(Receiver):
                 raise DetectorError(f"{self.name} failed: {cause.rstrip('.')}")
 
 
-def _by_incident(letters: Sequence[Letter]) -> dict[str, list[Letter]]:
-    incidents: dict[str, list[Letter]] = {}
-    for letter in letters:
-        incidents.setdefault(letter.incident, []).append(letter)
-    return incidents
-
-
 def _news(told: Sequence[Letter], new: Sequence[Letter]) -> News | None:
     """That the model has adopted a new level is no reason to disturb anyone."""
-    faults = [letter for letter in (*told, *new) if letter.status in ("firing", "escalated")]
+    faults = [letter for letter in (*told, *new) if letter.status in PAGING]
     end = new[-1].event if new[-1].status == "resolved" else None
     if not faults or not (end or faults[-1].taken_at is None):
         return None

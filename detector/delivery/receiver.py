@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from detector.errors import DetectorError
 from detector.model.results import Event
 from detector.model.rows import iso_time
-from detector.state.outbox import Queue
+from detector.state.outbox import Letter, Queue
 
+PAGING = ("firing", "escalated")
+"""The statuses of the events that page a person."""
 SEVERITY = {"anomaly": "critical", "no_data": "critical", "limit": "critical", "outage": "critical"}
 """Any other kind is a warning, since it can wait for working hours. The shipped alert rules agree."""
 
@@ -44,6 +46,13 @@ class Receiver(ABC):
     @abstractmethod
     def test(self, event: Event) -> None:
         """Send this event now, and keep nothing of it."""
+
+
+def by_incident(letters: Sequence[Letter]) -> dict[str, list[Letter]]:
+    incidents: dict[str, list[Letter]] = {}
+    for letter in letters:
+        incidents.setdefault(letter.incident, []).append(letter)
+    return incidents
 
 
 def kind_of(name: str) -> str:
