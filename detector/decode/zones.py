@@ -1,9 +1,14 @@
-"""Time zones as exports spell them. A zone is a name such as Europe/Berlin, or a fixed offset such as -05:00."""
+"""Time zones as exports spell them.
+
+A zone is a name such as Europe/Berlin, a fixed offset such as -05:00, or in quotes the words that leave it unclear.
+"""
 
 import re
 from datetime import timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo
+
+from detector.decode.record import BadRecord, shown
 
 _BY_OFFSET = {
     "-10:00": "HST", "-09:00": "AKST", "-08:00": "PST AKDT", "-07:00": "MST PDT", "-06:00": "MDT", "-05:00": "EST CDT",
@@ -22,16 +27,27 @@ PAIRS = {
 }  # fmt: skip
 """Winter and summer time together stand for a zone that changes between them."""
 
-REGION = re.compile(r"[A-Z][a-z]+(?:/[A-Z][A-Za-z_-]+){1,2}")
+REGION = re.compile(r"[A-Z][A-Za-z]+(?:/[A-Z][\w+-]+){1,2}")
 OFFSET = re.compile(
-    r"(?:UTC|GMT) ?([-+]) ?([01]?\d)(?::?([0-5]\d)|\.(5|75|30|45))?(?!\d)|[ (\[]([-+])([01]\d):([0-5]\d)", re.IGNORECASE
+    r"(?:UTC|GMT) ?([-+]) ?([01]?\d)(?::?([0-5]\d)|\.(5|75|30|45))?(?!\d)|[ (\[]([-+])([01]\d):?([0-5]\d)",
+    re.IGNORECASE,
 )
 MINUTES_AFTER_A_POINT = {"5": "30", "75": "45", "30": "30", "45": "45"}
 UNIVERSAL = re.compile(r"(?:(?<![A-Za-z])(?i:utc|gmt)|UTC|Utc|GMT)(?![a-z])")
+IN_WORDS = re.compile(
+    r"\((?:UTC|GMT)(?:[-+][\d:]+)?\) ?(?!Coord)[A-Z][a-z].*|"  # Windows gives the winter's offset all year round
+    r"(?i:\b(?:[a-z.]+ ){0,3}(?:standard|daylight|summer|winter) time\b|\b(?:eastern|central|mountain|pacific)\b)"
+)
+LIKE_ABBREVIATION = re.compile(rf"(?<=[(\[])[A-Z]{{1,3}}T(?=[)\]])|(?<![A-Za-z])(?:{'|'.join(AMBIGUOUS)})\b")
+STATED = re.compile(
+    r"\W{0,3}(?:time ?zone\b|zeitzone\b|utc offset\b|tz(?= ?[:=])|all times (?:are )?in\b)[ :=]*+"
+    r"(?!(?:local|none|unknown|0)$)(.{1,80})",
+    re.IGNORECASE,
+)
 
 
 def zone_in(name: str, otherwise: str | None) -> str | None:
-    """The zone that a column's name gives. An abbreviation yields to `otherwise`, since CET is said all year round.
+    """The zone that a column's name gives. Words and abbreviations yield to `otherwise`: CET is said all year round.
 
     >>> zone_in("Date Time, GMT-05:00", "Europe/Berlin"), zone_in("Zeit (MEZ)", None), zone_in("time", None)
     ('-05:00', '+01:00', None)
@@ -42,13 +58,23 @@ def zone_in(name: str, otherwise: str | None) -> str | None:
             return otherwise or zone
     if region := next(filter(is_region, REGION.findall(name)), None):
         return region
+    if words := IN_WORDS.search(name):
+        return otherwise or shown(words[0])
     if offset := OFFSET.search(name):
         sign, hours, minutes = offset.groups()[:3] if offset[1] else offset.groups()[4:]
         minutes = MINUTES_AFTER_A_POINT.get(offset[4], minutes)
         return f"{sign}{int(hours):02}:{minutes or '00'}"
     if UNIVERSAL.search(name):
         return "+00:00"
-    return otherwise or next(filter(None, map(ABBREVIATIONS.get, re.findall("[A-Z]+", name))), None)
+    known = map(ABBREVIATIONS.get, re.findall("[A-Z]+", name))
+    return next(filter(None, (otherwise, *known, *map(shown, LIKE_ABBREVIATION.findall(name)))), None)
+
+
+def zone_above(cells: list[str]) -> str | None:
+    """The zone that a row above the header states."""
+    if stated := STATED.fullmatch(" ".join(cells).strip()):
+        return zone_in(" " + stated[1], None) or shown(stated[1])
+    return next(filter(is_region, filter(REGION.fullmatch, cells)), None)
 
 
 def is_region(name: str) -> bool:
@@ -62,6 +88,9 @@ def is_region(name: str) -> bool:
 
 @lru_cache(64)
 def rules_of(zone: str) -> tzinfo:
+    """Raises BadRecord if the zone is unclear."""
+    if zone[0] in "'\"":
+        raise BadRecord("ambiguous", f"the time zone {zone} is not clear: set --timezone to a name like Europe/Berlin")
     if zone[0] in "+-":
         return timezone(int(zone[0] + "1") * timedelta(hours=int(zone[1:3]), minutes=int(zone[4:])))
     return ZoneInfo(zone)

@@ -171,3 +171,31 @@ def test_repeated_and_backward_times_are_kept_in_their_order():
 def test_the_messages_timestamp_stands_in_for_a_field():
     assert decode(['{"a": 1}', '{"a": 1, "ts": 2}'], times=[7, 8]).column("nanoseconds") == [7, 2 * 10**9]
     assert decode(['{"a": 1, "ts": 2}'], times=[7], time="").column("nanoseconds") == [7]
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "Time (Eastern Standard Time),a", "Time (Eastern),a", "Time (CST),a", "Time [ET],a", "time,a\nPacific Time,V",
+        "Time zone: Eastern Standard Time\ntime,a", "Time Zone,(UTC-05:00) Eastern Time (US & Canada)\ntime,a",
+        "Zeitzone: Ostküste\ntime,a", "UTC offset: -5\ntime,a",
+    ],
+)  # fmt: skip
+def test_a_zone_that_is_not_clear_needs_the_setting(file, head):
+    content = f"{head}\n2024-07-01 08:00,1\n2024-07-01 09:00,2\n"
+    result = file(content)
+    assert (result.rows, "--timezone" in result.rejects[0].reason) == ([], True)
+    assert file(content, timezone="America/New_York").rows[0].time == "2024-07-01T12:00:00Z"
+    assert file(content.replace(":00,", ":00Z,")).rows[0].time == "2024-07-01T08:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("head", "hour"),
+    [
+        ("Time (US/Eastern)", 12), ("Time (Etc/GMT+4)", 12), ("Time (-0400)", 12), ("TZ=America/New_York\ntime", 12),
+        ("All times are in EDT\ntime", 12), ("latitude,timezone,name\n40.7,America/New_York,EDT\n\ntime", 12),
+        ("Time zone: local\ntime", 8), ("Time zone: (UTC) Coordinated Universal Time\ntime", 8), ("TZ 40\ntime", 8),
+    ],
+)  # fmt: skip
+def test_zones_in_and_above_the_header(file, head, hour):
+    assert file(f"{head},a\n2024-07-01 08:00,1\n2024-07-01 09:00,2\n").rows[0].time == f"2024-07-01T{hour:02}:00:00Z"

@@ -13,7 +13,7 @@ from detector.decode.record import BadRecord, as_text, shown
 from detector.decode.settings import InputSettings
 from detector.decode.times import is_time
 from detector.decode.values import NO_READING, loose_number
-from detector.decode.zones import zone_in
+from detector.decode.zones import zone_above, zone_in
 
 DELIMITERS = "\t;,|"
 """In a tie the earlier wins, since a comma is likelier than the others to be part of a name or a number."""
@@ -26,7 +26,6 @@ JUDGED_CELLS = 50
 UNNAMED = re.compile(r"Unnamed: \d+")
 """What pandas calls an index column that it has read and written again."""
 QUOTED = re.compile(rb'"[^"]*"')
-ZONE_LINE = re.compile(r"\W{0,3}time ?zone\b[ :=]*(.{1,80})", re.IGNORECASE)
 TIME, NUMBER, WORD, EMPTY = "tnw-"
 """What a cell may hold."""
 
@@ -156,12 +155,8 @@ def _written(rows: list[_Row], delimiter: str) -> Header | None:
     units = " ".join(row.cells[at] for row in rows[place + 1 : first_data] for at in times if at < len(row.cells))
     columns = _columns(names.cells, [rows[first_data], *model])
     optional = len(columns) - width if names.named_width > width else 0
-    return Header(delimiter, columns, place, first_data, optional, zone_in(units, None) or _stated_zone(rows[:place]))
-
-
-def _stated_zone(preamble: list[_Row]) -> str | None:
-    stated = (ZONE_LINE.fullmatch(" ".join(row.cells).strip()) for row in preamble)
-    return next(filter(None, (zone_in(" " + match[1], None) for match in stated if match)), None)
+    zones = zone_in(units, None), *(zone_above(row.cells) for row in rows[:place])
+    return Header(delimiter, columns, place, first_data, optional, next(filter(None, zones), None))
 
 
 def _is_like(row: _Row, model: list[_Row]) -> bool:
