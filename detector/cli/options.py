@@ -36,7 +36,7 @@ FORMAT: Flags = {
     "delimiter": ("CHAR", "Between the cells of CSV."),
     "decimal": ("CHAR", "The decimal mark: . or ,"),
     "date_order": ("dmy|mdy", "For dates such as 03/04/2020."),
-    "time_unit": ("UNIT", "Of a time that is a number: s, ms, us, ns or excel."),
+    "time_unit": ("UNIT", "Of a time that is a number: h, min, s, ms, us, ns, excel, ticks or filetime."),
     "time_format": ("FORMAT", "For times that are not understood, such as '%Y-%j %H%M'."),
     "timezone": ("NAME", "Of a time that names none. By default UTC."),
     "registry": ("URL", "The Schema Registry."),

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from detector.decode.names import looks_like_label
+from detector.decode.names import looks_like_label, words_of
 from detector.decode.record import Framing, Record, Tag, shown, some
 from detector.decode.roles import Plan, Roles
 from detector.decode.shapes import format_of_fields
-from detector.decode.times import looks_like_time
+from detector.decode.times import COMPACT, LAST_EXCEL_DAY, RECENT, UNITS, is_time, looks_like_time, unit_of
+from detector.decode.values import loose_number, text
 from detector.model.rows import Rows
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,8 @@ MOST_NAMES = 100_000
 MOST_NOTICES = 10
 """About fields that appear later."""
 BARE_DATE = re.compile(r"(?:19|20)\d\d[01]\d[0-3]\d")
+LIKE_A_MOMENT = re.compile(r"(?=.*\b(?:19|20)\d\d\b).{0,30}\b\d\d?:\d\d.{0,30}")
+HOUR_NAMES = ("time", "hour", "hhmm", "hhmmss", "uhrzeit")
 WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* [^\W\d][\w/²³]{0,5}")
 
 
@@ -96,12 +99,32 @@ class Notices:
             log.info("%s", " ".join(said))
         if self._inputs.format is None and (likely := format_of_fields(record.fields)):
             log.warning("The records look like %s's. If they are, set --format %s", likely.title(), likely)
-        is_told = self._inputs.time_unit or self._inputs.time_format or framing.time_format
-        if not plan.time and record.time is None and self._inputs.time is None:
-            for name in [name for name, value in record.fields.items() if looks_like_time(value)][:1]:
-                log.warning("%s seems to hold times. If it does, set --time to it", shown(name))
-        elif plan.time and BARE_DATE.fullmatch(value := str(record.fields[plan.time[-1]])) and not is_told:
-            log.warning("The time %s is read as seconds: if it is a date, set --time-format %%Y%%m%%d", value)
+        if not (self._inputs.time_unit or self._inputs.time_format or framing.time_unit):
+            doubt = self._doubt_of_time(plan, record, framing.time_format is not None)
+            if doubt and self._inputs.time != "" and record.time is None:
+                log.warning("%s", doubt)
+
+    def _doubt_of_time(self, plan: Plan, record: Record, is_dated: bool) -> str | None:
+        """What the first record suggests is wrong with the time. `is_dated`: its digits are known to be a date."""
+        texts = {name: text(value)[:100] for name, value in record.fields.items()}
+        if not plan.time:
+            names = (name for name, value in texts.items() if looks_like_time(value) or LIKE_A_MOMENT.fullmatch(value))
+            return next((f"{shown(name)} seems to hold times. If it does, set --time to it" for name in names), None)
+        if len(plan.time) > 1 or ":" in (value := texts[plan.time[0]]) or COMPACT.fullmatch(value):
+            return None
+        if is_time(value) or (is_dated and BARE_DATE.fullmatch(value)):
+            remedy = "If so, name both in --time, and describe them with --time-format"
+            names = (name for name in texts if name not in plan.placed and words_of(name) in HOUR_NAMES)
+            return next(
+                (f"The time is only a date, and {shown(name)} may hold its hour. {remedy}" for name in names), None
+            )
+        if is_dated or not (count := loose_number(value)) >= LAST_EXCEL_DAY:
+            return None
+        if BARE_DATE.fullmatch(value):
+            return f"The time {value} is read as seconds: if it is a date, set --time-format %Y%m%d"
+        if RECENT[0] <= count * UNITS[unit := unit_of(count)] < RECENT[1]:
+            return None
+        return f"The time {value} is no recent one in {unit} since 1970. If that is not what it counts, see --time-unit"
 
 
 def _tallies(rows: Rows) -> Iterator[tuple[tuple[str, ...], int, list[int]]]:

@@ -64,7 +64,7 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
     delimiter: str | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
-    time_unit: Literal["s", "ms", "us", "ns", "excel"] | None = None
+    time_unit: Literal["h", "min", "s", "ms", "us", "ns", "excel", "ticks", "filetime"] | None = None
     """Of a time that is a number. By default its size tells."""
     time_format: str | None = None
     """As strptime takes it, for times that are not understood as they are."""

@@ -56,7 +56,7 @@ def _of_one_width(calendar: Calendar, letters: NDArray[np.uint8]) -> Ints:
 
 def _counted(calendar: Calendar, counts: NDArray[Any]) -> Ints:
     least, most = counts.min().item(), counts.max().item()
-    if calendar.unit == "excel" or not least >= 0 or (calendar.unit is None and unit_of(least) != unit_of(most)):
+    if calendar.unit not in (None, *UNITS) or not least >= 0 or (not calendar.unit and unit_of(least) != unit_of(most)):
         raise ValueError
     if calendar.format or (calendar.unit is None and least < LAST_EXCEL_DAY and not calendar.small_is_seconds):
         raise ValueError

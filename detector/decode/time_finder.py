@@ -17,6 +17,7 @@ from detector.decode.times import (
     COMPACT,
     EXCEL_EPOCH,
     LAST_EXCEL_DAY,
+    UNITS,
     Calendar,
     is_time,
     looks_like_time,
@@ -36,7 +37,8 @@ DIGIT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M"}
 DIGIT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])(?:(?:[01]\d|2[0-3])(?:[0-5]\d)?)?")
 PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M", "second": "%S"}
 SHORT_PARTS = {"YYYY": "year", "YY": "year", "MM": "month", "DD": "day", "hh": "hour", "HH": "hour", "mm": "minute"}
-UNIT_IN_NAME = {"s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "millis": "ms", "us": "us", "ns": "ns"}
+UNIT_IN_NAME = {unit: unit for unit in UNITS} | {"sec": "s", "secs": "s", "seconds": "s", "millis": "ms"}
+UNIT_IN_NAME |= {"minutes": "min", "hr": "h", "hours": "h"}
 SINCE_1970 = 10**9
 """A smaller count is a time since the start of a recording, whose size says nothing of its unit."""
 

@@ -16,7 +16,11 @@ DAY = 24 * HOUR
 EPOCH = datetime(1970, 1, 1)
 EARLIEST, LATEST = ((datetime(year, 1, 1) - EPOCH).days * DAY for year in (1900, 2190))
 """Close enough together that the difference of any two times fits in 64 bits."""
-UNITS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+UNITS = {"h": HOUR, "min": 60 * SECOND, "s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+TICKS_AT_1970 = {"ticks": 621_355_968 * 10**9, "filetime": 116_444_736 * 10**9}
+""".NET and Windows count steps of 100 ns, from the years 1 and 1601."""
+RECENT = 10**18, 28 * 10**17
+"""From 2001 to 2058: where a machine's times are expected."""
 UNIT_BELOW = {"s": 10**11, "ms": 10**14, "us": 10**17}
 """A number below the bound has that unit. In the next unit the bound is 1973, so no recent time is in doubt."""
 EXCEL_EPOCH = 25_569
@@ -143,6 +147,13 @@ class Calendar:
             raise ValueError
         if self.unit == "excel":
             return self._from_local(_excel_milliseconds(count) * UNITS["ms"])
+        for unit, origin in TICKS_AT_1970.items() if self.unit or 10**17 < count < 10**18 else ():
+            moment = (int(count) - origin) * 100
+            if self.unit == unit:
+                return self._from_local(moment) if unit == "ticks" else moment
+            if self.unit is None and RECENT[0] <= moment < RECENT[1]:
+                reason = f"the time {count} may count steps of 100 ns, as Windows does: set --time-unit to {unit} or ns"
+                raise BadRecord("ambiguous", reason)
         if self.unit is None and count >= 10**13 and COMPACT.fullmatch(str(count)):
             return self._spelled(str(count))
         if self.unit is None and count < LAST_EXCEL_DAY and not self.small_is_seconds:

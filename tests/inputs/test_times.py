@@ -199,3 +199,31 @@ def test_a_zone_that_is_not_clear_needs_the_setting(file, head):
 )  # fmt: skip
 def test_zones_in_and_above_the_header(file, head, hour):
     assert file(f"{head},a\n2024-07-01 08:00,1\n2024-07-01 09:00,2\n").rows[0].time == f"2024-07-01T{hour:02}:00:00Z"
+
+
+@pytest.mark.parametrize(("unit", "count"), [("ticks", 638462811090000000), ("filetime", 133551579090000000)])
+def test_the_ticks_of_windows_are_never_taken_for_nanoseconds(file, unit, count):
+    content = f"time,a\n{count},1\n"
+    for result in file(content), times(count), times(float(count)):
+        assert (result.rows, f"--time-unit to {unit}" in result.rejects[0].reason) == ([], True)
+    assert file(content, time_unit=unit).column("time") == times(count, time_unit=unit).column("time") == [MOMENT]
+    assert file(content, time_unit="ns").column("nanoseconds") == [count]
+
+
+@pytest.mark.parametrize(("name", "seconds"), [("Time (min)", 90), ("time [h]", 5400)])
+def test_minutes_and_hours_since_a_start(file, name, seconds):
+    assert file(f"{name},a\n0,1\n1.5,1\n").column("nanoseconds") == [0, seconds * 10**9]
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("time,a\n3793529109,1", "no recent one in s"), ("time,a\n739328.58691,1", "no recent one in s"),
+        ("Date,Time,a\n20240317,1405,1", "'Time' may hold its hour"), ("Date,Hour,a\n2024-03-17,14,1", "'Hour' may"),
+        ("Zeit,a\n17. Mär 2024 14:05,1", "'Zeit' seems to hold times"), ("t,a\n14:05 17.03.2024,1", "'t' seems"),
+    ],
+    ids=["labview", "matlab", "hhmm", "hour", "another language", "the clock first"],
+)  # fmt: skip
+def test_a_time_that_is_probably_misread_is_pointed_out(file, content, words, caplog):
+    file(content)
+    assert words in caplog.text
