@@ -6,7 +6,7 @@ from typing import Any
 from detector.decode.batch import NO_CONTEXT, Context
 from detector.decode.record import LONGEST_NAME, BadRecord, Framing, Record, shown
 from detector.decode.roles import Plan, Roles, name_too_long
-from detector.decode.times import CLOCK, Calendar, OrderUnknown, Recurring, UnitUnknown
+from detector.decode.times import CLOCK, NO_DAY, Calendar, OrderUnknown, Recurring, UnitUnknown
 from detector.decode.values import NO_NEWS, loose_number, normalised, number, text
 from detector.decode.wall_clock import WallClock
 
@@ -123,7 +123,7 @@ def joined_time(parts: Sequence[Any], format: str | None) -> Any:
     if format or len(parts) > 2:
         return " ".join(map(text, parts))
     date, time = parts
-    clock = CLOCK.fullmatch(text(time)) if isinstance(time, str) and len(time) < LONGEST_NAME else None
+    clock = CLOCK.fullmatch(NO_DAY.sub("", text(time))) if isinstance(time, str) and len(time) < LONGEST_NAME else None
     if not clock or clock["date"]:
         return time
     midnight = CLOCK.fullmatch(day) if len(day := text(date)) < LONGEST_NAME else None  # as a spreadsheet has a date

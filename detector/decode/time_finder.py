@@ -17,6 +17,7 @@ from detector.decode.times import (
     COMPACT,
     EXCEL_EPOCH,
     LAST_EXCEL_DAY,
+    NO_DAY,
     UNITS,
     Calendar,
     is_time,
@@ -96,7 +97,7 @@ def _alone(preview: Preview, name: str, is_named: bool) -> _Candidate:
         return _Candidate(OTHER, (name,))
     if format := preview.roles.inputs.time_format:
         return _Candidate(MOMENT if _read(Calendar(format=format), texts[:1]) else OTHER, (name,))
-    middle = texts[len(texts) // 2]
+    middle = NO_DAY.sub("", texts[len(texts) // 2])
     if all(map(DIGIT_DATE.fullmatch, texts)) and len(set(map(len, texts))) == 1:
         return _Candidate(DATE if len(middle) == 8 else MOMENT, (name,), None, DIGIT_FORMATS[len(middle)])
     if is_time(middle) or COMPACT.fullmatch(middle):

@@ -47,6 +47,8 @@ NAMED_MONTH = re.compile(
     re.ASCII,
 )
 YEAR_THEN_MONTH = re.compile(r"^(\d{4})[-/ ]([a-z]{3,9}[- ]\d\d?)$", re.ASCII)
+NO_DAY = re.compile(r"^(?:(?:1899|1900|1904)([-/])\d\d\1\d\d|\d\d?([./])\d\d?\2(?:1899|1900|1904))[T ](?=\d\d?:)")
+"""The date that a spreadsheet or database puts before a time of day which has none."""
 RARER = [
     (re.compile(pattern, re.ASCII), usual)
     for pattern, usual in {

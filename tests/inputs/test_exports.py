@@ -100,6 +100,8 @@ EXPORTS = {
     "a spreadsheet's days": "time,flow,amps\n" + rows("{days},{flow},{amps}"),
     "rounded days with no name": "Zeit,flow,amps\n" + rows("{days:.5f},{flow},{amps}"),
     "a zone by its region": "time (America/New_York),flow,amps\n" + rows("{t},{flow},{amps}", -4),
+    "a time of day from access": "Date,Time,flow,amps\n" + rows("{t:%m/%d/%Y},12/30/1899 {t:%T},{flow},{amps}"),
+    "a time of day from sql server": "Tag,Zeit,flow,amps\n" + rows("{t:%F},1900-01-01 {t:%T}.000,{flow},{amps}"),
     "midnight at 24:00": "time,flow,amps\n" + rows("{t},{flow},{amps}").replace("14 00:00", "13 24:00"),
 }
 
