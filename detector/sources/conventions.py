@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, pairwise
 
 from detector.decode import preview
 from detector.decode.lines import Lines
@@ -31,6 +31,7 @@ ENOUGH_CELLS = 200
 DAY_OR_MONTH = re.compile(
     rb"(?<![\w./:-])(\d\d?)(\\?/|-| )(\d\d?)\2(?:(?:19|20)\d\d(?!\d)|(?<! )\d\d(?=[ T,;\t\"]|$))", re.MULTILINE
 )
+SHORT_DATE = re.compile(rb"(?<![\w./:-])(\d\d([-./])\d\d\2)(\d\d)[ T,;\t]+(\d\d?:[\d:]+)")
 
 Batch = tuple[Sequence[bytes], Framing]
 
@@ -79,6 +80,8 @@ class Conventions:
         lines = Lines.of(payloads if is_text else first)
         text = lines.text[lines.starts[0] : lines.ends[-1]] if lines else b""
         self._size += len(text) or LOOK_AHEAD // 32
+        if first and not self._inputs.time_format and SHORT_DATE.search(text, 0, FIRST_BYTES):
+            _refuse_year_first(text, framing.path)
         if self.date_order is None and (self._has_open_order or DAY_OR_MONTH.search(text, 0, FIRST_BYTES)):
             self._see_dates(text)
 
@@ -124,6 +127,15 @@ class Conventions:
                     elif mark := decimal_mark(cell):
                         self._marks.setdefault(mark, cell)
                         self._proofs += 1
+
+
+def _refuse_year_first(text: bytes, path: str) -> None:
+    """Read with the year last, 24/03/13 23:50 and 24/03/14 00:00 would be a year apart."""
+    stamps = SHORT_DATE.findall(text)
+    for (start, _, last, clock), (next_start, _, next_last, next_clock) in pairwise(stamps):
+        if start == next_start and abs(int(next_last) - int(last)) == 1 and clock != next_clock:
+            date = shown((start + last).decode())
+            raise UsageError(f"{path}: dates such as {date} have the year first: describe them with --time-format")
 
 
 def settled(batches: Iterable[Batch], inputs: InputSettings, is_pipe: bool) -> Iterator[Batch]:

@@ -227,3 +227,12 @@ def test_minutes_and_hours_since_a_start(file, name, seconds):
 def test_a_time_that_is_probably_misread_is_pointed_out(file, content, words, caplog):
     file(content)
     assert words in caplog.text
+
+
+@pytest.mark.parametrize("mark", "/-.")
+def test_a_short_year_that_comes_first_is_not_taken_for_the_day(file, mark):
+    content = "time,a\n24/03/13 23:50,1\n24/03/14 00:00,2\n".replace("/", mark)
+    with pytest.raises(UsageError, match="year first"):
+        file(content)
+    assert file(content, time_format="%y/%m/%d %H:%M".replace("/", mark)).rows[0].time == "2024-03-13T23:50:00Z"
+    assert not file("time,a\n31/12/23 23:50,1\n01/01/24 00:00,2\n01/01/25 00:00,3\n".replace("/", mark)).rejects
