@@ -7,8 +7,18 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from detector.decode.formats.csv_header import DELIMITERS, HEAD_ROWS, Header, find_header, no_header
+from detector.decode.formats.csv_header import (
+    DELIMITERS,
+    EMPTY,
+    HEAD_ROWS,
+    WORD,
+    Header,
+    find_header,
+    kind_of,
+    no_header,
+)
 from detector.decode.lines import Lines
+from detector.decode.names import time_rank
 from detector.decode.record import BadRecord, shown
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError
@@ -20,6 +30,8 @@ from detector.text import counted
 log = logging.getLogger(__name__)
 
 LISTED_ROWS = 5
+FEWEST_ROWS = 3
+"""A table with fewer, above the header, is part of the preamble."""
 
 
 class CsvFile:
@@ -51,6 +63,9 @@ class CsvFile:
             return
         assert self.header is not None
         names = None if self.header.row is None else head[self.header.row]
+        if names is not None and len(above := head[: self.header.row]) > FEWEST_ROWS:
+            # The header that was found may be that of a second file, joined to the first.
+            self._without_header(Lines.of(above[:-FEWEST_ROWS]), names, self.header.delimiter.encode(), shared=2)
         for batch in chain([Lines.of(head[self.header.first_data :])], batches):
             batch = batch if names is None else self._without_header(batch, names, self.header.delimiter.encode())
             yield Lines.of(_with_tabs(batch)) if self._is_spaced else batch
@@ -89,20 +104,33 @@ class CsvFile:
     def _filled(self, lines: Lines) -> Lines:
         return lines.without(self._blank, lambda line: not line.strip(self._blank))
 
-    def _without_header(self, lines: Lines, header: bytes, delimiter: bytes) -> Lines:
-        """Files that were joined end to end repeat it, perhaps with a byte-order mark."""
-        names = sorted(header.split(delimiter))
+    def _without_header(self, lines: Lines, header: bytes, delimiter: bytes, shared: int = 1) -> Lines:
+        """Files that were joined end to end repeat it, perhaps with a byte-order mark.
+
+        Another row of names, with so many `shared`, is refused: the rows below it would go to the wrong sensors.
+        """
+        names = header.split(delimiter)
         if not header.translate(None, b'0123456789"' + delimiter):  # `0,1` may well be data too
             return lines
+        known = frozenset(names)
 
         def is_header(line: bytes) -> bool:
             line = line.removeprefix(BOM_UTF8)
-            if line != header and len(line) == len(header) and sorted(line.split(delimiter)) == names:
-                problem = f"the columns change their order at the row {shown(line.decode())}: split the file there"
-                raise DetectorError(f"{self._path}: {problem}")
+            if line != header and line.partition(delimiter)[0] in known and len(names) > 1:
+                common = known.intersection(cells := line.split(delimiter)) - {b""}
+                if sorted(cells) == sorted(names) or (len(common) >= shared and _are_names(cells, common)):
+                    row = shown(line.decode(errors="replace"))
+                    raise DetectorError(f"{self._path}: the columns change at the row {row}: split the file there")
             return line == header
 
         return lines.without(b"".join(name[:1] for name in names) + delimiter + BOM_UTF8[:1], is_header)
+
+
+def _are_names(cells: list[bytes], common: frozenset[bytes]) -> bool:
+    """One cell may be like a name by chance, as the key `pump` is, unless it names a time."""
+    if len(common) < 2 and all(time_rank(name.decode(errors="replace")) is None for name in common):
+        return False
+    return all(kind_of(cell.decode(errors="replace").strip(' "')) in (WORD, EMPTY) for cell in cells)
 
 
 def _with_tabs(lines: Iterable[bytes]) -> list[bytes]:

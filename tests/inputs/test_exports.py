@@ -407,3 +407,15 @@ def test_avro_in_zstandard(tmp_path):
         fastavro.schemaless_writer(out, "bytes", block)
         out.write(b"s" * 16)
     assert read(tmp_path / "a.avro").values == VALUES
+
+
+@pytest.mark.parametrize("at", [5, 35])
+@pytest.mark.parametrize("names", ["time,heat,amps", "time,amps,heat", "time,heat,flow,amps", "time,flow"])
+def test_files_with_other_columns_that_were_joined_are_refused(file, names, at):
+    second = rows("{t}" + ",7" * names.count(","), table=TABLE[at:])
+    with pytest.raises(DetectorError, match="split the file"):
+        file("time,flow,amps\n" + rows("{t},{flow},{amps}", table=TABLE[:at]) + f"{names}\n{second}")
+
+
+def test_a_key_that_is_named_like_its_column_is_no_header(file):
+    assert file("pump,flow\npump,1\npump,Bad\npump,3\n", key="pump").values == [{"flow": 1}, {}, {"flow": 3}]

@@ -58,7 +58,7 @@ class _Row:
 
     @cached_property
     def kinds(self) -> str:
-        return "".join(map(_kind, self.cells[:JUDGED_CELLS]))
+        return "".join(map(kind_of, self.cells[:JUDGED_CELLS]))
 
     @property
     def values(self) -> int:
@@ -209,13 +209,13 @@ def _columns(names: list[str], rows: list[_Row]) -> tuple[str, ...]:
     counts = Counter(columns)
     for at, name in enumerate(columns):
         if name and counts[name] > 1:
-            if any(_kind(cell) != WORD for row in rows for cell in row.cells[at : at + 1]):
+            if any(kind_of(cell) != WORD for row in rows for cell in row.cells[at : at + 1]):
                 raise BadRecord("duplicate", f"two columns are both called {shown(name)}: rename one in the header")
             columns[at] = ""
     return tuple(columns)
 
 
-def _kind(cell: str) -> str:
+def kind_of(cell: str) -> str:
     if not any(map(str.isdigit, cell[:40])):
         return NUMBER if cell.lower() in ("true", "false") else EMPTY if cell in NO_READING else WORD
     amount = loose_number(cell)
