@@ -14,6 +14,8 @@ SERIES = "series"
 """The field that gets the name of a record's list, if there are several."""
 OWN_FORMATS = ({"metrics"}, {"timestamp", "values"})
 """Telegraf's and Kepware's messages, which have parsers of their own."""
+DEEPEST = 4
+"""Objects around a table."""
 
 
 class _Series(msgspec.Struct):
@@ -31,7 +33,8 @@ class _RangeAnswer(msgspec.Struct):
 
 class _SplitFrame(msgspec.Struct):
     columns: list[str | int]
-    data: list[list[Any]]
+    data: list[list[Any]] = []
+    values: list[list[Any]] = []
     index: list[Any] = []
 
 
@@ -49,22 +52,36 @@ def unwrapped(batches: Iterator[Lines]) -> Iterator[Lines]:
     yield Lines.of(start)
 
 
-def _records(document: Any) -> list[Any]:
+def _records(document: Any, depth: int = 0) -> list[Any]:
     """As in `{"channel": {}, "feeds": [{}, {}]}`, `{"flow": [{}, {}], "heat": [{}, {}]}` and `[[{}, {}], [{}, {}]]`."""
     if type(document) is list:
+        if _is_table(document) and len(document) == 1:
+            return _records(document[0], depth)
         return list(chain.from_iterable(document)) if all(map(_is_table, document)) else []
-    if type(document) is not dict or set(document) in OWN_FORMATS:
+    if type(document) is not dict or set(document) in OWN_FORMATS or depth > DEEPEST:
         return []
-    return _in_lists(document) or _of_prometheus(document) or _of_split_frame(document) or _in_columns(document)
+    found = _longest({name: value for name, value in document.items() if _is_table(value)})
+    found = (
+        found or _of_prometheus(document) or _of_split_frame(document) or _in_rows(document) or _in_columns(document)
+    )
+    return found or _longest({name: _records(value, depth + 1) for name, value in document.items()})
 
 
-def _in_lists(document: dict[str, Any]) -> list[Any]:
-    tables = {name: value for name, value in document.items() if _is_table(value)}
-    longest: list[Any] = max(tables.values(), key=len, default=[])
-    alike = {name: table for name, table in tables.items() if table[0].keys() == longest[0].keys()}
-    if len(longest) < 2 or len(alike) == 1:
-        return longest if len(longest) > 1 else []
-    return [{SERIES: name} | record for name, table in alike.items() for record in table]
+def _longest(tables: dict[str, list[Any]]) -> list[Any]:
+    """The records of the longest table, and of those with the same fields."""
+    if len(longest := max(tables.values(), key=len, default=[])) < 2:
+        return []
+    alike = {name: table for name, table in tables.items() if table and table[0].keys() == longest[0].keys()}
+    return longest if len(alike) == 1 else [{SERIES: name} | row for name, table in alike.items() for row in table]
+
+
+def _in_rows(document: dict[str, Any]) -> list[Any]:
+    """As in `{ROW: {"flow": 1.5}}`, where the rows are called by their times, or are numbered and have times."""
+    if len(document) < 2 or not _is_table(rows := list(document.values())):
+        return []
+    if all(map(looks_like_time, islice(document, 2))):
+        return [{"time": time} | row for time, row in document.items()]
+    return rows if all(map(str.isdecimal, document)) and any(map(looks_like_time, rows[0].values())) else []
 
 
 def _of_prometheus(document: dict[str, Any]) -> list[Any]:
@@ -87,7 +104,7 @@ def _of_split_frame(document: dict[str, Any]) -> list[Any]:
     """As in `{"columns": ["time", "flow"], "data": [[0, 1.5], [1, 1.6]]}`, perhaps with an `index` of times."""
     try:
         frame = msgspec.convert(document, _SplitFrame)
-        records = [dict(zip(map(str, frame.columns), row, strict=True)) for row in frame.data]
+        records = [dict(zip(map(str, frame.columns), row, strict=True)) for row in frame.data or frame.values]
         if frame.index and looks_like_time(frame.index[0]):
             return [{"time": time} | record for time, record in zip(frame.index, records, strict=True)]
     except ValueError:
@@ -96,26 +113,24 @@ def _of_split_frame(document: dict[str, Any]) -> list[Any]:
 
 
 def _in_columns(document: dict[str, Any]) -> list[Any]:
-    """As in `{"time": [], "flow": []}`, here or one level down, and `{"flow": {ROW: 1.5}}`.
+    """As in `{"time": [], "flow": []}` and `{"flow": {ROW: 1.5}}`.
 
     Only times tell such a table from one record that holds vectors.
     """
-    for table in document, *(value for value in document.values() if type(value) is dict):
-        columns = {
-            name: dict(enumerate(cells)) if type(cells) is list else cells
-            for name, cells in table.items()
-            if type(cells) in (list, dict) and len(cells) > 1
-        }
-        for cells in columns.values():
-            is_timed = all(map(looks_like_time, islice(cells.values(), 2)))
-            if is_timed or all(map(looks_like_time, islice(cells, 2))):
-                alike = {name: other for name, other in columns.items() if other.keys() == cells.keys()}
-                if len(alike) > is_timed and not any(type(cell) in (list, dict) for cell in cells.values()):
-                    return [
-                        ({} if is_timed else {"time": row}) | {name: each[row] for name, each in alike.items()}
-                        for row in cells
-                    ]
+    columns = {
+        name: dict(enumerate(cells)) if type(cells) is list else cells
+        for name, cells in document.items()
+        if type(cells) in (list, dict) and len(cells) > 1
+    }
+    for cells in columns.values():
+        is_timed = all(map(looks_like_time, islice(cells.values(), 2)))
+        if is_timed or all(map(looks_like_time, islice(cells, 2))):
+            alike = {name: other for name, other in columns.items() if other.keys() == cells.keys()}
+            if len(alike) <= is_timed or any(type(cell) in (list, dict) for cell in cells.values()):
                 break
+            return [
+                ({} if is_timed else {"time": row}) | {name: each[row] for name, each in alike.items()} for row in cells
+            ]
     return []
 
 

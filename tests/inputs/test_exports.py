@@ -59,6 +59,12 @@ EXPORTS = {
     "pandas, by time": FRAME.set_index("time").to_json(),
     "pandas, split": FRAME.to_json(orient="split"),
     "pandas, split by time": FRAME.set_index("time").to_json(orient="split"),
+    "pandas, by row": FRAME.to_json(orient="index"),
+    "pandas, by row and time": FRAME.set_index("time").to_json(orient="index"),
+    "a list deep in a web api": json.dumps({"status": "ok", "data": {"items": FRAME.to_dict("records")}}),
+    "influx's query api": json.dumps(
+        {"results": [{"series": [{"name": "pump", "columns": list(FRAME), "values": FRAME.to_numpy().tolist()}]}]}
+    ),
     "hoboconnect": "#,Date-Time (EDT),flow,amps\n" + rows("{n},{t:%m/%d/%Y %H:%M:%S},{flow},{amps}", -4),
     "keysight benchlink": "Name:,Data 1\nOwner:,lab\nAcquisition Date:,3/13/2024 8:00:00 PM\nTotal Channels:,120\n"
     "Channel,Name,Function,Range,Resolution,Unit,Scale,Gain,Offset\n"
@@ -419,3 +425,8 @@ def test_files_with_other_columns_that_were_joined_are_refused(file, names, at):
 
 def test_a_key_that_is_named_like_its_column_is_no_header(file):
     assert file("pump,flow\npump,1\npump,Bad\npump,3\n", key="pump").values == [{"flow": 1}, {}, {"flow": 3}]
+
+
+def test_a_document_with_a_table_for_each_machine_gives_them_all(file):
+    result = file(json.dumps(dict.fromkeys("ab", FRAME.to_dict("list"))), "a.json", key="series")
+    assert (result.values, result.column("key")) == (VALUES * 2, ["a"] * 40 + ["b"] * 40)
