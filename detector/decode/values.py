@@ -21,6 +21,8 @@ SPELLINGS = {
 TYPOGRAPHY = str.maketrans({"−": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "’": "'", "．": ".", "－": "-"})
 FIXED_UNIT = re.compile(r" ?(?:%(?:RH?|H)?|°[CF]?|℃|℉|rpm|pp[mb]|dBm?)$")
 """Units that a dashboard never rescales. `950 W` may be followed by `1.2 kW`, so it is no number."""
+NEGATIVE = re.compile(r"^(?:\((\d[\d.,]*)\)|(\d[\d.,]*)-)$")
+"""As spreadsheets and SAP may write one."""
 PADDED_SIGN = re.compile(r"(?<=^[-+]) +")
 INVISIBLE = str.maketrans(dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ") | dict.fromkeys("\u200b\u2060\ufeff"))
 """Spaces that look like a plain one, and those that cannot be seen at all."""
@@ -109,5 +111,5 @@ def _spelled(cell: str, decimal: str | None) -> float:
 def _bare(cell: str) -> str:
     cell = cell.strip() if cell.isascii() else cell.translate(TYPOGRAPHY).strip()
     if not cell[-1:].isdigit():
-        cell = FIXED_UNIT.sub("", cell).rstrip()
+        cell = NEGATIVE.sub(r"-\1\2", FIXED_UNIT.sub("", cell).rstrip())
     return PADDED_SIGN.sub("", cell) if " " in cell else cell

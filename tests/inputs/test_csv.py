@@ -135,3 +135,7 @@ def test_sensors_may_have_numbers_for_names(file):
     assert file(f"time,101,102\n{A},1,2\n{B},3,4\n").values[1] == {"101": 3, "102": 4}
     assert file("0,1\n0,1\n1,0\n").values == [{"0": 0, "1": 1}, {"0": 1, "1": 0}]
     assert file("0,1,2\n0.5,1.5,2.5\n").values == [{"0": 0.5, "1": 1.5, "2": 2.5}]
+
+
+def test_negative_numbers_as_spreadsheets_and_sap_write_them(file):
+    assert file("a;b\n(2,5);1.234,5-\n2,5;3\n").values == [{"a": -2.5, "b": -1234.5}, {"a": 2.5, "b": 3}]
