@@ -8,6 +8,7 @@ from detector.decode.lines import Lines
 from detector.decode.record import Framing
 from detector.decode.settings import InputSettings
 from detector.decode.shapes import format_of_lines
+from detector.errors import DetectorError
 from detector.sources.annotated_csv import ANNOTATED, AnnotatedCsv
 from detector.sources.csv_file import CsvFile
 from detector.sources.json_document import unwrapped
@@ -18,6 +19,14 @@ from detector.sources.order import BY_SERIES
 START_BYTES = 2**16
 START_LINES = 5
 """How much of a file may be needed to tell its format."""
+PACKED: dict[bytes | tuple[bytes, ...], str] = {
+    b"PK\3\4": "a zip archive: unpack it, or if it is a workbook, name it .xlsx",
+    b"\x1f\x8b": "packed by gzip: unpack it, or name it .gz",
+    (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"): "packed: unpack it",
+    b"PAR1\x15": "Parquet: set --format parquet",
+    b"Obj\1": "Avro: set --format avro",
+}
+"""By their first bytes, files that would otherwise pass for text in another encoding."""
 
 Batch = tuple[Lines, Framing]
 
@@ -32,6 +41,8 @@ def read_text(
         if _tells_format(start.removeprefix(codecs.BOM_UTF8), format):
             break
         yield Lines.of([]), Framing(format or "csv", path)
+    if packed := next((kind for magic, kind in PACKED.items() if start.startswith(magic)), None):
+        raise DetectorError(f"{path} is {packed}")
     start = start.removeprefix(codecs.BOM_UTF8)
     format = format or format_of_lines(_first_lines(start))
     chunks, limit = chain([start], chunks), inputs.max_record_bytes

@@ -430,3 +430,10 @@ def test_a_key_that_is_named_like_its_column_is_no_header(file):
 def test_a_document_with_a_table_for_each_machine_gives_them_all(file):
     result = file(json.dumps(dict.fromkeys("ab", FRAME.to_dict("list"))), "a.json", key="series")
     assert (result.values, result.column("key")) == (VALUES * 2, ["a"] * 40 + ["b"] * 40)
+
+
+def test_a_packed_file_under_another_name_is_refused_as_what_it_is(file, tmp_path):
+    book = workbook(tmp_path / "a.xlsx", one=sheet(TABLE)).read_bytes()
+    for content, words in (book, "zip"), (gzip.compress(b"a\n1\n"), "gzip"), (FRAME.to_parquet(), "--format parquet"):
+        with pytest.raises(DetectorError, match=words):
+            file(content)
