@@ -1,11 +1,6 @@
 """Samples the source, guesses the settings, and tries them on the sample."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from detector.config import Config
-from detector.decode import expected, notices
 from detector.decode.decoder import Decoder
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError
@@ -14,6 +9,7 @@ from detector.inspect.drivers import find_drivers
 from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile
 from detector.inspect.source import Source
+from detector.sources.quiet import quietly
 
 COMPILED_FROM = 20_000
 """Records. Fewer are read one by one in less time than the scanner takes to load."""
@@ -51,15 +47,5 @@ def _decoded(source: Source, inputs: InputSettings) -> Profile:
     sample, model = source.sample(inputs), source.config.model
     by_column = sum(len(messages.offsets) for messages in sample) >= COMPILED_FROM
     decoder = Decoder(inputs, model.max_sensors, model.max_keys, by_column=by_column)
-    with _silenced(notices.log), _silenced(expected.log):
+    with quietly():  # the report lists the fields in full, and `run` will warn of what is amiss with the settings
         return Profile.of([*map(decoder.decode, sample), decoder.finish()], [*(each.source for each in sample), None])
-
-
-@contextmanager
-def _silenced(log: logging.Logger) -> Iterator[None]:
-    """The report lists the fields in full, and `run` will warn of what is amiss with the settings."""
-    log.disabled, was = True, log.disabled
-    try:
-        yield
-    finally:
-        log.disabled = was

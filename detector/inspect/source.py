@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from detector.config import Config
@@ -16,9 +17,9 @@ from detector.errors import DetectorError, UsageError
 from detector.records import Messages
 from detector.sources.chunks import CHUNK
 from detector.sources.conventions import Conventions
-from detector.sources.digests import unheard
 from detector.sources.file_feed import is_file
 from detector.sources.files import FileReader, expand
+from detector.sources.quiet import quietly
 
 FILE_RECORDS, STREAM_RECORDS = 250_000, 10_000
 """The size of a sample, unless it is given."""
@@ -59,17 +60,16 @@ class Source:
                 self._count = count or FILE_RECORDS
             else:
                 self._kept = list(self._read(config.inputs, self._count, MOST_BYTES))
-        if not self.sample(config.inputs, quietly=False):
+        if not (self._kept if self._kept is not None else list(self._read(config.inputs, self._count, MOST_BYTES))):
             raise DetectorError(f"{', '.join(config.source)} holds no records")
 
-    def sample(self, inputs: InputSettings, quietly: bool = True) -> list[Messages]:
+    def sample(self, inputs: InputSettings) -> list[Messages]:
         """Its first records, as `run` would read them with these settings."""
         if self._kept is not None:
             return [_with_format(messages, inputs) for messages in self._kept]
         sample: list[Messages] = []
-        if quietly:
-            with unheard():
-                sample += self._read(inputs, self._count, MOST_BYTES)
+        with quietly(), suppress(DetectorError):
+            sample += self._read(inputs, self._count, MOST_BYTES)
         return sample or list(self._read(inputs, self._count, MOST_BYTES))
 
     def skim(self, inputs: InputSettings) -> Iterator[Messages]:
@@ -77,7 +77,7 @@ class Source:
         if self._kept is not None or self.is_whole:
             yield from self.sample(inputs)
             return
-        with unheard():
+        with quietly(), suppress(DetectorError):
             yield from self._read(inputs, 2**62, SKIMMED_BYTES)
 
     def conventions(self, inputs: InputSettings) -> list[Framing]:

@@ -1,10 +1,9 @@
 """Digests of the start of a file: of its bytes, and of its records however they are packed or cut into batches."""
 
 import hashlib
-import logging
 import zlib
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from detector.decode.lines import Lines
 from detector.errors import DetectorError
 from detector.records import Messages
 from detector.sources.chunks import CHUNK
+from detector.sources.quiet import quietly
 
 LF, SPACE = b"\n "
 
@@ -57,7 +57,7 @@ def record_digests(batches: Iterable[Messages], counts: Collection[int]) -> dict
     """At each count. If the file has fewer records, there is one at its end instead."""
     digest, left = RecordDigest(), sorted(set(counts) - {0}, reverse=True)
     found = {0: digest.copy()}
-    with unheard():
+    with quietly(), suppress(DetectorError):
         for messages in batches if left else ():
             first = digest.count
             while left and left[-1] <= first + len(messages.offsets):
@@ -82,19 +82,6 @@ def byte_digests(file: IO[bytes], sizes: Iterable[int]) -> dict[int, bytes]:
                 done += len(chunk)
             digests[size] = digest.digest()
     return digests
-
-
-@contextmanager
-def unheard() -> Iterator[None]:
-    """For a look ahead at a file. Its notices and its faults come when it is read in earnest."""
-    readers = logging.getLogger(__package__)
-    level = readers.level
-    readers.setLevel(logging.ERROR)
-    try:
-        with suppress(DetectorError):
-            yield
-    finally:
-        readers.setLevel(level)
 
 
 def _text(lines: Lines) -> bytes | memoryview:

@@ -24,6 +24,7 @@ from detector.sources.avro_file import read_avro
 from detector.sources.chunks import CHUNK, as_utf8, is_pipe, opened, read_chunks, unpacked
 from detector.sources.conventions import Batch, Conventions, settled
 from detector.sources.parquet_file import ParquetFile
+from detector.sources.quiet import quietly
 from detector.sources.text_file import read_text
 from detector.sources.workbook import read_workbook
 
@@ -198,9 +199,8 @@ def _by_time(paths: list[str], inputs: InputSettings) -> list[str]:
 
 def _first_times(paths: list[str], inputs: InputSettings) -> dict[str, int]:
     """A time from the start of each file that has one. Whatever is wrong with a file is said when it is read."""
-    peeked, times, was_disabled = {}, {}, logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
+    peeked, times = {}, {}
+    with quietly():
         for path in paths:
             with suppress(DetectorError):
                 peeked[path] = FileReader(path, inputs).peek()
@@ -210,8 +210,6 @@ def _first_times(paths: list[str], inputs: InputSettings) -> dict[str, int]:
             with suppress(DetectorError):
                 if len(known := np.setdiff1d(conventions.decide(framing).times, NO_TIME)):
                     times[path] = int(known[len(known) // 2])
-    finally:
-        logging.disable(was_disabled)
     return times
 
 

@@ -1,15 +1,14 @@
 """Gets the compiled code ready before a service starts, since a first compile can outlast a transaction or a probe."""
 
-import logging
 from functools import cache
 
 import numpy as np
 
-from detector.decode import notices
 from detector.decode.settings import InputSettings
 from detector.model.settings import ModelSettings, Profile
 from detector.records import Messages
 from detector.sinks import encode
+from detector.sources.quiet import quietly
 from detector.stream import Stream
 
 RECORD = b'{"time": "2020-01-01T00:00:00Z", "first": 1.5, "second": 2.5}'
@@ -25,9 +24,5 @@ def warm_jit(settings: ModelSettings) -> None:
 @cache
 def _warm_jit(profile: Profile, projected: bool) -> None:
     stream = Stream(InputSettings(), ModelSettings(profile=profile, project=1 if projected else None))
-    about_fields = logging.getLogger(notices.__name__)
-    about_fields.disabled = True
-    try:
+    with quietly():
         encode.scores(stream.step(Messages([RECORD] * RECORDS, np.arange(RECORDS))))
-    finally:
-        about_fields.disabled = False

@@ -6,6 +6,7 @@ import os
 import time
 import zlib
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from itertools import islice
@@ -15,12 +16,14 @@ import msgspec
 from detector.blindness import trailing_rejects
 from detector.config import Config
 from detector.decode.settings import SECRETS
+from detector.errors import DetectorError
 from detector.model.rows import NO_TIME
 from detector.records import Messages, Output, Reject
 from detector.sources.chunks import opened, unpacked
-from detector.sources.digests import RecordDigest, byte_digests, first_record, record_digests, unheard
+from detector.sources.digests import RecordDigest, byte_digests, first_record, record_digests
 from detector.sources.files import FileReader, is_plain_text
 from detector.sources.last_line import Look, last_line, splits_a_line
+from detector.sources.quiet import quietly
 from detector.state.directory import Ledger
 from detector.state.marks import InputMark
 
@@ -108,7 +111,7 @@ class InputMarks:
         if mark and mark.finished and (mark.size, mark.digest) == (seen.size, seen.digest):
             seen.is_done = not mark.rejected or mark.settings == self._settings
         if not seen.is_done:
-            with unheard():
+            with quietly(), suppress(DetectorError):
                 seen.first = next((first_record(batch) for batch in self._reader(seen) if len(batch.offsets)), b"")
         return seen
 
