@@ -16,7 +16,7 @@ from detector.decode.parser import Parser
 from detector.decode.parts import Gatherer, Gathering, Outline, first_further_part, outline
 from detector.decode.pivot import Joining, Pivot
 from detector.decode.reading import Reading
-from detector.decode.reading_batch import Batch
+from detector.decode.reading_batch import BatchReader
 from detector.decode.record import LONGEST_NAME, Framing, Record
 from detector.decode.roles import Plan, Roles
 from detector.decode.settings import InputSettings
@@ -97,7 +97,7 @@ class Decoder:
     def decode(self, messages: Messages) -> Decoded:
         """The batch's rows and rejects. Raises UsageError if a setting names a field that does not exist."""
         messages = self._parser.with_frames(messages)
-        batch = Batch(messages, self._parser, self._reading, self._pivot)
+        batch = BatchReader(messages, self._parser, self._reading, self._pivot)
         if not self._has_begun and len(messages.offsets):
             self._has_begun, self._roles.numbering = True, batch.framing.numbering
         batch.read(self._by_column)
@@ -137,7 +137,7 @@ class Decoder:
             store.restore(entries)
         self._has_begun = self._expected.resumed = bool(entries)
 
-    def _check_fields(self, messages: Messages, batch: Batch) -> None:
+    def _check_fields(self, messages: Messages, batch: BatchReader) -> None:
         self._one_file = messages.framing is not None and messages.source is None
         sensors = {name for plan in batch.examples for name in plan.sensors}
         sensors.update(name for name in batch.tags if len(name) <= LONGEST_NAME and self._roles.is_sensor(name))

@@ -20,7 +20,7 @@ KEPT_OF_OVERSIZE = 1000
 """The bytes of a record past the size limit that its reject shows."""
 
 
-class Batch:
+class BatchReader:
     """Call `read`, then take the results from the attributes."""
 
     def __init__(self, messages: Messages, parser: Parser, reading: Reading, pivot: Pivot | None) -> None:

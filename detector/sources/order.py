@@ -20,7 +20,7 @@ from detector.decode.names import fields_in
 from detector.decode.parser import Parser
 from detector.decode.preview import Preview
 from detector.decode.reading import Reading
-from detector.decode.reading_batch import Batch
+from detector.decode.reading_batch import BatchReader
 from detector.decode.record import Framing
 from detector.decode.roles import Roles
 from detector.decode.wall_clock import Passage, WallClock
@@ -149,7 +149,7 @@ def series_and_times(batches: Iterable[Messages], roles: Roles) -> tuple[Ints, I
     all_series, all_times = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
     for messages in batches:
         count = len(messages.offsets)
-        batch = Batch(replace(messages, offsets=np.arange(count)), parser, reading, None)
+        batch = BatchReader(replace(messages, offsets=np.arange(count)), parser, reading, None)
         batch.read(by_column=True)
         rows = assemble(batch.blocks, batch.rows, inputs).rows
         series, times = np.zeros(count, np.int64), np.full(count, NO_TIME)

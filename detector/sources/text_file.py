@@ -28,12 +28,10 @@ PACKED: dict[bytes | tuple[bytes, ...], str] = {
 }
 """By their first bytes, files that would otherwise pass for text in another encoding."""
 
-Batch = tuple[Lines, Framing]
-
 
 def read_text(
     chunks: Iterator[bytes], format: str | None, inputs: InputSettings, path: str, is_pipe: bool
-) -> Iterator[Batch]:
+) -> Iterator[tuple[Lines, Framing]]:
     """Batches of records, one for each chunk at least, so an idle pipe gives empty ones."""
     start = b""
     for chunk in chunks:
@@ -84,7 +82,7 @@ def _tells_format(start: bytes, format: str | None) -> bool:
     return len(lines) > 1
 
 
-def _csv_batches(file: CsvFile, path: str) -> Iterator[Batch]:
+def _csv_batches(file: CsvFile, path: str) -> Iterator[tuple[Lines, Framing]]:
     for lines in file:
         if (header := file.header) is None:
             yield lines, Framing("csv", path)

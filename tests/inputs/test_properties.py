@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detector.decode.reading_batch import Batch
+from detector.decode.reading_batch import BatchReader
 from detector.decode.record import BadRecord
 from detector.decode.time_columns import read_spelled, spelled
 from detector.decode.times import Calendar
@@ -106,7 +106,7 @@ def test_batches_restarts_and_the_scanner_change_nothing_even_in_damaged_records
 @pytest.mark.parametrize("name", [name for name in SHAPES if name not in ("kepware", "narrow off")])
 def test_sound_records_of_one_shape_all_go_by_the_column(name, monkeypatch):
     shape, settings = SHAPES[name]
-    monkeypatch.setattr(Batch, "_take_message", lambda self, place: pytest.fail(f"record {place} went alone"))
+    monkeypatch.setattr(BatchReader, "_take_message", lambda self, place: pytest.fail(f"record {place} went alone"))
     result = decode([message(shape, number, random.Random(number)) for number in range(100)], **settings)
     assert len(result.rows) >= 20
     assert not result.rejects
