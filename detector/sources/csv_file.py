@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from detector.decode.formats.csv_header import (
     DELIMITERS,
-    EMPTY,
     HEAD_ROWS,
-    WORD,
+    NUMBER,
+    TIME,
     Header,
     find_header,
     kind_of,
@@ -61,13 +61,13 @@ class CsvFile:
             if len(head) > 1 or (head and any(map(str.isdigit, head[0].decode(errors="replace")[:1]))):
                 raise self._refusal(no_header(head))
             return
-        assert self.header is not None
-        names = None if self.header.row is None else head[self.header.row]
-        if names is not None and len(above := head[: self.header.row]) > FEWEST_ROWS:
-            # The header that was found may be that of a second file, joined to the first.
-            self._without_header(Lines.of(above[:-FEWEST_ROWS]), names, self.header.delimiter.encode(), shared=2)
-        for batch in chain([Lines.of(head[self.header.first_data :])], batches):
-            batch = batch if names is None else self._without_header(batch, names, self.header.delimiter.encode())
+        header = self.header
+        assert header is not None
+        if header.row is not None:
+            joins = _Joins(head[header.row : header.first_data], header.delimiter.encode(), self._path)
+            joins.check_above(head[: header.row])
+        for batch in chain([Lines.of(head[header.first_data :])], batches):
+            batch = batch if header.row is None else joins.without_headers(batch)
             yield Lines.of(_with_tabs(batch)) if self._is_spaced else batch
 
     def _find_header(self, head: list[bytes]) -> bool:
@@ -104,33 +104,49 @@ class CsvFile:
     def _filled(self, lines: Lines) -> Lines:
         return lines.without(self._blank, lambda line: not line.strip(self._blank))
 
-    def _without_header(self, lines: Lines, header: bytes, delimiter: bytes, shared: int = 1) -> Lines:
-        """Files that were joined end to end repeat it, perhaps with a byte-order mark.
 
-        Another row of names, with so many `shared`, is refused: the rows below it would go to the wrong sensors.
-        """
-        names = header.split(delimiter)
-        if not header.translate(None, b'0123456789"' + delimiter):  # `0,1` may well be data too
+class _Joins:
+    """Files that were joined end to end repeat the header. Under another, values would go to the wrong sensors."""
+
+    def __init__(self, head: list[bytes], delimiter: bytes, path: str) -> None:
+        """`head` is the header and its rows of units."""
+        self._head, self._delimiter, self._path = head, delimiter, path
+        self._names = head[0].split(delimiter)
+        self._known = frozenset(self._names)
+
+    def check_above(self, preamble: list[bytes]) -> None:
+        """The header that was found may be the second file's, with all of the first taken for a preamble."""
+        for line in preamble[:-FEWEST_ROWS]:
+            if line != self._head[0] and line.startswith(self._names[0]) and len(self._shared_names(line)) > 1:
+                raise self._refusal("change", self._head[0])
+
+    def without_headers(self, lines: Lines) -> Lines:
+        if not self._head[0].translate(None, b'0123456789"' + self._delimiter):  # `0,1` may well be data too
             return lines
-        known = frozenset(names)
+        first_letters = b"".join(name[:1] for name in self._names) + self._delimiter + BOM_UTF8[:1]
+        return lines.without(first_letters, self._is_header)
 
-        def is_header(line: bytes) -> bool:
-            line = line.removeprefix(BOM_UTF8)
-            if line != header and line.partition(delimiter)[0] in known and len(names) > 1:
-                common = known.intersection(cells := line.split(delimiter)) - {b""}
-                if sorted(cells) == sorted(names) or (len(common) >= shared and _are_names(cells, common)):
-                    row = shown(line.decode(errors="replace"))
-                    raise DetectorError(f"{self._path}: the columns change at the row {row}: split the file there")
-            return line == header
+    def _is_header(self, line: bytes) -> bool:
+        """Under names of another number, the rows are rejected for their shape."""
+        line = line.removeprefix(BOM_UTF8)
+        if line.partition(self._delimiter)[0] in self._known and line not in self._head:
+            cells = line.split(self._delimiter)
+            if sorted(cells) == sorted(self._names):
+                raise self._refusal("change their order", line)
+            shared = self._shared_names(line) if len(cells) == len(self._names) else []
+            if len(shared) > 1 or (shared and time_rank(shared[0]) is not None):  # the key `pump` may be under `pump`
+                raise self._refusal("change", line)
+        return line == self._head[0]
 
-        return lines.without(b"".join(name[:1] for name in names) + delimiter + BOM_UTF8[:1], is_header)
+    def _shared_names(self, line: bytes) -> list[str]:
+        """The header's names in a row that holds no values."""
+        cells = {cell: cell.decode(errors="replace").strip(' "') for cell in line.split(self._delimiter)}
+        has_values = any(kind_of(cell) in (NUMBER, TIME) for cell in cells.values())
+        return [] if has_values else [name for cell, name in cells.items() if name and cell in self._known]
 
-
-def _are_names(cells: list[bytes], common: frozenset[bytes]) -> bool:
-    """One cell may be like a name by chance, as the key `pump` is, unless it names a time."""
-    if len(common) < 2 and all(time_rank(name.decode(errors="replace")) is None for name in common):
-        return False
-    return all(kind_of(cell.decode(errors="replace").strip(' "')) in (WORD, EMPTY) for cell in cells)
+    def _refusal(self, change: str, line: bytes) -> DetectorError:
+        row = shown(line.decode(errors="replace"))
+        return DetectorError(f"{self._path}: the columns {change} at the row {row}: split the file there")
 
 
 def _with_tabs(lines: Iterable[bytes]) -> list[bytes]:

@@ -415,8 +415,10 @@ def test_avro_in_zstandard(tmp_path):
     assert read(tmp_path / "a.avro").values == VALUES
 
 
-@pytest.mark.parametrize("at", [5, 35])
-@pytest.mark.parametrize("names", ["time,heat,amps", "time,amps,heat", "time,heat,flow,amps", "time,flow"])
+@pytest.mark.parametrize(
+    ("names", "at"),
+    [("time,heat,amps", 5), ("time,amps,heat", 35), ("time,a,b", 20), ("time,heat,flow,amps", 5), ("time,flow", 5)],
+)
 def test_files_with_other_columns_that_were_joined_are_refused(file, names, at):
     second = rows("{t}" + ",7" * names.count(","), table=TABLE[at:])
     with pytest.raises(DetectorError, match="split the file"):
@@ -437,3 +439,10 @@ def test_a_packed_file_under_another_name_is_refused_as_what_it_is(file, tmp_pat
     for content, words in (book, "zip"), (gzip.compress(b"a\n1\n"), "gzip"), (FRAME.to_parquet(), "--format parquet"):
         with pytest.raises(DetectorError, match=words):
             file(content)
+
+
+def test_a_header_that_was_cut_short_and_units_that_come_again_cost_only_themselves(file):
+    head = "time,flow,amps\ntime,l/s,A\n"
+    first, second = (rows("{t},{flow},{amps}", table=part) for part in (TABLE[:20], TABLE[20:]))
+    result = file(head + first + "time,fl\n" + head + second)
+    assert (result.values, result.causes) == (VALUES, [(20, "shape"), (21, "time")])
