@@ -47,7 +47,8 @@ def unwrapped(batches: Iterator[Lines]) -> Iterator[Lines]:
             return
         start += batch
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-        if start and (records := _records(msgspec.json.decode(start[0]))):
+        records = _records(document := msgspec.json.decode(start[0])) if start else []
+        if records and (_has_time(records[0]) or not _has_time(document)):  # else it is one record, with a list in it
             start = list(map(msgspec.json.encode, records))
     yield Lines.of(start)
 
@@ -81,7 +82,7 @@ def _in_rows(document: dict[str, Any]) -> list[Any]:
         return []
     if all(map(looks_like_time, islice(document, 2))):
         return [{"time": time} | row for time, row in document.items()]
-    return rows if all(map(str.isdecimal, document)) and any(map(looks_like_time, rows[0].values())) else []
+    return rows if all(map(str.isdecimal, document)) and _has_time(rows[0]) else []
 
 
 def _of_prometheus(document: dict[str, Any]) -> list[Any]:
@@ -132,6 +133,12 @@ def _in_columns(document: dict[str, Any]) -> list[Any]:
                 ({} if is_timed else {"time": row}) | {name: each[row] for name, each in alike.items()} for row in cells
             ]
     return []
+
+
+def _has_time(record: Any) -> bool:
+    return type(record) is dict and any(
+        type(cell) not in (list, dict) and looks_like_time(cell) for cell in record.values()
+    )
 
 
 def _is_table(value: Any) -> bool:

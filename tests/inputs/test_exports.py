@@ -446,3 +446,9 @@ def test_a_header_that_was_cut_short_and_units_that_come_again_cost_only_themsel
     first, second = (rows("{t},{flow},{amps}", table=part) for part in (TABLE[:20], TABLE[20:]))
     result = file(head + first + "time,fl\n" + head + second)
     assert (result.values, result.causes) == (VALUES, [(20, "shape"), (21, "time")])
+
+
+def test_one_record_that_holds_a_list_of_objects_is_no_table(file):
+    alarms = [{"code": 1}, {"code": 2}]
+    for rest in {"alarms": alarms}, {"status": {"alarms": alarms}}:
+        assert file(json.dumps({"time": ISO[0], "flow": 1.5} | rest), "a.jsonl").values == [{"flow": 1.5}]
