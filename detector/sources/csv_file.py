@@ -64,7 +64,7 @@ class CsvFile:
         header = self.header
         assert header is not None
         if header.row is not None:
-            joins = _Joins(head[header.row : header.first_data], header.delimiter.encode(), self._path)
+            joins = _Joins(head[header.row : header.first_data], header, self._path)
             joins.check_above(head[: header.row])
         for batch in chain([Lines.of(head[header.first_data :])], batches):
             batch = batch if header.row is None else joins.without_headers(batch)
@@ -108,10 +108,11 @@ class CsvFile:
 class _Joins:
     """Files that were joined end to end repeat the header. Under another, values would go to the wrong sensors."""
 
-    def __init__(self, head: list[bytes], delimiter: bytes, path: str) -> None:
+    def __init__(self, head: list[bytes], header: Header, path: str) -> None:
         """`head` is the header and its rows of units."""
-        self._head, self._delimiter, self._path = head, delimiter, path
-        self._names = head[0].split(delimiter)
+        self._head, self._delimiter, self._path = head, header.delimiter.encode(), path
+        self._names = head[0].split(self._delimiter)
+        self._widths = range(len(self._names) - header.optional, len(self._names) + 1)
         self._known = frozenset(self._names)
 
     def check_above(self, preamble: list[bytes]) -> None:
@@ -133,7 +134,7 @@ class _Joins:
             cells = line.split(self._delimiter)
             if sorted(cells) == sorted(self._names):
                 raise self._refusal("change their order", line)
-            shared = self._shared_names(line) if len(cells) == len(self._names) else []
+            shared = self._shared_names(line) if len(cells) in self._widths else []
             if len(shared) > 1 or (shared and time_rank(shared[0]) is not None):  # the key `pump` may be under `pump`
                 raise self._refusal("change", line)
         return line == self._head[0]
