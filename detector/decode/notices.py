@@ -106,15 +106,19 @@ class Notices:
 
     def _doubt_of_time(self, plan: Plan, record: Record, is_dated: bool) -> str | None:
         """What the first record suggests is wrong with the time. `is_dated`: its digits are known to be a date."""
-        texts = {name: text(value)[:100] for name, value in record.fields.items()}
+        fields = record.fields
         if not plan.time:
-            names = (name for name, value in texts.items() if looks_like_time(value) or LIKE_A_MOMENT.fullmatch(value))
+            names = (
+                name
+                for name, value in fields.items()
+                if looks_like_time(value) or LIKE_A_MOMENT.fullmatch(str(value)[:70])
+            )
             return next((f"{shown(name)} seems to hold times. If it does, set --time to it" for name in names), None)
-        if len(plan.time) > 1 or ":" in (value := texts[plan.time[0]]) or COMPACT.fullmatch(value):
+        if len(plan.time) > 1 or ":" in (value := text(fields[plan.time[0]])) or COMPACT.fullmatch(value):
             return None
         if is_time(value) or (is_dated and BARE_DATE.fullmatch(value)):
             remedy = "If so, name both in --time, and describe them with --time-format"
-            names = (name for name in texts if name not in plan.placed and words_of(name) in HOUR_NAMES)
+            names = (name for name in fields if name not in plan.placed and words_of(name) in HOUR_NAMES)
             return next(
                 (f"The time is only a date, and {shown(name)} may hold its hour. {remedy}" for name in names), None
             )
