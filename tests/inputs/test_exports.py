@@ -452,3 +452,10 @@ def test_one_record_that_holds_a_list_of_objects_is_no_table(file):
     alarms = [{"code": 1}, {"code": 2}]
     for rest in {"alarms": alarms}, {"status": {"alarms": alarms}}:
         assert file(json.dumps({"time": ISO[0], "flow": 1.5} | rest), "a.jsonl").values == [{"flow": 1.5}]
+
+
+@pytest.mark.parametrize("unit", ["ms", "ns"])
+def test_a_parquet_time_that_is_a_duration_keeps_its_unit(file, unit):
+    time = pd.to_timedelta(range(0, 20_000, 500), "ms").as_unit(unit)
+    result = file(FRAME.assign(time=time).to_parquet(), "a.parquet")
+    assert result.column("nanoseconds") == [at * 5 * 10**8 for at in range(40)]

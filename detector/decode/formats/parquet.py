@@ -9,6 +9,7 @@ from detector.decode.formats.avro import as_json
 from detector.decode.names import time_rank
 from detector.decode.record import Field, Own
 from detector.decode.time_columns import spelled
+from detector.decode.times import SECOND, UNITS
 from detector.decode.values import text
 from detector.model.rows import Floats
 
@@ -74,6 +75,11 @@ class ParquetRows(Sequence[bytes]):
         if types.is_struct(column.type):
             for field, inner in zip(column.type, column.flatten(), strict=True):
                 self._add(f"{name}.{field.name}", inner)
+        elif types.is_duration(column.type) and time_rank(name) is not None:  # as text, it would lose its unit
+            from pyarrow import compute
+
+            counts = column.cast("int64").cast("float64", safe=False)
+            self._columns[name] = compute.divide(counts, SECOND / UNITS[column.type.unit])
         elif types.is_temporal(column.type):
             self._columns[name] = column.cast("string")
         elif types.is_decimal(column.type):  # by way of text, which rounds as the same number in CSV would
