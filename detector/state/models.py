@@ -95,8 +95,8 @@ def saved_settings(entries: Mapping[str, bytes]) -> ModelSettings:
     return _header(entries).settings if ENGINE in entries else ModelSettings()
 
 
-def restore(engine: Engine, entries: Mapping[str, bytes], wanted: Callable[[str], bool] | None = None) -> None:
-    """Load a snapshot into a new engine. Sensors that are no longer `wanted` leave their models."""
+def restore(engine: Engine, entries: Mapping[str, bytes]) -> None:
+    """Load a snapshot into a new engine."""
     if ENGINE not in entries:
         return
     header = _header(entries)
@@ -106,10 +106,6 @@ def restore(engine: Engine, entries: Mapping[str, bytes], wanted: Callable[[str]
     engine.last, engine.ledger.silence, engine.pending = header.last, header.silence, header.pending + engine.pending
     engine.table.saved[slots], engine.table.waiting = True, header.waiting
     limits.restore(engine, entries)
-    if wanted is not None:
-        for name in sorted({name for machine in engine.table.machines if machine for name in machine.names}):
-            if not wanted(name):
-                engine.pending += engine.apply(Command(verb="reset", key="*", sensor=name))
 
 
 def seed(engine: Engine, entries: Mapping[str, bytes], belongs: Callable[[str], bool]) -> None:

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from detector.model.actions import Command
 from detector.model.results import RowState
+from detector.shelf import Shelf
 from detector.state import models
 from tests.support.engine import FLOW, LEVELS, NAMES, SD, VIBRATION, engine, healthy, rows, run, story
 
@@ -98,7 +99,8 @@ def test_a_sensor_that_a_new_config_ignores_leaves_the_model_and_ends_its_incide
     table = healthy(1500)
     table[1000:, FLOW] += 15 * SD[FLOW]
     restored, others = engine(), [name for name in NAMES if name != "flow"]
-    models.restore(restored, models.snapshot(in_an_incident(table)), lambda name: name != "flow")
+    models.restore(restored, saved := models.snapshot(in_an_incident(table)))
+    Shelf(restored, lambda name: name != "flow").restore(saved)
     after = restored.process(rows(np.delete(table[1100:], FLOW, 1), names=others))
     assert story(after.events) == [("reset", "anomaly", "flow")]
     assert (after.state == RowState.SCORED).all()
