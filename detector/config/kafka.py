@@ -2,11 +2,11 @@
 
 import os
 import re
-from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
+from detector.config.passwords import read_password
 from detector.errors import UsageError
 
 SCHEME = "kafka://"
@@ -110,14 +110,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
 
 def _secret(variable: str, file: str | None) -> str | None:
-    if variable in os.environ or file is None:
-        return os.environ.get(variable)
-    try:
-        return Path(file).read_text("utf-8").rstrip("\r\n")
-    except OSError as error:
-        raise UsageError(f"cannot read the password file {file}: {error.strerror}") from None
-    except UnicodeError:
-        raise UsageError(f"the password file {file} is not UTF-8 text") from None
+    return os.environ.get(variable) or (read_password(file) if file else None)
 
 
 class Address(msgspec.Struct, frozen=True):

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 from itertools import combinations, zip_longest
-from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote
 
 import msgspec
 
+from detector.config.passwords import read_password
 from detector.decode.settings import NARROW_FORMATS
 from detector.errors import UsageError
 
@@ -68,12 +68,7 @@ class MqttSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             return None
         if self.password is not None or self.password_file is None:
             return self.username, self.password
-        try:
-            return self.username, Path(self.password_file).read_text("utf-8-sig").rstrip("\r\n")
-        except UnicodeError:
-            raise UsageError(f"the password file {self.password_file} is not UTF-8 text") from None
-        except OSError as error:
-            raise UsageError(f"cannot read the password file {self.password_file}: {error.strerror}") from None
+        return self.username, read_password(self.password_file)
 
 
 class Broker(msgspec.Struct, frozen=True):

@@ -115,6 +115,14 @@ def test_no_error_shows_a_secret(load, text):
     assert "hunter2" not in str(raised.value)
 
 
+def test_a_password_file_may_be_saved_on_windows_and_an_empty_variable_is_unset(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("DETECTOR_KAFKA_PASSWORD", "")
+    (file := tmp_path / "password").write_text("hunter2\r\n", "utf-8-sig")
+    login = f"username: me, password_file: '{file}'"
+    loaded = load(f"kafka: {{sasl: PLAIN, {login}}}\nmqtt: {{{login}}}")
+    assert (loaded.kafka.password(), loaded.mqtt.login()) == ("hunter2", ("me", "hunter2"))
+
+
 def test_a_misspelt_variable_is_reported_and_those_of_kubernetes_are_not(monkeypatch, caplog):
     for name in ("WARMUPP", "PORT", "SERVICE_HOST", "SERVICE_PORT_METRICS", "KAFKA_PASSWORD", "CONFIG"):
         monkeypatch.setenv(f"DETECTOR_{name}", "1")
