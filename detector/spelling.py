@@ -30,6 +30,8 @@ PATHS = {
 ADDRESSES = ("source", "notify", "webhook")
 """The keys that may hold a list of URLs."""
 SCHEME = r"\s*[A-Za-z0-9+]+://"
+QUOTED = re.compile(r"""(?P<syntax>'(?:<[a-z ]+>|[^\w\\]|\\t)')|['"].*""")
+"""In YAML's complaint: a sign or a token's name, in quotes; or else the rest from a quote on."""
 UNIT_SECONDS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86_400.0, "w": 604_800.0}
 TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 WANTED = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
@@ -76,7 +78,7 @@ def read_yaml(text: str | bytes, place: str) -> Any:
 
 def _unquoted(problem: str) -> str:
     """YAML's complaint without the words that it quotes, which may be a password that began with `*` or `!`."""
-    shown = re.sub(r"""(['"])(?!<[a-z ]+>'|\W')(?:(?!\1).)*\w.*\1""", "(not shown)", problem)
+    shown = QUOTED.sub(lambda match: match["syntax"] or "(not shown)", problem)
     return shown if shown == problem else f"{shown}; a value that starts with a sign needs quotes"
 
 

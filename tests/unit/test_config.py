@@ -115,6 +115,15 @@ def test_no_error_shows_a_secret(load, text):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("ignore: [a, b}", "expected ',' or ']', but got '}'"), ("kafka:\n\ttls: true", r"'\t' that cannot")],
+)
+def test_a_complaint_about_yaml_keeps_the_signs_that_it_quotes(load, text, said):
+    with pytest.raises(UsageError, match=re.escape(said)):
+        load(text)
+
+
 def test_a_password_file_may_be_saved_on_windows_and_an_empty_variable_is_unset(load, tmp_path, monkeypatch):
     monkeypatch.setenv("DETECTOR_KAFKA_PASSWORD", "")
     (file := tmp_path / "password").write_text("hunter2\r\n", "utf-8-sig")
