@@ -84,6 +84,8 @@ def mark(incident: str, verdict: str, note: str | None, **flags: Any) -> None:
 
 
 def _send(config: "Config", note: str | None, **order: Any) -> None:
+    from msgspec.structs import replace
+
     from detector.config.kafka import is_kafka
     from detector.model.actions import Command
     from detector.model.rows import iso_time
@@ -100,6 +102,8 @@ def _send(config: "Config", note: str | None, **order: Any) -> None:
         from detector.state import steering
 
         keys = steering.check(config.state, command)
+        if command.verb == "mark" and keys[0]:
+            command = replace(command, key=keys[0])  # so that no other key's model is loaded to apply it
         outcome = "done" if steering.send(config.state, command) else "queued for the run that has the folder"
     else:
         raise UsageError("say where the models are: --state DIR, or --source kafka://HOST:PORT/TOPIC and --group ID")

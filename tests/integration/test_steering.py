@@ -158,6 +158,14 @@ def test_an_incident_marked_false_ends_and_its_like_does_not_page_again(cli):
     assert anomalies_after_a_repeat(cli) == ["firing", "resolved"]
 
 
+def test_a_mark_never_has_all_the_models_in_memory(cli, monkeypatch):
+    loaded = []
+    monkeypatch.setattr(steering, "KEYS_AT_ONCE", 1)
+    monkeypatch.setattr(steering, "models_of", lambda *given: loaded.append(given[1]) or directory.models_of(*given))
+    assert cli("mark", open_id(), "false", *MODELS).exit_code == 0
+    assert max(map(len, loaded)) == 1
+
+
 def anomalies_after_a_repeat(cli):
     carry_on(cli, "c.csv", [line.replace("T00:", "T01:") for line in LINES[500:]])
     return [event["status"] for event in json_lines(Path("events")) if event["kind"] == "anomaly"]
