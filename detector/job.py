@@ -36,8 +36,10 @@ def run(config: Config, stop: threading.Event, protected: Sequence[str] = ()) ->
         job = Job(config, stop, stack)
         if any(map(is_mqtt, config.source)):
             job.open_mqtt()
+        elif paths:
+            job.open_files(paths)
         else:
-            job.open_files(paths) if paths else job.open_topics()
+            job.open_topics()
         job.work()
 
 

@@ -41,8 +41,6 @@ def backtest(
       detector backtest history.csv --budget 1/week --write-config tuned.yaml
     """
     config = options.load(flags)
-    if not (files := files or config.source):
-        raise UsageError("name a FILE of history, here or as `source` in the config")
     if faults and flags["label"]:
         raise UsageError("give --label or --faults, not both; --ignore keeps a label field away from the model")
     if healthy and (faults or not config.inputs.label):
@@ -54,8 +52,6 @@ def backtest(
     from detector.backtest import job, outputs
     from detector.backtest.baselines import named
     from detector.backtest.budget import Budget
-    from detector.config.kafka import is_kafka
-    from detector.sources.files import expand
 
     request = job.Request(
         faults=faults,
@@ -65,9 +61,7 @@ def backtest(
         report=bool(report),
         state=fitted,
     )
-    if any(map(is_kafka, files)):
-        raise UsageError("backtest reads files, or - for standard input: save the topic's records first")
     logs.announce_compiling()
-    paths = expand(files, config.inputs)
+    paths = options.history(files, config, "backtest")
     outputs.check({"report": report, "config": write_config}, [*paths, *filter(None, (faults, flags["config"]))])
     outputs.deliver(job.run(paths, config, request), as_json, report, write_config)

@@ -25,23 +25,16 @@ def fit(files: tuple[str, ...], exclude: str | None, fleet: bool, as_json: bool,
       detector run 2025.csv --inputs wind --state models
     """
     config = options.load(flags)
-    if not (files := files or config.source):
-        raise UsageError("name a FILE of history, here or as `source` in the config")
     if not config.state:
         raise UsageError("say where to save the models: --state DIR")
     if exclude == "":
         raise UsageError("--exclude is empty: give it a value, or leave it out")
     import msgspec
 
-    from detector.config.kafka import is_kafka
-    from detector.config.mqtt import is_mqtt
     from detector.fit import job, terminal
-    from detector.sources.files import expand
 
-    if any(is_kafka(file) or is_mqtt(file) for file in files):
-        raise UsageError("fit reads files, or - for standard input: save the topic's records first")
     logs.announce_compiling()
-    result = job.run(expand(files, config.inputs), config, config.state, exclude, fleet)
+    result = job.run(options.history(files, config, "fit"), config, config.state, exclude, fleet)
     if as_json:
         click.echo(msgspec.json.encode(result))
     else:

@@ -1,7 +1,7 @@
 """The flags that commands share. A flag is a config key with dashes; the config converts and checks its text."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -138,6 +138,18 @@ def load(flags: Mapping[str, Any]) -> "Config":
     loaded = config.load(path, dict(map(_assignment, assignments)) | given)
     logs.configure(loaded.log_format, loaded.log_level)
     return loaded
+
+
+def history(files: Sequence[str], config: "Config", command: str) -> list[str]:
+    """The files of a command that reads no live source: its arguments, or else the config's."""
+    from detector.config.kafka import is_kafka
+    from detector.sources.files import expand
+
+    if not (files := files or config.source):
+        raise UsageError("name a FILE of history, here or as `source` in the config")
+    if any(map(is_kafka, files)):
+        raise UsageError(f"{command} reads files, or - for standard input: save the topic's records first")
+    return expand(files, config.inputs)
 
 
 def _flag(key: str) -> Callable[[Function], Function]:
