@@ -240,9 +240,9 @@ def test_a_pump_is_driven_by_its_speed_and_not_by_its_flow(cli, tmp_path):
     assert "# inputs: [speed]\n" in cli("inspect", replay.save(tmp_path)[0]).stdout
 
 
-def test_a_difference_between_machines_drives_nothing(saved, tmp_path):
+def test_a_difference_between_machines_drives_nothing(saved):
     table = pd.concat(pump(500, seed=at).set_index("time").add(10 * at).assign(pump=f"p{at}") for at in range(3))
-    assert "inputs" not in saved(table.reset_index())[0].replace(str(tmp_path), "")
+    assert "inputs" not in saved(table.reset_index())[0]
 
 
 def test_a_label_that_the_first_file_lacks_is_found(inspect, tmp_path):
