@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from detector.decode.batch import NO_CONTEXT, Context
-from detector.decode.record import LONGEST_NAME, BadRecord, Framing, Record, shown
+from detector.decode.record import LONGEST_NAME, BadRecord, Framing, Record, path_as_text, shown
 from detector.decode.roles import Plan, Roles, name_too_long
 from detector.decode.times import CLOCK, NO_DAY, Calendar, OrderUnknown, Recurring, UnitUnknown
 from detector.decode.values import NO_NEWS, loose_number, normalised, number, text
@@ -27,7 +27,7 @@ class Reading:
         """Take up the conventions of the next batch."""
         self.framing = framing
         self.decimal = self._inputs.decimal or framing.decimal
-        self.file_key = framing.path if self._inputs.key_by_file else ""
+        self.file_key = path_as_text(framing.path) if self._inputs.key_by_file else ""
         if framing.date_order and not self.file_key:  # the next file may be from before the 13th of a month
             self.learned_order = framing.date_order
         self._calendars: dict[str | None, Calendar] = {}

@@ -1,5 +1,6 @@
 """What a format's parser gives, whatever the format."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -113,6 +114,11 @@ def shown(value: object, width: int = 60) -> str:
 def some(names: Iterable[str]) -> str:
     """The first few of a user's names, safe to put in a message."""
     return printable(listed([name[:LONGEST_NAME] for name in names], LISTED))
+
+
+def path_as_text(path: str) -> str:
+    """A file's name need not be UTF-8, and the outputs must be."""
+    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def as_text(payload: bytes) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detector.decode.record import some
+from detector.decode.record import path_as_text, some
 from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile
 from detector.inspect.source import Source
@@ -51,13 +51,13 @@ def _spans(paths: list[str], apart: Profile) -> dict[str, list[_Span]]:
     """By the key that the rows would have if the files were one stream."""
     found: dict[str, list[_Span]] = {}
     timed = np.flatnonzero(apart.times != NO_TIME)
-    timed, known = timed[np.argsort(apart.row_keys[timed], kind="stable")], set(paths)
+    timed, known = timed[np.argsort(apart.row_keys[timed], kind="stable")], {path_as_text(path): path for path in paths}
     for rows in np.split(timed, np.flatnonzero(np.diff(apart.row_keys[timed])) + 1) if len(timed) else ():
         path = key = apart.keys[apart.row_keys[rows[0]]]
         while path and path not in known:
             path = path.rpartition("/")[0]
         times = apart.times[rows]
-        found.setdefault(key[len(path) :], []).append(_Span(int(times.min()), int(times.max()), path, rows))
+        found.setdefault(key[len(path) :], []).append(_Span(int(times.min()), int(times.max()), known[path], rows))
     return found
 
 

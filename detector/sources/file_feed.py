@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from detector.config import STANDARD_STREAM, Config
+from detector.decode.record import path_as_text
 from detector.model.actions import Silence
 from detector.sources.files import FileReader
 from detector.stream import End, Step, Stream
@@ -72,5 +73,4 @@ class FileFeed:
                 yield Silence(time.monotonic() - heard_at)
 
     def _source(self, path: str) -> str | None:
-        """A file's name need not be UTF-8, and the outputs must be."""
-        return os.fsencode(path).decode(errors="backslashreplace") if len(self.paths) > 1 else None
+        return path_as_text(path) if len(self.paths) > 1 else None

@@ -15,7 +15,7 @@ import numpy as np
 
 from detector.config.mqtt import is_mqtt
 from detector.decode.lines import Lines
-from detector.decode.record import Framing, some
+from detector.decode.record import Framing, path_as_text, some
 from detector.decode.settings import InputSettings
 from detector.errors import DetectorError, UsageError
 from detector.model.rows import NO_TIME
@@ -153,7 +153,7 @@ class FileReader:
 
 def _partitions(path: str) -> tuple[tuple[str, str], ...]:
     """The fields of the folders named FIELD=VALUE, as Hive and Spark write them."""
-    folders = os.fsencode(os.path.dirname(path)).decode(errors="backslashreplace").split("/")
+    folders = path_as_text(os.path.dirname(path)).split("/")
     pairs = [tuple(map(unquote, folder.split("=", 1))) for folder in folders if "=" in folder[1:]]
     return tuple({name: "" if value == NO_PARTITION else value for name, value in pairs}.items())
 

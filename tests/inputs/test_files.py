@@ -1,4 +1,6 @@
 import gzip
+import os
+import sys
 
 import pytest
 
@@ -74,3 +76,12 @@ def test_a_folder_is_read_in_the_order_of_its_times_unless_its_names_give_one(tm
     caplog.set_level("INFO", "detector")
     assert expand([tmp_path], InputSettings()) == [str(tmp_path / name) for name in days]
     assert "not data" not in caplog.text
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file systems allow only UTF-8 in names")
+def test_a_file_whose_name_is_not_utf8_can_be_a_key(cli, tmp_path):
+    for at, name in enumerate([b"k\xfchler.csv", b"pump.csv"]):
+        (tmp_path / os.fsdecode(name)).write_text(f"time,a\n1700000000,{at}\n1700000001,{at}\n")
+    scores = json_lines(cli("run", tmp_path, "--key-by-file", "--scores", "-").stdout)
+    assert scores[0]["key"] == f"{tmp_path}/k\\xfchler.csv"
+    assert "key_by_file: true" in cli("inspect", tmp_path).stdout
