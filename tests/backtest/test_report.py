@@ -262,7 +262,7 @@ def test_long_names_wrap_and_stay_apart_and_all_can_be_read(browser, show, tmp_p
     tables = [table.rename(columns={"flow": sensor, "power": "p" * 300, "speed": "回転\u3000数"}) for table in tables]
     tables[0].loc[1400:1460, "label"] = 0
     show(write(tmp_path / "h.csv", *tables), "--key", "unit", "--label", "label")
-    for width in 390, 1280:
+    for width in 360, 390, 1280:
         for scheme in "light", "dark":
             with screen(browser, width, scheme):
                 browser.get("about:blank")

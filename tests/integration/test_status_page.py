@@ -266,7 +266,7 @@ def test_the_page_says_when_its_run_has_stopped_and_its_command_steers_that_run(
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-@pytest.mark.parametrize("width", [390, 1280])
+@pytest.mark.parametrize("width", [360, 390, 1280])
 def test_all_of_it_can_be_read(browser, watch, width, scheme):
     sensor = "WTG07_gearbox_hss_bearing_temperature_de"
     keys = [key_status(LONG.format(n), "incident", [worsening(n, LONG.format(n), sensor)], score=1e6) for n in "AB"]
