@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detector.backtest.expectation import Expectation
 from detector.backtest.groups import found_in
 from detector.backtest.history import Mask, Part
 from detector.backtest.replay import Incident
@@ -58,8 +57,8 @@ class Subject(NamedTuple):
 class CloseUps:
     """Draws some subjects of one backtest, each series in at most `points` points."""
 
-    def __init__(self, backtest: Backtest, expectation: Expectation, subjects: Sequence[Subject], points: int) -> None:
-        self.backtest, self.history, self.expectation, self.points = backtest, backtest.history, expectation, points
+    def __init__(self, backtest: Backtest, subjects: Sequence[Subject], points: int) -> None:
+        self.backtest, self.history, self.points = backtest, backtest.history, points
         self._subjects, self._inputs = subjects, Patterns(backtest.settings.inputs)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -84,7 +83,8 @@ class CloseUps:
         inputs = [name for name in present if name in self._inputs]
         names = list(dict.fromkeys([*named, *subject.context, *inputs, *present]))[:MOST_SENSORS]
         observed, before = history.table(window, names), history.table(calm, names)
-        expected = self.expectation.table(window, names)
+        assert self.backtest.run.expected is not None
+        expected = history.table(window, names, self.backtest.run.expected)
         inside = (subject.places.start <= window.place) & (window.place < subject.places.stop)
         is_input = [name in inputs for name in names]
         shown = list(range(len(named))) or _furthest(observed, expected, before, inside, is_input)

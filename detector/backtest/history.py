@@ -138,20 +138,17 @@ class History:
         """The names that these rows have a place for."""
         return sorted({name for layout in np.unique(rows.layout) for name in self.layouts[layout]})
 
-    def table(self, rows: Part, names: Sequence[str]) -> Floats:
-        """These sensors' values at a few rows, NaN where one is missing."""
-        assert self._recorder.readings is not None
-        return self.table_on(self._recorder.readings, rows.address, rows.layout, names)
-
-    def table_on(self, tape: Tape, addresses: Ints, layouts: Ints, names: Sequence[str]) -> Floats:
-        """The same from any tape whose values are laid out as the readings are."""
-        table = np.full((len(addresses), len(names)), np.nan)
+    def table(self, rows: Part, names: Sequence[str], expected: Tape | None = None) -> Floats:
+        """These sensors' readings at a few rows, or what a run `expected` of them. NaN where there is none."""
+        tape = self._recorder.readings if expected is None else expected
+        assert tape is not None
+        table, layouts = np.full((len(rows), len(names)), np.nan), rows.layout
         column_of = {name: column for column, name in enumerate(names)}
         for layout in np.unique(layouts).tolist():
             own, width = np.flatnonzero(layouts == layout), len(self.layouts[layout])
             pairs = [(i, column_of[name]) for i, name in enumerate(self.layouts[layout]) if name in column_of]
             inner, outer = np.array(pairs, np.int64).reshape(-1, 2).T
-            values = [tape.read(np.float64, width, address)[inner] for address in addresses[own].tolist()]
+            values = [tape.read(np.float64, width, address)[inner] for address in rows.address[own].tolist()]
             table[np.ix_(own, outer)] = values
         return np.where(np.isfinite(table), table, np.nan)
 

@@ -50,7 +50,8 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     feed = PastFeed(paths, config, fitted)
     with progress_bar(feed) as bar:
         compares = bool(listed or config.inputs.label) if request.baselines is None else bool(request.baselines)
-        history, found = record(feed, [Summary(), *bar], request.report or compares or bool(request.budget))
+        readings = request.report or compares or bool(request.budget)
+        history, found = record(feed, [Summary(), *bar], readings, expected=request.report)
     known = None
     if listed is not None:
         known = truth.from_intervals(history, intervals.faults(listed, history, config.inputs))
@@ -66,7 +67,7 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     result.baselines = _baselines(history, known, config, request, result.notes)
     if request.report and result.budget and (chosen := result.budget.chosen) and chosen.changes:
         settings = replace(config.model, **chosen.changes)
-        backtest.tuned = assess(paths, history, replay(history, settings), known, settings)
+        backtest.tuned = assess(paths, history, replay(history, settings, expected=True), known, settings)
         tuned = backtest.tuned.result
         tuned.budget, tuned.baselines, tuned.notes = result.budget, result.baselines, result.notes
     return backtest

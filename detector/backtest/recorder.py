@@ -8,7 +8,7 @@ import numpy as np
 
 from detector.backtest.groups import Ranks
 from detector.backtest.tape import Tape
-from detector.model.results import Event, RowState
+from detector.model.results import Event, RowState, Verdicts
 from detector.model.rows import NO_TIME, Ints, Rows
 from detector.records import Output, Reject
 
@@ -26,12 +26,26 @@ class Codes(dict[Text, int]):
         return np.fromiter(map(self.__getitem__, texts), np.int32, len(texts))
 
 
+class Judgement:
+    """What an engine said, batch by batch."""
+
+    def __init__(self) -> None:
+        self.verdicts, self.expected = Tape(), Tape()
+        self.events: list[list[Event]] = []
+
+    def add(self, verdicts: Verdicts) -> None:
+        self.verdicts.append({"score": verdicts.score, "alarm": verdicts.alarm})
+        self.events.append(verdicts.events)
+        if verdicts.expected is not None:
+            self.expected.append({"values": verdicts.expected})
+
+
 class Recorder:
     """Each tape has an entry for each batch of rows. Without `readings` the rows cannot be scored again or drawn."""
 
     def __init__(self, readings: bool) -> None:
-        self.columns, self.verdicts, self.readings = Tape(), Tape(), Tape() if readings else None
-        self.events: list[list[Event]] = []
+        self.columns, self.readings, self._arrays = Tape(), Tape() if readings else None, Tape()
+        self.judgement = Judgement()
         self.keys, self.modes, self.labels = Codes[str](), Codes[str](), Codes[str]()
         self.layouts = Codes[tuple[str, ...]]()
         self.ranks = Ranks()
@@ -62,25 +76,27 @@ class Recorder:
             columns["address"] = self.readings.size + rows.values.itemsize * rows.start
             self._keep_readings(self.readings, rows)
         self.columns.append(columns)
-        self.verdicts.append({"score": verdicts.score, "alarm": verdicts.alarm})
-        self.events.append(verdicts.events)
+        self.judgement.add(verdicts)
         self.rows, self.values = self.rows + count, self.values + len(rows.values)
 
     def batches(self) -> Iterator[Rows]:
         """The rows again, as the engine got them."""
         assert self.readings is not None
         layouts, keys, modes = list(self.layouts), np.array(list(self.keys), object), np.array(list(self.modes), object)
-        for columns, arrays, absent in zip(self.columns, self.readings, self._absent, strict=True):
+        for columns, values, arrays, absent in zip(
+            self.columns, self.readings, self._arrays, self._absent, strict=True
+        ):
             fields: dict[str, Any] = {"layouts": [layouts[code] for code in arrays.pop("layouts").tolist()], **arrays}
             texts = {"keys": keys[columns["key"]].tolist(), "modes": modes[columns["mode"]].tolist()}
-            fields |= texts | dict.fromkeys(absent)
+            fields |= values | texts | dict.fromkeys(absent)
             yield Rows(**fields)
 
     def _keep_readings(self, tape: Tape, rows: Rows) -> None:
-        """The values come first, where `address` counts from."""
+        """The values have a tape to themselves, so that an `address` also holds on a tape of expected values."""
         fields = {field.name: getattr(rows, field.name) for field in dataclasses.fields(rows)}
         arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
-        tape.append({"values": rows.values, **arrays, "layouts": self.layouts.encode(rows.layouts)})
+        tape.append({"values": arrays.pop("values")})
+        self._arrays.append(arrays | {"layouts": self.layouts.encode(rows.layouts)})
         self._absent.append([name for name, value in fields.items() if value is None])
 
     def _carried_forward(self, rows: Rows) -> Ints:

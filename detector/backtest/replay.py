@@ -3,12 +3,13 @@
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from detector import pipeline
 from detector.backtest.history import History, Part, Point
-from detector.backtest.recorder import Recorder
+from detector.backtest.recorder import Judgement, Recorder
 from detector.backtest.tape import Tape
 from detector.config import Config
 from detector.decode.decoder import Decoder
@@ -57,6 +58,8 @@ class Run:
 
     verdicts: Tape
     incidents: list[Incident] = field(default_factory=list)
+    expected: Tape | None = None
+    """What the model expected of every reading, if that was asked for."""
 
 
 class PastFeed(FileFeed):
@@ -79,9 +82,10 @@ class PastFeed(FileFeed):
         return steps and [(stream, step) for stream, step in steps if not isinstance(step, Silence)]
 
 
-def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool) -> tuple[History, Run]:
-    """Read the files to their end. With `readings`, the history can be scored again and drawn."""
-    recorder = Recorder(readings)
+def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool, expected: bool) -> tuple[History, Run]:
+    """Read the files to their end. With `readings` the history can be scored again, and with `expected` too, drawn."""
+    recorder, engine = Recorder(readings), feed.stream.engine
+    engine.process = partial(engine.process, expected=expected)  # type: ignore[method-assign]
     pipeline.run(feed, [recorder, *sinks], threading.Event())
     if not recorder.ranks.counts.any():
         cause = (
@@ -90,11 +94,11 @@ def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool) -> tu
         raise DetectorError(f"no record was usable{cause}")
     history = History(recorder, feed.fitted)
     if not history.judged:
-        raise DetectorError(_why_nothing_was_judged(history, feed.stream.engine))
-    return history, Run(recorder.verdicts, _incidents(history, recorder.events))
+        raise DetectorError(_why_nothing_was_judged(history, engine))
+    return history, _run_of(history, recorder.judgement)
 
 
-def engine_for(history: History, settings: ModelSettings) -> Engine:
+def _engine_for(history: History, settings: ModelSettings) -> Engine:
     """An engine as it was before the history. One of another shape, as a baseline is, cannot use the fitted models."""
     engine, saved = Engine(settings), models.saved_settings(history.fitted)
     if history.fitted and all(getattr(saved, name) == getattr(settings, name) for name in STRUCTURAL):
@@ -102,13 +106,16 @@ def engine_for(history: History, settings: ModelSettings) -> Engine:
     return engine
 
 
-def replay(history: History, settings: ModelSettings) -> Run:
+def replay(history: History, settings: ModelSettings, expected: bool = False) -> Run:
     """What `run` would have said with these settings. The rows are decoded already, so only the engine works."""
-    engine, tape, events = engine_for(history, settings), Tape(), []
-    for verdicts in map(engine.process, history.batches()):
-        tape.append({"score": verdicts.score, "alarm": verdicts.alarm})
-        events.append(verdicts.events)
-    return Run(tape, _incidents(history, events))
+    engine, judgement = _engine_for(history, settings), Judgement()
+    for rows in history.batches():
+        judgement.add(engine.process(rows, expected=expected))
+    return _run_of(history, judgement)
+
+
+def _run_of(history: History, judgement: Judgement) -> Run:
+    return Run(judgement.verdicts, _incidents(history, judgement.events), judgement.expected or None)
 
 
 def _incidents(history: History, events: list[list[Event]]) -> list[Incident]:

@@ -15,7 +15,6 @@ import numpy as np
 
 from detector.backtest import advice, wording
 from detector.backtest.closeup import CloseUps, Subject
-from detector.backtest.expectation import Expectation
 from detector.backtest.result import LONGEST_NAME, Backtest, FaultLine, IncidentLine, Result
 from detector.backtest.timeline import timeline
 from detector.text import counted, told_apart
@@ -34,13 +33,12 @@ PAGE = files("detector.backtest") / "page"
 def render(backtest: Backtest, title: str | None = None) -> str:
     """The page. By default the title names the files."""
     detail, title = 1.0, title or _files(backtest.result)
-    expectation = Expectation(backtest.history, backtest.settings)
-    while len((page := _render(backtest, expectation, title, detail)).encode()) > MOST_BYTES:
+    while len((page := _render(backtest, title, detail)).encode()) > MOST_BYTES:
         detail /= 2
     return page
 
 
-def _render(backtest: Backtest, expectation: Expectation, title: str, detail: float) -> str:
+def _render(backtest: Backtest, title: str, detail: float) -> str:
     result, faults = backtest.result, backtest.result.known_faults
     featured = _most_severe(backtest, int(detail * MOST_INCIDENTS))
     listed = sorted(range(len(faults)), key=lambda number: number not in backtest.misses)[: int(detail * MOST_FAULTS)]
@@ -49,7 +47,7 @@ def _render(backtest: Backtest, expectation: Expectation, title: str, detail: fl
         "timed": backtest.history.timed,
         "threshold": result.threshold,
         "timeline": timeline(backtest, featured, missed, detail),
-        "subjects": _subjects(backtest, expectation, featured, missed, detail),
+        "subjects": _subjects(backtest, featured, missed, detail),
     }
     script = "\n".join((PAGE / name).read_text("utf-8") for name in SCRIPTS)
     library, library_hash = _plotly()
@@ -75,15 +73,10 @@ def _render(backtest: Backtest, expectation: Expectation, title: str, detail: fl
     )
 
 
-def _subjects(
-    backtest: Backtest, expectation: Expectation, featured: list[int], missed: list[int], detail: float
-) -> dict[str, dict[str, Any]]:
+def _subjects(backtest: Backtest, featured: list[int], missed: list[int], detail: float) -> dict[str, dict[str, Any]]:
     """The words and the charts of each close-up, by its name in the page's address."""
-    result, known, faults = (
-        backtest.result,
-        backtest.truth.known if backtest.truth else [],
-        backtest.result.known_faults,
-    )
+    result, known = backtest.result, backtest.truth.known if backtest.truth else []
+    faults = result.known_faults
     subjects = [Subject.of(backtest.run.incidents[number]) for number in featured]
     words = {f"incident-{number + 1}": _facts(result, result.incidents[number]) for number in featured}
     for number in missed:
@@ -94,7 +87,7 @@ def _subjects(
             miss.incident + 1 if miss.incident is not None and miss.incident in featured else None
         )
     points = min(SERIES_POINTS, int(detail * CLOSE_UP_POINTS) // max(len(subjects), 1))
-    drawn = CloseUps(backtest, expectation, subjects, points)
+    drawn = CloseUps(backtest, subjects, points)
     return {name: said | charts for (name, said), charts in zip(words.items(), drawn, strict=True)}
 
 
