@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from detector.backtest.groups import Sample, Steps, found_in, spanned
 from detector.backtest.recorder import Recorder
 from detector.backtest.tape import Arrays, Tape
+from detector.decode.settings import InputSettings
 from detector.model.results import RowState
 from detector.model.rows import NO_TIME, Floats, Ints, iso_time
 
@@ -89,9 +90,9 @@ class Part:
 class History:
     """Every decoded row. In memory it has only a few numbers for each key."""
 
-    def __init__(self, recorder: Recorder, fitted: Mapping[str, bytes] | None = None) -> None:
-        self.fitted = fitted or {}
-        """The saved models that judged its first row, if any."""
+    def __init__(self, recorder: Recorder, inputs: InputSettings, fitted: Mapping[str, bytes]) -> None:
+        self.inputs, self.fitted = inputs, fitted
+        """How it was read, and the saved models that judged its first row, if any."""
         self._recorder, self.batches = recorder, recorder.batches
         self.rejects, self.values = recorder.rejects, recorder.values
         self.key_names, self.labels, self.layouts = list(recorder.keys), list(recorder.labels), list(recorder.layouts)

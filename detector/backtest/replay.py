@@ -19,6 +19,7 @@ from detector.model.engine import Engine
 from detector.model.results import Event, RowState
 from detector.model.rows import Ints
 from detector.model.settings import STRUCTURAL, ModelSettings
+from detector.shelf import Shelf
 from detector.sources.file_feed import FileFeed
 from detector.state import models
 from detector.stream import Step, Stream
@@ -69,8 +70,7 @@ class PastFeed(FileFeed):
         """`fitted` holds saved models to start from."""
         super().__init__(paths, config)
         self.fitted = fitted or {}
-        if fitted:
-            models.seed(self.stream.engine, fitted, lambda key: True)
+        _seed(self.stream, self.fitted)
         if all(path.endswith(".csv") for path in paths) and 0 < self._total < SMALL_BYTES:
             model = config.model
             self.stream.decoder = Decoder(
@@ -92,7 +92,7 @@ def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool, expec
             f"; the first of {counted(recorder.rejects, 'reject')}: {r.reason}" if (r := recorder.first_reject) else ""
         )
         raise DetectorError(f"no record was usable{cause}")
-    history = History(recorder, feed.fitted)
+    history = History(recorder, feed.config.inputs, feed.fitted)
     if not history.judged:
         raise DetectorError(_why_nothing_was_judged(history, engine))
     return history, _run_of(history, recorder.judgement)
@@ -100,10 +100,16 @@ def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool, expec
 
 def _engine_for(history: History, settings: ModelSettings) -> Engine:
     """An engine as it was before the history. One of another shape, as a baseline is, cannot use the fitted models."""
-    engine, saved = Engine(settings), models.saved_settings(history.fitted)
-    if history.fitted and all(getattr(saved, name) == getattr(settings, name) for name in STRUCTURAL):
-        models.seed(engine, history.fitted, lambda key: True)
-    return engine
+    stream, saved = Stream(history.inputs, settings), models.saved_settings(history.fitted)
+    if all(getattr(saved, name) == getattr(settings, name) for name in STRUCTURAL):
+        _seed(stream, history.fitted)
+    return stream.engine
+
+
+def _seed(stream: Stream, fitted: Mapping[str, bytes]) -> None:
+    """As in `run`, a saved sensor that the settings now leave out is not missed."""
+    models.seed(stream.engine, fitted, lambda key: True)
+    Shelf(stream.engine, stream.decoder.wants).restore(fitted)
 
 
 def replay(history: History, settings: ModelSettings, expected: bool = False) -> Run:
@@ -119,7 +125,9 @@ def _run_of(history: History, judgement: Judgement) -> Run:
 
 
 def _incidents(history: History, events: list[list[Event]]) -> list[Incident]:
-    """From each batch's events."""
+    """From each batch's events. Those of a saved key that the history lacks are left out."""
+    keys = {None, *history.key_names}
+    events = [[event for event in batch if event.key in keys] for batch in events]
     flat = [event for batch in events for event in batch]
     fired: list[Incident] = []
     latest_of_id: dict[str, Incident] = {}

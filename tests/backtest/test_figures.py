@@ -146,3 +146,21 @@ def test_an_escalation_is_shown_with_its_incident(cli, tmp_path):
     assert [(each["status"], each["escalations"]) for each in result["incidents"]] == [("resolved", 1)]
     assert (result["figures"]["pages"], result["figures"]["caught"]) == (1, 1)
     assert "escalated" in cli("backtest", path, "--label", "label", "--baselines", "none").stdout
+
+
+def test_a_replay_allows_for_rows_that_were_held_back_as_the_first_pass_does(cli, tmp_path):
+    """Joined rows come out a key at a time, which is no silence of the other key."""
+    tables = machine("a", 900), machine("b", 900, seed=1)
+    path = write(tmp_path / "h.csv", *(each.melt(["time", "unit"], ["flow", "power"], "tag") for each in tables))
+    flags = "--key", "unit", "--pivot", "tag,value", "--set", "lateness=2h", "--profile", "textbook"
+    result = backtest(cli, path, *flags, baselines="textbook")
+    assert result["baselines"]["textbook"] == result["figures"] and result["figures"]["pages"] == 0
+
+
+def test_saved_keys_that_the_history_lacks_have_no_part_in_it(cli, tmp_path):
+    flags = "--key", "unit", "--ignore", "label", "--state", tmp_path / "models"
+    a, b = machine("a", faults=FAULTS[1:]), machine("b", 600, [(550, 600, "flow", 9)], seed=1)
+    assert cli("run", write(tmp_path / "old.csv", a[:1000], b), *flags).exit_code == 0
+    for more in [], ["--set", "evict_after=1h"], ["--ignore", "label,flow"]:
+        result = backtest(cli, write(tmp_path / "new.csv", a[1000:]), *flags, *more)
+        assert [(each["key"], each["sensors"][0]["name"]) for each in result["incidents"]] == [("a", "power")]
