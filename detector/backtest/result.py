@@ -134,7 +134,7 @@ def assess(files: Sequence[str], history: History, run: Run, truth: Truth | None
     ]
     counted = len(truth.faults) if truth else 0
     result = Result(
-        files=list(files),
+        files=[os.fsencode(path).decode(errors="backslashreplace") for path in files],
         profile=settings.profile,
         records=int(history.key_starts[-1]) + history.rejects,
         judged=history.judged,

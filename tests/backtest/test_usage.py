@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.history import machine, refusal, write
+from tests.support.history import backtest, machine, refusal, write
 
 
 @pytest.fixture(autouse=True)
@@ -53,3 +53,12 @@ def test_names_stay_text_in_a_terminal(cli, tmp_path):
     text = cli("backtest", write(tmp_path / "h.csv", table), "--key", "unit", "--ignore", "label").stdout
     assert r"[red]a\x1b[2J" in text
     assert r"[/]:smile:\x07 is" in text
+
+
+def test_a_files_name_need_not_be_utf8(cli, history):
+    try:
+        path = history.rename(history.with_name("k\udcfchler.csv"))
+    except OSError:
+        pytest.skip("this file system takes only UTF-8 names")
+    result = backtest(cli, path.name, "--ignore", "label", "--report", "report.html")
+    assert result["files"] == [r"k\xfchler.csv"]
