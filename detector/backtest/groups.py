@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detector.model.rows import Ints
+from detector.model.rows import NO_TIME, Ints, Rows
 
 
 class Ranks:
@@ -61,6 +61,19 @@ class Sample:
         while len(self.values) > self._size:
             self._share /= 2
             self.values = self.values[self._random.random(len(self.values)) < 0.5]
+
+
+class Carried:
+    """Gives a row that has no time that of the row before."""
+
+    def __init__(self) -> None:
+        self._latest = NO_TIME
+
+    def take(self, rows: Rows) -> Ints:
+        times = np.append(self._latest, np.full(len(rows), NO_TIME) if rows.time is None else rows.time)
+        times = times[np.maximum.accumulate(np.arange(len(times)) * (times != NO_TIME))]
+        self._latest = int(times[-1])
+        return times[1:]
 
 
 def spanned(starts: Ints, stops: Ints) -> Ints:

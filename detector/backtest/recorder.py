@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from detector.backtest.groups import Ranks
+from detector.backtest.groups import Carried, Ranks
 from detector.backtest.tape import Tape
 from detector.model.results import Event, RowState, Verdicts
-from detector.model.rows import NO_TIME, Ints, Rows
+from detector.model.rows import NO_TIME, Rows
 from detector.records import Output, Reject
 
 Text = TypeVar("Text", bound=Hashable)
@@ -52,7 +52,7 @@ class Recorder:
         """Of each key's rows, less those that its model rejected."""
         self.rows = self.timed_rows = self.values = self.rejects = 0
         self.first_reject: Reject | None = None
-        self.first_time = self._latest_time = NO_TIME
+        self.first_time, self._times = NO_TIME, Carried()
         self._absent: list[list[str]] = []
 
     def write(self, output: Output) -> None:
@@ -69,7 +69,7 @@ class Recorder:
         }
         rank = np.full(count, -1)
         rank[kept] = self.ranks.take(columns["key"][kept])
-        columns |= {"state": verdicts.state, "rank": rank, "offset": rows.offset, "time": self._carried_forward(rows)}
+        columns |= {"state": verdicts.state, "rank": rank, "offset": rows.offset, "time": self._times.take(rows)}
         columns["index"] = np.full(count, -1, np.int32) if rows.index is None else rows.index.astype(np.int32)
         if self.readings is not None:
             columns["layout"] = self.layouts.encode(rows.layouts)[rows.layout]
@@ -78,6 +78,9 @@ class Recorder:
         self.columns.append(columns)
         self.judgement.add(verdicts)
         self.rows, self.values = self.rows + count, self.values + len(rows.values)
+        if rows.time is not None and len(times := rows.time[rows.time != NO_TIME]):
+            self.first_time = self.first_time if self.timed_rows else int(times[0])
+            self.timed_rows += len(times)
 
     def batches(self) -> Iterator[Rows]:
         """The rows again, as the engine got them."""
@@ -98,14 +101,3 @@ class Recorder:
         tape.append({"values": arrays.pop("values")})
         self._arrays.append(arrays | {"layouts": self.layouts.encode(rows.layouts)})
         self._absent.append([name for name, value in fields.items() if value is None])
-
-    def _carried_forward(self, rows: Rows) -> Ints:
-        """A row with no time takes that of the row before."""
-        if rows.time is None or not (known := rows.time != NO_TIME).any():
-            return np.full(len(rows), self._latest_time)
-        self.timed_rows += int(known.sum())
-        if self.first_time == NO_TIME:
-            self.first_time = int(rows.time[known.argmax()])
-        time = np.append(self._latest_time, rows.time)[np.maximum.accumulate(known * np.arange(1, len(rows) + 1))]
-        self._latest_time = int(time[-1])
-        return time

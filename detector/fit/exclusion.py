@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.backtest import fault_file, intervals
+from detector.backtest.groups import Carried
 from detector.backtest.truth import Fault, during, spans_of
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
@@ -24,7 +25,7 @@ class Exclusion:
         self._periods: list[Fault] = []
         self._used = np.zeros(len(self._entries), np.bool_)
         self._timed = False
-        self._latest, self._last_offset, self._file_start = NO_TIME, -1, 0
+        self._times, self._numbers = Carried(), Numbers()
 
     def covers(self, rows: Rows) -> NDArray[np.bool_]:
         """For each row, whether it lies in a period of its key."""
@@ -36,7 +37,7 @@ class Exclusion:
             self._periods = intervals.read(self._entries, self._inputs, self._timed)
             self._spans = spans_of(self._periods)
         keys = np.array(rows.keys or [""] * len(rows), object)
-        for number, inside in during(self._times(rows) if self._timed else self._numbers(rows), self._spans):
+        for number, inside in during((self._times if self._timed else self._numbers).take(rows), self._spans):
             if (pattern := self._periods[number].key) is not None:
                 own = {key for key in set(keys[inside]) if _matches(key, pattern)}
                 inside = inside[[key in own for key in keys[inside]]]
@@ -58,19 +59,24 @@ class Exclusion:
                 raise UsageError(f"no period of --exclude holds a record of the history; {first}")
             log.warning("%s of --exclude held no record; %s", counted(len(unused), "period"), first)
 
-    def _times(self, rows: Rows) -> Ints:
-        """A row with no time takes that of the row before."""
-        times = np.append(self._latest, np.full(len(rows), NO_TIME) if rows.time is None else rows.time)
-        times = times[np.maximum.accumulate(np.arange(len(times)) * (times != NO_TIME))]
-        self._latest = int(times[-1])
-        return times[1:]
 
-    def _numbers(self, rows: Rows) -> Ints:
-        """Records count from 0, and on through the files."""
+class Numbers:
+    """Records count from 0 in each file; or, once a key runs on from one file into another, on through the files."""
+
+    def __init__(self) -> None:
+        self._last_offset, self._file_start, self._runs_on = -1, 0, False
+        self._earlier_keys: set[str] = set()
+        self._keys: set[str] = set()
+
+    def take(self, rows: Rows) -> Ints:
         if rows.offset[0] < self._last_offset:
             self._file_start += self._last_offset + 1
+            self._earlier_keys |= self._keys
+            self._keys = set()
         self._last_offset = int(rows.offset[-1])
-        return self._file_start + rows.offset
+        self._keys.update(keys := set(rows.keys or [""]))
+        self._runs_on |= not keys.isdisjoint(self._earlier_keys)
+        return self._file_start * self._runs_on + rows.offset
 
 
 def _matches(key: str, pattern: str) -> bool:
