@@ -1,16 +1,18 @@
 """Find the settings that keep to a page budget, by replaying the history under each candidate."""
 
-import bisect
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, zip_longest
 from typing import Literal
 
 import msgspec
 import numpy as np
 
+from detector.backtest.cores import cores, together
 from detector.backtest.figures import Figures, healthy_days, match, measure
 from detector.backtest.history import SECOND, History
 from detector.backtest.replay import Run, replay
@@ -99,11 +101,14 @@ def tune(history: History, run: Run, truth: Truth | None, settings: ModelSetting
     search = Search(history, truth, settings, budget.pages, periods)
     given = search.judge({}, run)
     trials = [given]
-    if given.fits and given.figures.caught != given.figures.faults:
-        trials += reversed(search.climb("evidence", [settings.evidence * factor for factor in LESS_EVIDENCE]))
-    for name, ladder in _stricter(history, settings).items():
-        if not given.fits and (truth is not None or not any(trial.fits for trial in trials)):
-            trials += search.climb(name, ladder)
+    if given.fits:
+        if given.figures.caught != given.figures.faults:
+            trials += reversed(search.climb({"evidence": [settings.evidence * factor for factor in LESS_EVIDENCE]}))
+    elif truth is not None:
+        trials += search.climb(_stricter(history, settings))
+    else:  # with no faults to catch, the first setting that fits is as good as any
+        for name, ladder in _stricter(history, settings).items():
+            trials += [] if any(trial.fits for trial in trials) else search.climb({name: ladder})
     chosen = max((trial for trial in trials if trial.fits), key=lambda trial: trial.figures.caught or 0, default=None)
     return msgspec.structs.replace(tuning, status="met" if chosen else "unreachable", chosen=chosen, trials=trials)
 
@@ -116,17 +121,24 @@ class Search:
     pages_allowed: float
     periods: float
 
-    def climb(self, name: str, ladder: Sequence[float]) -> list[Trial]:
-        """Bisect a setting's values, loosest first, for the first that fits. Gives the trials in that order."""
-        trials = {}
+    def climb(self, ladders: Mapping[str, Sequence[float]]) -> list[Trial]:
+        """Bisect each setting's values, loosest first, for the first that fits. Gives the trials in that order.
 
-        def fits(rung: int) -> bool:
-            changes = {name: float(f"{ladder[rung]:.4g}")}
-            trials[rung] = self.judge(changes, replay(self.history, msgspec.structs.replace(self.settings, **changes)))
-            return trials[rung].fits
+        A spare core tries a value that may be needed next. If it is not, its trial is dropped.
+        """
+        tried: dict[str, dict[int, Trial]] = {name: {} for name in ladders}
 
-        bisect.bisect_left(range(len(ladder)), True, key=fits)
-        return [trials[rung] for rung in sorted(trials)]
+        def attempt(name: str, rung: int) -> None:
+            changes = {name: float(f"{ladders[name][rung]:.4g}")}
+            run = replay(self.history, msgspec.structs.replace(self.settings, **changes))
+            tried[name][rung] = self.judge(changes, run)
+
+        while True:
+            paths = {name: _bisect(len(ladder), tried[name]) for name, ladder in ladders.items()}
+            wanted = [[partial(attempt, name, rung) for rung in ahead] for name, (_, ahead) in paths.items()]
+            if not (in_turns := [work for work in chain(*zip_longest(*wanted)) if work]):
+                return [tried[name][rung] for name, (visited, _) in paths.items() for rung in sorted(visited)]
+            together(in_turns[: cores()])
 
     def judge(self, changes: dict[str, float], run: Run) -> Trial:
         from scipy.special import gammaincinv
@@ -144,6 +156,16 @@ class Search:
             kinds=dict(kinds),
             figures=measure(self.history, run, self.truth, matches),
         )
+
+
+def _bisect(length: int, tried: Mapping[int, Trial]) -> tuple[list[int], list[int]]:
+    """The rungs that a bisection has visited so far; and the one that it needs next, with those that may follow it."""
+    visited, low, high = [], 0, length
+    while low < high and (rung := (low + high) // 2) in tried:
+        visited.append(rung)
+        low, high = (low, rung) if tried[rung].fits else (rung + 1, high)
+    spans = (low, high), (low, (low + high) // 2), ((low + high) // 2 + 1, high)
+    return visited, [(start + stop) // 2 for start, stop in spans if start < stop]
 
 
 def _stricter(history: History, settings: ModelSettings) -> dict[str, list[float]]:

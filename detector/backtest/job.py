@@ -4,12 +4,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
 from detector.backtest import baselines, fault_file, intervals, truth
 from detector.backtest.budget import Budget, tune
+from detector.backtest.cores import together
 from detector.backtest.figures import Figures, measure
 from detector.backtest.history import NEVER, History
 from detector.backtest.replay import PastFeed, record, replay
@@ -83,10 +85,13 @@ def _baselines(
         if names and large:
             names.remove("trees")
             notes.append("HalfSpaceTrees is slow on this much history, and was left out; --baselines can add it.")
-    figures = {}
-    for name in names:
-        with _working(f"running the baseline {name}"):
-            figures[name] = measure(history, baselines.METHODS[name](history, config.model), known)
+    names = list(dict.fromkeys(names))
+
+    def judge(name: str) -> Figures:
+        return measure(history, baselines.METHODS[name](history, config.model), known)
+
+    with _working("running the baselines"):
+        figures = dict(zip(names, together([partial(judge, name) for name in names]), strict=True))
     if figures and history.fitted:
         notes.append("The other methods cannot start from --state, and learn only from this history.")
     return figures

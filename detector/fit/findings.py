@@ -4,12 +4,14 @@ import dataclasses
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from detector.backtest.cores import started
 from detector.model.engine import Engine
 from detector.model.results import Quality, RowState, Verdicts
 from detector.model.rows import NO_TIME, Rows, iso_time
@@ -95,7 +97,8 @@ class Tally:
 
     def close(self, engine: Engine, fleet: bool) -> Fit:
         """End the engine's fit, and say what it came to."""
-        newcomers = _try_fleet(engine.settings, engine.fleet_history()) if fleet else None
+        history = {key: [_keyed(rows, key) for rows in parts] for key, parts in engine.fleet_history().items()}
+        trial = started(partial(_try_fleet, engine.settings, history)) if len(history) > 1 else lambda: None
         qualities = engine.end_fit()
         warm = {status.key: status.learned >= status.warmup for status in engine.status()}
         keys = {key: self._key_fit(key, warm[key], qualities.get(key, {})) for key in sorted(warm)}
@@ -109,7 +112,7 @@ class Tally:
             pages_in_30_days=sum(rates) if rates else None,
             fleet=fleet and engine.fleet.blocks is not None,
             keys=keys,
-            newcomers=newcomers,
+            newcomers=trial(),
         )
 
     def _widen_spans(self, names: list[str], key: NDArray[np.int64], time: NDArray[np.int64]) -> None:
@@ -139,16 +142,19 @@ class Tally:
         )
 
 
+def _keyed(rows: Rows, key: str) -> Rows:
+    """A copy, since the end of the fit changes the values."""
+    return dataclasses.replace(rows, keys=[key] * len(rows), values=rows.values.copy())
+
+
 def _try_fleet(settings: ModelSettings, history: Mapping[str, list[Rows]]) -> Fit | None:
     """None if the other keys have too few records for a model."""
-    if len(history) < 2:
-        return None
     tried = sorted(history)[1::TRIED_EVERY]
     engine, tally = Engine(replace(settings, no_data_after=0)), Tally()  # an excluded period leaves a gap in these rows
     engine.begin_fit(fleet=True)
     for key in sorted(history.keys() - tried):
         for rows in history[key]:
-            engine.process(dataclasses.replace(rows, keys=[key] * len(rows)))
+            engine.process(rows)
     engine.end_fit()
     if engine.fleet.blocks is None:
         return None
@@ -157,8 +163,7 @@ def _try_fleet(settings: ModelSettings, history: Mapping[str, list[Rows]]) -> Fi
     engine.begin_fit()
     for key in tried:
         for rows in history[key]:
-            keyed = dataclasses.replace(rows, keys=[key] * len(rows))
-            tally.add(keyed, engine.process(keyed), None)
+            tally.add(rows, engine.process(rows), None)
     return tally.close(engine, fleet=False)
 
 
