@@ -2,7 +2,8 @@
 
 from detector.backtest.budget import LEAST_ALLOWANCE, Budget, Trial, Tuning
 from detector.backtest.figures import Figures
-from detector.backtest.wording import Table, amount, caught, delay, duration
+from detector.backtest.tables import Table
+from detector.backtest.wording import amount, caught, delay, duration
 from detector.text import counted
 
 

@@ -14,9 +14,10 @@ import numpy as np
 
 from detector.backtest.cores import cores, together
 from detector.backtest.figures import Figures, healthy_days, match, measure
-from detector.backtest.history import SECOND, History
+from detector.backtest.history import History
 from detector.backtest.replay import Run, replay
 from detector.backtest.truth import Truth
+from detector.decode.times import SECOND
 from detector.errors import UsageError
 from detector.model.settings import ModelSettings
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from detector.backtest.history import SECOND, History, Mask, Part
+from detector.backtest.history import History, Mask, Part
 from detector.backtest.precision import average_precision
 from detector.backtest.replay import Run
 from detector.backtest.truth import Truth, during, spans_of
+from detector.decode.times import SECOND
 from detector.model.results import RowState
 from detector.model.rows import Floats, Ints
 

@@ -11,13 +11,12 @@ from detector.backtest.groups import Sample, Steps, found_in, spanned
 from detector.backtest.recorder import Recorder
 from detector.backtest.tape import Arrays, Tape
 from detector.decode.settings import InputSettings
+from detector.decode.times import DAY
 from detector.model.results import RowState
 from detector.model.rows import NO_TIME, Floats, Ints, iso_time
 
 Mask = NDArray[np.bool_]
 
-SECOND = 10**9
-DAY = 86_400 * SECOND
 NEVER = np.iinfo(np.int64).max
 LONG_GAP_STEPS = 10
 """A gap of over a day, and over this many usual steps, is a hole in the history rather than a quiet time."""

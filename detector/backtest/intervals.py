@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 
 from detector.backtest.fault_file import Entry
-from detector.backtest.history import DAY, History
+from detector.backtest.history import History
 from detector.backtest.truth import Fault
 from detector.decode.record import BadRecord, shown
 from detector.decode.settings import InputSettings
-from detector.decode.times import Calendar, OrderUnknown, is_time
+from detector.decode.times import DAY, Calendar, OrderUnknown, is_time
 from detector.decode.values import number
 from detector.errors import UsageError
 

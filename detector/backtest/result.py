@@ -10,11 +10,12 @@ import msgspec
 
 from detector.backtest.budget import Tuning
 from detector.backtest.figures import Catch, Figures, match, measure
-from detector.backtest.history import SECOND, History
+from detector.backtest.history import History
 from detector.backtest.machines import Machine, ranked
 from detector.backtest.misses import Miss, Reason, explain
 from detector.backtest.replay import Incident, Run
 from detector.backtest.truth import Fault, Truth
+from detector.decode.times import SECOND
 from detector.model.results import Blame
 from detector.model.settings import ModelSettings
 from detector.text import told_apart

@@ -1,24 +1,17 @@
 """A result in words and tables, shared by the terminal and the report."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 from detector.backtest.figures import Figures
 from detector.backtest.machines import Machine
 from detector.backtest.result import LONGEST_NAME, FaultLine, IncidentLine, Result
+from detector.backtest.tables import Table
 from detector.text import counted, printable, shortened
 
 LONGEST_SENTENCE = 800
 METHODS = {"textbook": "textbook", "limits": "per-sensor limits", "trees": "HalfSpaceTrees"}
 UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
-
-
-class Table(NamedTuple):
-    columns: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    marked: int | None = None
-    """The row to look at."""
 
 
 def clip(text: str) -> str:

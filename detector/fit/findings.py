@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from detector.backtest.cores import started
+from detector.decode.times import DAY
 from detector.model.engine import Engine
 from detector.model.results import Quality, RowState, Verdicts
 from detector.model.rows import NO_TIME, Rows, iso_time
 from detector.model.settings import ModelSettings
 
-DAY = 86_400 * 10**9
 MONTH = 30
 """The days in which pages are counted."""
 TRIED_EVERY = 4

@@ -1,46 +1,38 @@
 """A fit for a person at a terminal."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from statistics import median
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
+from detector.backtest.tables import Table, open_console, print_table
+from detector.decode.names import Patterns
 from detector.fit.findings import MONTH, Fit, SensorFit
 from detector.text import counted, listed, printable
 
-LISTED = 30
-"""Rows of a table. `--json` has them all."""
-PIPE_WIDTH = 1000
-"""A pipe has no width, so no line is folded."""
-
 
 def show(fit: Fit, inputs: Sequence[str]) -> None:
-    width = None if sys.stdout.isatty() else PIPE_WIDTH
-    console = Console(file=sys.stdout, width=width, markup=False, highlight=False, emoji=False)
+    console = open_console()
     several = len(fit.keys) > 1
     if several and fit.judged:
-        _table(console, "Keys, most pages first", ("Key", "Records", "Excluded", "Judged", "Pages"), _keys(fit))
+        keys = Table(("Key", "Records", "Excluded", "Judged", "Pages"), _keys(fit))
+        print_table(console, "Keys, most pages first", keys, prose={"Key"}, numbers=True)
     shown = fit if fit.judged else fit.newcomers or fit
-    if sensors := _sensors(shown, inputs):
+    if sensors := _sensors(shown, Patterns(inputs)):
         title = "Sensors, on " + ("records not yet learned" if shown is fit else "keys left out of the fleet's model")
         title += ": the median of the keys" * (len(shown.keys) > 1)
-        _table(console, title, ("Sensor", "Spread", "Error", "Explained"), sensors)
+        table = Table(("Sensor", "Spread", "Error", "Explained"), sensors)
+        print_table(console, title, table, prose={"Sensor"}, numbers=True)
     for line in _sentences(fit):
         console.print(printable(line), soft_wrap=True)
 
 
 def _keys(fit: Fit) -> list[tuple[str, ...]]:
     counts = [(name, key.records, key.excluded, key.judged, sum(key.pages.values())) for name, key in fit.keys.items()]
-    return [(row[0] or '""', *(f"{n:,}" for n in row[1:])) for row in sorted(counts, key=lambda row: -row[-1])]
+    counts.sort(key=lambda row: -row[-1])
+    return [(printable(name) or '""', *(f"{n:,}" for n in row)) for name, *row in counts]
 
 
-def _sensors(fit: Fit, inputs: Sequence[str]) -> list[tuple[str, ...]]:
+def _sensors(fit: Fit, inputs: Patterns) -> list[tuple[str, ...]]:
     by_name: defaultdict[str, list[SensorFit]] = defaultdict(list)
     for key in fit.keys.values():
         for name, sensor in key.sensors.items():
@@ -48,11 +40,11 @@ def _sensors(fit: Fit, inputs: Sequence[str]) -> list[tuple[str, ...]]:
     judged, drivers = [], []
     for name, sensors in sorted(by_name.items()):
         spread, error = _median([each.spread for each in sensors]), _median([each.error for each in sensors])
-        if name in inputs or any(fnmatchcase(name, glob) for glob in inputs):
-            drivers.append((name, _figure(spread), "", "an input"))
+        if name in inputs:
+            drivers.append((printable(name), _figure(spread), "", "an input"))
         else:
             explained = _share(1 - (error / spread) ** 2) if spread and error is not None else ""
-            judged.append((name, _figure(spread), _figure(error), explained))
+            judged.append((printable(name), _figure(spread), _figure(error), explained))
     return [*judged, *drivers]
 
 
@@ -95,16 +87,3 @@ def _median(figures: list[float | None]) -> float | None:
 
 def _figure(value: float | None, digits: int = 3) -> str:
     return "" if value is None else f"{float(f'{value:.{digits}g}'):,.12g}"
-
-
-def _table(console: Console, title: str, columns: Sequence[str], rows: list[tuple[str, ...]]) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
-    for place, name in enumerate(columns):
-        table.add_column(name, justify="right" if place else "left", no_wrap=place > 0, overflow="fold")
-    for row in rows[:LISTED]:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console.print(title, style="bold")
-    console.print(table)
-    if len(rows) > LISTED:
-        console.print(f"and {len(rows) - LISTED:,} more, which --json lists", style="dim")
-    console.print()
