@@ -26,6 +26,7 @@ def advice(tuning: Tuning) -> str:
         said = f"The history is too short to tell whether any settings keep to {tuning.budget}."
         budget = Budget.parse(tuning.budget)
         have, need = (_length(budget, periods) for periods in (tuning.periods, LEAST_ALLOWANCE / budget.pages))
+        have = f"just under {have}" if have == need else have
         least = f" It can test {_rate(tuning, tuning.least_testable)} or more." if tuning.least_testable else ""
         return f"{said} That takes {need} of normal running after the warm-up, and there are {have}.{least}"
     given, chosen = tuning.trials[0], tuning.chosen

@@ -81,6 +81,11 @@ def test_too_short_a_history_is_said_and_writes_nothing(cli, tmp_path, week):
     assert "tuned.yaml was not written" in done.stderr.splitlines()[-1]
 
 
+def test_a_history_that_is_barely_too_short_does_not_seem_long_enough(cli, week):
+    said = cli("backtest", week, "--ignore", "label", "--budget", "2.99/week").stdout
+    assert "That takes 7 d of normal running after the warm-up, and there are just under 7 d." in said
+
+
 def test_pages_that_no_setting_stops_are_named(cli, tmp_path):
     table = machine(length=5000)
     for first in range(600, 5000, 300):
