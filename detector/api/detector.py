@@ -1,7 +1,6 @@
 """The detector as a Python object."""
 
 import os
-import warnings
 from typing import Any, NoReturn, Self
 
 import msgspec
@@ -15,6 +14,7 @@ from detector.api.steering import Steering
 from detector.api.table import Table
 from detector.api.values import Names, positions, read_record
 from detector.api.verdicts import Verdict, Verdicts
+from detector.api.warn import warn
 from detector.errors import UsageError
 from detector.fit.findings import Fit, Tally
 from detector.fit.replacing import entries_of, replace_keys
@@ -88,7 +88,7 @@ class Detector(Steering):
         out = new.many(batch)
         if len(out.refusals) == len(batch):
             raise error_for(out.refusals[0])
-        _warn_of_refusals(out, stacklevel=3)
+        _warn_of_refusals(out)
         tally.add(batch, out, batch.off)
         self.fitted = tally.close(new.engine, fleet)
         engine, events = replace_keys(old.entries(), new.engine)
@@ -108,7 +108,7 @@ class Detector(Steering):
         out = self._session.many(rows, learn, expected)
         if out.refusals and len(out.refusals) == len(rows):
             self._refuse(out)
-        _warn_of_refusals(out, stacklevel=4)
+        _warn_of_refusals(out)
         rejects = {refusal.row: refusal.reason for refusal in out.refusals}
         names = rows.layouts[0] if len(rows.layouts) == 1 else positions(table.values.shape[1])
         expectations = None if out.expected is None else out.expected.reshape(table.values.shape)
@@ -123,7 +123,7 @@ class Detector(Steering):
             raise UsageError(f"{setting} is measured in the records' time: pass time=, or a frame with a DatetimeIndex")
         if names and not self._session.offset:
             for problem in unmatched(settings, names):
-                warnings.warn(problem, stacklevel=4)
+                warn(problem)
 
     def _judge(self, record: Any, key: str | int, time: Any, learn: bool) -> Verdict:
         names, values = read_record(record)
@@ -222,7 +222,7 @@ class Detector(Steering):
         return f"Detector({', '.join(changed)})"
 
 
-def _warn_of_refusals(out: results.Verdicts, stacklevel: int) -> None:
+def _warn_of_refusals(out: results.Verdicts) -> None:
     if out.refusals:
         first, count = out.refusals[0], f"{len(out.refusals)} of {len(out.state)} rows"
-        warnings.warn(f"{count} were refused, first row {first.row}: {first.reason}", stacklevel=stacklevel)
+        warn(f"{count} were refused, first row {first.row}: {first.reason}")

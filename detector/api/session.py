@@ -1,6 +1,5 @@
 """An engine as Python drives it: rows are numbered as they come, and vectors are matched to each key's sensors."""
 
-import warnings
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Self
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from detector.api.table import Table
 from detector.api.values import Names, positions
+from detector.api.warn import warn
 from detector.errors import UsageError
 from detector.model.engine import Engine
 from detector.model.engine.blocks import Block
@@ -87,7 +87,7 @@ class Session:
         verdicts = self._single.judge(names, values, key, time, self.offset, learn, blame)
         self.offset += learn
         for notice in verdicts.notices:
-            warnings.warn(notice, stacklevel=3)
+            warn(notice)
         return verdicts
 
     def rows_of(self, table: Table, learn: bool = True) -> Rows:
@@ -110,7 +110,7 @@ class Session:
         verdicts = self.engine.process(rows, blame=True, expected=expected, learn=learn)
         self.offset += len(rows) * learn
         for notice in verdicts.notices:
-            warnings.warn(notice, stacklevel=3)
+            warn(notice)
         return verdicts
 
     def _names_for(self, key: str, width: int) -> Names:

@@ -272,3 +272,10 @@ def test_a_datetime_index_is_the_time_and_the_results_keep_it(zone):
     assert [event for _, row in frame.iterrows() for event in model.update(row).events] == verdicts.events
     assert verdicts.to_frame().index.equals(index) and verdicts.expected_frame().index.equals(index)
     assert verdicts.events_frame().time[0] == pd.Timestamp("2024-01-01T00:40Z")
+
+
+@pytest.mark.parametrize("method", ["update_many", "fit"])
+def test_a_warning_points_at_the_callers_line(method):
+    with pytest.warns(UserWarning) as caught:
+        getattr(new(warmup=2), method)([*DICTS, {"flow": None}])
+    assert [warning.filename for warning in caught] == [__file__] * 2  # the short warm-up, and the empty row
