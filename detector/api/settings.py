@@ -9,6 +9,8 @@ import numpy as np
 from msgspec import structs
 
 from detector.condition import Condition
+from detector.decode.zones import is_region
+from detector.errors import UsageError
 from detector.model.settings import ModelSettings
 from detector.spelling import convert, unknown_key
 
@@ -22,6 +24,8 @@ def settings_from(base: ModelSettings, keywords: Mapping[str, Any]) -> ModelSett
         if name not in KINDS:
             raise unknown_key(name, list(KINDS), "")
         values[name] = convert(_plain(value), KINDS[name], name)
+    if (zone := values["timezone"]) is not None and not is_region(zone):
+        raise UsageError(f"timezone must be a name like Europe/Berlin, not {zone!r}")
     return ModelSettings(**values)
 
 

@@ -279,3 +279,8 @@ def test_a_warning_points_at_the_callers_line(method):
     with pytest.warns(UserWarning) as caught:
         getattr(new(warmup=2), method)([*DICTS, {"flow": None}])
     assert [warning.filename for warning in caught] == [__file__] * 2  # the short warm-up, and the empty row
+
+
+def test_an_unknown_timezone_is_refused_at_once():
+    with pytest.raises(UsageError, match="timezone must be a name like"):
+        new(timezone="Berlin")
