@@ -8,6 +8,7 @@ from detector.errors import UsageError
 from detector.model.actions import Command
 from detector.model.engine.marks import MARKABLE
 from detector.model.results import Event
+from detector.model.rows import NO_TIME
 from detector.text import listed
 
 
@@ -50,7 +51,7 @@ class Steering:
     ) -> list[Event]:
         """Stop judging and learning a key, which need not have reported yet. The two times are event times."""
         zone = self._session.engine.settings.timezone
-        first, last = (None if time is None else read_time(time, zone) for time in (start, until))
+        first, last = (None if (at := read_time(time, zone)) == NO_TIME else at for time in (start, until))
         if first is not None and last is not None and last <= first:
             raise UsageError("a hold must end after its start")
         return self._send("hold", key, sensor, note, start=first, until=last)
@@ -67,4 +68,9 @@ class Steering:
             raise UsageError(f"no key matches {pattern!r}; the keys are {listed(engine.keys()) or 'none yet'}")
         if keys and sensor is not None and not any(sensor in engine.sensors(each) for each in keys):
             raise UsageError(f"{pattern!r} has no sensor {sensor!r}")
-        return engine.apply(Command(verb=verb, key=pattern, sensor=sensor, note=note and str(note), **more))
+        command = Command(verb=verb, key=pattern, sensor=sensor, note=note and str(note), **more)
+        if command.until is not None:
+            from detector.state.steering import check_span  # which imports every decoder
+
+            check_span(engine.status(pattern), command)
+        return engine.apply(command)

@@ -44,7 +44,7 @@ def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str
     if not any(matches):
         return [_awaited(command, states)]
     if command.start is not None or command.until is not None:
-        _check_span([status for engine in _engines(states, matches) for status in engine.status("*")], command)
+        check_span([status for engine in _engines(states, matches) for status in engine.status("*")], command)
     if command.sensor is None:
         return sorted({key for keys in matches for key in keys})
     found, sensors = set(), set()
@@ -134,7 +134,7 @@ def _hint(word: str | None, known: Sequence[str], plural: str) -> str:
     return f"the {plural} are {listed(known)}" if known else f"there are no {plural} yet"
 
 
-def _check_span(statuses: Sequence[KeyStatus], command: Command) -> None:
+def check_span(statuses: Sequence[KeyStatus], command: Command) -> None:
     """A hold goes by event time, which need not be near the time on the operator's clock."""
     if untimed := [status.key for status in statuses if status.time is None]:
         outcome = "last until `detector resume`" if command.start is None else "not begin"

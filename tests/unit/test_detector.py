@@ -284,3 +284,10 @@ def test_a_warning_points_at_the_callers_line(method):
 def test_an_unknown_timezone_is_refused_at_once():
     with pytest.raises(UsageError, match="timezone must be a name like"):
         new(timezone="Berlin")
+
+
+def test_a_hold_that_is_already_over_is_refused():
+    model = new()
+    model.update_many(FRAME, time=60 * np.arange(len(FRAME)))
+    with pytest.raises(UsageError, match="already has a record from 1970-01-01T01:59:00Z"):
+        model.hold(until=3600)
