@@ -20,7 +20,7 @@ from detector.fit.findings import Fit, Tally
 from detector.fit.replacing import entries_of, replace_keys
 from detector.model import results
 from detector.model.engine import moments
-from detector.model.rows import NO_TIME, Floats
+from detector.model.rows import NO_TIME, Floats, Ints
 from detector.model.settings import ModelSettings, Profile
 from detector.state.models import saved_settings
 
@@ -73,22 +73,26 @@ class Detector(Steering):
     def fit(self, rows: Any, keys: Any = None, time: Any = None, *, exclude: Any = None, fleet: bool = False) -> Self:
         """Learn each key in this history afresh, with no incident, as `detector fit` does. See `fitted`.
 
-        `exclude` is true for the rows to leave out. With `fleet`, every new key will start from one model of all these.
+        The rows are learned oldest first. `exclude` is true for those to leave out. With `fleet`, every new key will
+        start from one model of all these keys.
         """
         table, old = self._table(rows, keys, time, learn=True), self._session
         if not len(table.values):
             raise UsageError("there are no rows to fit")
         new = Session(msgspec.structs.replace(old.engine.settings, evict_after=None))
         new.offset = old.offset
+        left_out = None if exclude is None else table.mask(exclude, "exclude")
+        if (order := table.oldest_first()) is not None:
+            table, left_out = table.take(order), None if left_out is None else left_out[order]
         batch, tally = new.rows_of(table), Tally()
-        batch.off = None if exclude is None else table.mask(exclude, "exclude")
+        batch.off = left_out
         if batch.off is not None and batch.off.all():
             raise UsageError("exclude leaves out every row")
         new.engine.begin_fit(fleet)
         out = new.many(batch)
         if len(out.refusals) == len(batch):
             raise error_for(out.refusals[0])
-        _warn_of_refusals(out)
+        _warn_of_refusals(out, order)
         tally.add(batch, out, batch.off)
         self.fitted = tally.close(new.engine, fleet)
         engine, events = replace_keys(old.entries(), new.engine)
@@ -222,7 +226,8 @@ class Detector(Steering):
         return f"Detector({', '.join(changed)})"
 
 
-def _warn_of_refusals(out: results.Verdicts) -> None:
+def _warn_of_refusals(out: results.Verdicts, order: Ints | None = None) -> None:
+    """`order` has each row's place among those that the caller gave."""
     if out.refusals:
         first, count = out.refusals[0], f"{len(out.refusals)} of {len(out.state)} rows"
-        warn(f"{count} were refused, first row {first.row}: {first.reason}")
+        warn(f"{count} were refused, first row {first.row if order is None else order[first.row]}: {first.reason}")

@@ -1,6 +1,6 @@
 """Several records as a user gives them, with their keys and times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from detector.api.frames import Origin
 from detector.api.labels import own_time, read_keys, read_times
 from detector.api.values import Names, read_table
 from detector.errors import UsageError
-from detector.model.rows import Floats, Ints
+from detector.model.rows import NO_TIME, Floats, Ints
 
 
 @dataclass
@@ -36,6 +36,21 @@ class Table:
         time = own_time(rows) if time is None else time if column is None else rows[column]
         times = None if time is None else read_times(time, len(values), zone)
         return cls(names, values, each, distinct, times, Origin.of(rows))
+
+    def oldest_first(self) -> Ints | None:
+        """The rows' places in the order of their times, if each has a time and those of some key ever go back."""
+        if self.time is None or (self.time == NO_TIME).any() or (np.diff(self.time) >= 0).all():
+            return None
+        keys = np.unique(self.keys or [""] * len(self.time), return_inverse=True)[1]
+        by_key = np.argsort(keys, kind="stable")
+        goes_back = (np.diff(self.time[by_key]) < 0) & (np.diff(keys[by_key]) == 0)
+        return np.argsort(self.time, kind="stable") if goes_back.any() else None
+
+    def take(self, places: Ints) -> "Table":
+        keys = self.keys and [self.keys[place] for place in places.tolist()]
+        return replace(
+            self, values=self.values[places], keys=keys, time=None if self.time is None else self.time[places]
+        )
 
     def mask(self, given: Any, name: str) -> NDArray[np.bool_]:
         mask = np.asarray(given)

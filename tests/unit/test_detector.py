@@ -291,3 +291,13 @@ def test_a_hold_that_is_already_over_is_refused():
     model.update_many(FRAME, time=60 * np.arange(len(FRAME)))
     with pytest.raises(UsageError, match="already has a record from 1970-01-01T01:59:00Z"):
         model.hold(until=3600)
+
+
+@pytest.mark.parametrize("order", [np.arange(120)[::-1], np.random.default_rng(0).permutation(120)])
+def test_a_history_is_fitted_oldest_first(order):
+    frame = FRAME.set_index(pd.date_range("2024-01-01", periods=120, freq="min"))
+    keys, left_out = np.array(["a", "b"] * 60), np.arange(120) < 10
+    ours = new().fit(frame.iloc[order], keys[order], exclude=left_out[order])
+    in_order = new().fit(frame, keys, exclude=left_out)
+    for key in "ab":
+        assert_array_equal(ours[key].covariance, in_order[key].covariance)
