@@ -16,9 +16,9 @@ ENTRY = "blindness"
 FEWEST = 20
 """Rejects in a row that make a stream blind."""
 PATIENCE = 300.0
-"""Seconds of that which raise `no_data` where no key has a rhythm to go by, unless `no_data_after` is set."""
+"""Seconds of blindness that raise `no_data`, where `no_data_after` is not set and no key's usual rate is known."""
 FEWEST_IF_SET = 3
-"""Then these few are enough, but not a single stray record on a partition that is otherwise empty."""
+"""Rejects that are enough where `no_data_after` is set. One stray record on an empty partition must not page."""
 
 
 class _Saved(msgspec.Struct):
@@ -26,12 +26,13 @@ class _Saved(msgspec.Struct):
     """Since the last usable record."""
     reason: str = ""
     offset: int = 0
-    """With `reason`, of the first of them."""
+    """The reason and the offset are those of the first of these rejects."""
     is_timed: bool = False
     """The last usable record had a time."""
     incident: Event | None = None
     """Open, and raised here since the engine had no key to raise it for."""
     raised: int = 0
+    """Such incidents so far, so that each has its own id."""
 
 
 class Blindness:
@@ -68,7 +69,7 @@ class Blindness:
         now.rejects += trailing
 
     def explain(self, events: list[Event], engine: Engine, seconds: float) -> list[Event]:
-        """What a silence gives, given the engine's events for it."""
+        """The engine's events for a silence, with the rejects named in them; or an incident where it raised none."""
         now = self._now
         if not events and now.rejects and not now.incident and self._is_overdue(engine, seconds):
             now.raised += 1
@@ -101,10 +102,8 @@ class Blindness:
         return [event]
 
     def snapshot(self, changed_only: bool) -> dict[str, bytes | None]:
-        is_news, self._saved = (
-            self._now != (self._saved if changed_only else _Saved()),
-            msgspec.structs.replace(self._now),
-        )
+        is_news = self._now != (self._saved if changed_only else _Saved())
+        self._saved = msgspec.structs.replace(self._now)
         return {ENTRY: seal(self._now)} if is_news else {}
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
@@ -113,7 +112,7 @@ class Blindness:
             self._saved = msgspec.structs.replace(self._now)
 
     def _is_overdue(self, engine: Engine, seconds: float) -> bool:
-        """Where the engine has a key with a rhythm, or a fixed limit and any key, the say is its own."""
+        """Never where the engine can raise `no_data` itself: by a key's usual rate, or by `no_data_after`."""
         fixed = engine.settings.no_data_after
         if fixed == 0 or seconds < (fixed or PATIENCE) or self._now.rejects < (FEWEST_IF_SET if fixed else FEWEST):
             return False

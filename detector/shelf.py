@@ -39,5 +39,6 @@ class Shelf:
                 self._engine.apply(Command(verb="hold", key=status.key, sensor=name))
 
     def snapshot(self, changed_only: bool) -> dict[str, bytes | None]:
-        is_news, self._saved = self._names != (self._saved if changed_only else []), self._names
+        is_news = self._names != (self._saved if changed_only else [])
+        self._saved = self._names
         return {ENTRY: seal(self._names) if self._names else None} if is_news else {}

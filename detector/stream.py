@@ -55,7 +55,7 @@ class Stream:
         self.lock = threading.Lock()
         """Held while the engine changes. Another thread holds it to look."""
         self.outbox = Outbox()
-        """Its events that wait for receivers. A feed saves it with the snapshot, of which it is no part."""
+        """Its events that wait for receivers. `snapshot` leaves it out, and the feed saves both in one step."""
 
     def incidents(self) -> list[Event]:
         """The latest event of each open incident. Only the loop, or a holder of the lock, may ask."""

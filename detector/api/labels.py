@@ -66,10 +66,10 @@ def read_time(time: Any, zone: str | None = None) -> int:
 def read_times(given: Any, count: int, zone: str | None = None) -> Ints:
     """A time for each row. Seconds are rounded to microseconds, which is all that a float holds of a date."""
     kind: Any = getattr(given, "dtype", None)
-    if getattr(kind, "tz", None) or getattr(
-        kind, "time_zone", None
-    ):  # pandas and polars then give numpy the time in UTC
-        given, zone = given.to_numpy(f"datetime64[{kind.unit}]") if hasattr(kind, "tz") else given, None
+    if getattr(kind, "tz", None):  # pandas, which gives the time in UTC if asked
+        given, zone = given.to_numpy(f"datetime64[{kind.unit}]"), None
+    elif getattr(kind, "time_zone", None):  # polars, which always does
+        zone = None
     times = _one_a_row(np.asarray(given), count, "time")
     if times.dtype.kind not in "Mfiu":
         return np.fromiter((read_time(time, zone) for time in times.tolist()), np.int64, count)
