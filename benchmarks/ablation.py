@@ -5,7 +5,7 @@ then missed, and gives the two figures that lose most of their way from floor to
 package that is compiled anew and takes some minutes; as many run at once as there are cores.
 """
 
-from benchmarks.harness import start  # isort: skip
+from benchmarks.harness import SHARED, start  # isort: skip
 
 import os
 import re
@@ -25,7 +25,6 @@ import numpy as np
 
 from benchmarks import variants
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
 SCRIPTS = ("scoreboard.py", "field.py", "field.py --untold wind pv collector turbine", "nab.py")
 QUICK_SCRIPTS = ("scoreboard.py healthy", "field.py --untold turbine")
 NEVER = 1e9

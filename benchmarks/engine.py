@@ -1,10 +1,9 @@
 """The engine against its peers, in records a second: `update_many`, and one record at a time through river."""
 
-from benchmarks.harness import Report, cpu_seconds, measure, start  # isort: skip
+from benchmarks.harness import SHARED, Report, cpu_seconds, measure, start  # isort: skip
 
 import json
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
@@ -26,7 +25,7 @@ PEERS = {
 }
 OVER_FASTEST = {8: (6, 15), 32: (6, 15), 128: (4, 10)}
 OVER_LOOP = {8: 30, 32: 8, 128: 2}
-FIELD = Path(__file__).resolve().parents[2] / "shared" / "data" / "field"
+FIELD = SHARED / "data" / "field"
 
 
 def compare(report: Report, width: int, quick: bool) -> None:

@@ -16,6 +16,8 @@ from rich.console import Console
 from rich.table import Table
 
 DETECTOR = [str(Path(sys.executable).with_name("detector"))]
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+"""The folder beside the checkout that holds the public data and the scoreboard."""
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 LAUNCHER = """
 import os, sys, time
@@ -41,10 +43,6 @@ class Figure:
     @property
     def median(self) -> float:
         return statistics.median(self.samples)
-
-    def rate(self, count: int) -> "Figure":
-        """From seconds for `count` records to records a second."""
-        return Figure([count / seconds for seconds in self.samples])
 
     def __str__(self) -> str:
         """The median, and half the range as a share of it."""

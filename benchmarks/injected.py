@@ -5,7 +5,7 @@ A spike counts if it raises `alarm`; every other kind needs an incident. Pages t
 left out. A fault is blamed rightly if its first page names its sensor first.
 """
 
-from benchmarks.harness import start  # isort: skip
+from benchmarks.harness import SHARED, start  # isort: skip
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ import numpy as np
 
 from detector import Detector, Verdicts
 
-HEALTHY = Path(__file__).resolve().parents[2] / "shared" / "data" / "skab" / "anomaly-free" / "anomaly-free.csv"
+HEALTHY = SHARED / "data" / "skab" / "anomaly-free" / "anomaly-free.csv"
 KINDS = {
     **dict.fromkeys(("bias", "gain", "noise", "freeze", "spike", "dropout"), 0),
     **{f"ramp over {rise}": rise for rise in (200, 1000, 3000)},

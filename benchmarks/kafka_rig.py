@@ -92,9 +92,8 @@ class Rig:
 
     def lines(self, count: int, keys: int) -> Iterator[tuple[bytes, bytes]]:
         """Messages of the keys in turn, going on from the history's times. The key is the message's, and no field."""
-        with files.write(self.folder / "values.jsonl", count, keys, named=False, first=WARMUP + 10).open(
-            "rb"
-        ) as values:
+        path = files.write(self.folder / "values.jsonl", count, keys, named=False, first=WARMUP + 10)
+        with path.open("rb") as values:
             yield from zip(cycle([f"pump-{number}".encode() for number in range(keys)]), map(bytes.rstrip, values))
 
     def feed(self, count: int, keys: int, broken_every: int = 0) -> Feed:

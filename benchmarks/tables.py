@@ -3,7 +3,7 @@
 Each is shuffled with the seeds 0 to 4. A record is scored before it is learned, and those after the first 300 count.
 """
 
-from benchmarks.harness import Figure, Report, start  # isort: skip
+from benchmarks.harness import SHARED, Figure, Report, start  # isort: skip
 
 import time
 import warnings
@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 
 from detector import Detector
 
-TABLES = Path(__file__).resolve().parents[2] / "shared" / "data" / "tables"
+TABLES = SHARED / "data" / "tables"
 WARMUP = 300
 WIDEST = "internet-ads"
 """Its full covariance is so slow that it gets the first seed only."""
