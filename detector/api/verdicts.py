@@ -46,7 +46,7 @@ class Verdicts:
     _origin: Origin = field(repr=False)
     _names: tuple[str, ...] = field(repr=False)
     expected: Floats | None = field(default=None, repr=False)
-    """If asked for: what each reading should have been, in the shape of the rows. NaN where a row was not scored."""
+    """If asked for: what each reading should have been, in the rows' shape. NaN for inputs and unscored rows."""
 
     def __len__(self) -> int:
         return len(self.score)
