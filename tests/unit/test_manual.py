@@ -10,13 +10,18 @@ import pytest
 from detector.cli import COMMANDS, main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 NAMES = "|".join(COMMANDS)
 COMMAND_LINE = re.compile(rf"(?:^|[|`#$]) *(?:[A-Z_]+=\S+ +)*detector +({NAMES})\b([^`\n]*)", re.MULTILINE)
 
 
 def by_name(path):
     return str(path.relative_to(ROOT))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("path", [*PAGES, *sorted(ROOT.glob("configs/*.yaml"))], ids=by_name)
@@ -33,5 +38,7 @@ def test_every_link_and_make_target_exists(page):
     text = page.read_text()
     links = re.findall(r"\]\((?!\w+://)([^)#]+)[^)]*\)", text)
     assert [link for link in links if not (page.parent / link).exists()] == []
+    sections = re.findall(r"\]\((?!\w+://)([^)#]*)#([^)]+)\)", text)
+    assert [(link, name) for link, name in sections if name not in anchors(page.parent / link if link else page)] == []
     targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
     assert set(re.findall(r"(?:^|`)make ([\w-]+)", text, re.MULTILINE)) <= set(targets)
