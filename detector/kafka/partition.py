@@ -1,6 +1,7 @@
 """The stream of one input partition, which knows how far it has read."""
 
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,7 @@ from detector.model.actions import Command, Silence
 from detector.model.engine import METHOD
 from detector.model.rows import NO_TIME
 from detector.records import Messages, Output
+from detector.state import models
 from detector.stream import Step, Stream
 
 LATEST_MS = (2**63 - 1) // 10**6
@@ -36,6 +38,11 @@ class Partition(Stream):
         """The offsets to read next, of the input and of the commands topic."""
         self.span = Span()
         """Since the latest snapshot was taken."""
+
+    def seed(self, entries: Mapping[str, bytes], belongs: Callable[[str], bool]) -> None:
+        """Start with some keys of another stream. As in a restore, a sensor that the settings leave out is shelved."""
+        models.seed(self.engine, entries, belongs)
+        self._shelf.restore(entries)
 
     def can_take(self, messages: Messages) -> bool:
         """False, after a pause, while the Schema Registry is down. A step would wait for it, and stall the loop."""

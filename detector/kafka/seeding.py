@@ -11,7 +11,6 @@ from detector.kafka.partition import Partition, as_messages
 from detector.kafka.port import Place
 from detector.kafka.ranges import Scanner
 from detector.kafka.topics import places_of
-from detector.state import models
 from detector.state.directory import StateDirectory
 from detector.text import counted
 
@@ -42,7 +41,7 @@ def seed(scanner: Scanner, config: Config, counts: Mapping[str, int], partitions
         return place == (first_topic, java_hash(key.encode(errors="replace")) % counts[first_topic])
 
     for place, partition in partitions.items():
-        models.seed(partition.engine, entries, partial(belongs, place))
+        partition.seed(entries, partial(belongs, place))
     keys = sum(partition.engine.census().keys for partition in partitions.values())
     log.info("started %s from the models in %s", counted(keys, "key"), config.state)
 

@@ -210,6 +210,15 @@ def test_a_state_folder_seeds_a_group_wherever_the_producer_put_the_keys(job, cl
     assert (len(job.lines("scores")), warming(job, 0)) == (20, 0)
 
 
+def test_a_seeded_sensor_that_the_group_ignores_is_not_missed(job, cli, tmp_path):
+    history, folder = tmp_path / "history.jsonl", tmp_path / "state"
+    history.write_text("".join(json.dumps(record | {"pump": key}) + "\n" for key, record in readings(range(60))))
+    assert cli("run", history, "--key", "pump", "--warmup", 30, "--state", folder).exit_code == 0
+    job.send(readings(range(60, 200)))
+    job.run(state=folder, ignore="heat")
+    assert (len(job.lines("scores")), job.lines("events")) == (560, [])
+
+
 def test_commands_apply_once_across_a_crash(each_job):
     job = each_job
     job.send(readings(range(40)))
