@@ -128,7 +128,8 @@ def test_markup_in_names_stays_text(browser, show, tmp_path):
     for place in ".lane b", "nav b", "#summary", "#blame td", "#traces figcaption", "#pair figcaption", "#faults td":
         assert find(browser, place).get_attribute("textContent").startswith(MARKUP), place
     ActionChains(browser).move_to_element(find(browser, f"{LANE} .textpoint")).perform()
-    assert wait_for(lambda: browser.find_elements("css selector", ".hovertext"))[0].text.startswith(MARKUP[:40])
+    hover = wait_for(lambda: browser.find_elements("css selector", ".hovertext"))[0]
+    assert hover.get_attribute("textContent").startswith(MARKUP)
     assert browser.execute_script("return [window.ran, document.querySelector('img, svg a')]") == [None, None]
 
 
@@ -273,6 +274,17 @@ def test_long_names_wrap_and_stay_apart_and_all_can_be_read(browser, show, tmp_p
                 assert browser.execute_script("return document.documentElement.scrollWidth") <= width
     for place in ".lane b", ".machine":
         assert sorted(name.strip("k…") for name in texts(browser, place)) == ["A", "B"]
+
+
+def test_a_phone_needs_no_sideways_scroll(browser, show, tmp_path):
+    table = machine("k" * 300, faults=FAULTS).rename(columns={"flow": "f" * 300})
+    size = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    try:
+        show(write(tmp_path / "h.csv", table), "--key", "unit", "--label", "label")
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
 
 def test_one_sensor_with_wild_values_and_no_time(browser, show, tmp_path):
