@@ -9,7 +9,7 @@ from detector.model.engine import Engine
 from detector.model.results import Event, RowState
 from detector.model.rows import NO_TIME, iso_time
 from detector.records import Output
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 from detector.text import counted
 
 ENTRY = "blindness"
@@ -104,11 +104,11 @@ class Blindness:
     def snapshot(self, changed_only: bool) -> dict[str, bytes | None]:
         is_news = self._now != (self._saved if changed_only else _Saved())
         self._saved = msgspec.structs.replace(self._now)
-        return {ENTRY: seal(self._now)} if is_news else {}
+        return {ENTRY: serialise(self._now)} if is_news else {}
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         if ENTRY in entries:
-            self._now = unseal(entries[ENTRY], _Saved, ENTRY)
+            self._now = deserialise(entries[ENTRY], _Saved, ENTRY)
             self._saved = msgspec.structs.replace(self._now)
 
     def _is_overdue(self, engine: Engine, seconds: float) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from detector.model.actions import Command
 from detector.model.engine import Engine
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 ENTRY = "shelf"
 
@@ -20,7 +20,7 @@ class Shelf:
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """Call once the engine is restored."""
         engine = self._engine
-        self._saved = unseal(entries[ENTRY], list[str], ENTRY) if ENTRY in entries else []
+        self._saved = deserialise(entries[ENTRY], list[str], ENTRY) if ENTRY in entries else []
         for name in filter(self._wanted, self._saved):
             engine.apply(Command(verb="resume", key="*", sensor=name))
         names = {name for key in engine.keys("*") for name in engine.sensors(key)}
@@ -41,4 +41,4 @@ class Shelf:
     def snapshot(self, changed_only: bool) -> dict[str, bytes | None]:
         is_news = self._names != (self._saved if changed_only else [])
         self._saved = self._names
-        return {ENTRY: seal(self._names) if self._names else None} if is_news else {}
+        return {ENTRY: serialise(self._names) if self._names else None} if is_news else {}

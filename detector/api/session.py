@@ -17,7 +17,7 @@ from detector.model.results import Refusal, Verdicts
 from detector.model.rows import NO_TIME, Floats, Rows
 from detector.model.settings import ModelSettings
 from detector.state import models
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 ENTRY = "python"
 
@@ -35,7 +35,7 @@ class Session:
         """The names in each key's first record. The engine has only those with a value, and in order of arrival."""
         models.restore(self.engine, entries or {})
         if entries and ENTRY in entries:
-            saved = unseal(entries[ENTRY], _Saved, "the saved order of sensors")
+            saved = deserialise(entries[ENTRY], _Saved, "the saved order of sensors")
             self.offset, self.columns = saved.offset, {key: names for names, keys in saved.columns for key in keys}
         self._single = Single(self.engine)
 
@@ -45,7 +45,7 @@ class Session:
         for key in sorted(self.columns.keys() & self.engine.table.keys()):
             orders.setdefault(self.columns[key], []).append(key)
         entries = {name: entry for name, entry in sorted(models.snapshot(self.engine).items()) if entry is not None}
-        return entries | {ENTRY: seal(_Saved(self.offset, list(orders.items())))}
+        return entries | {ENTRY: serialise(_Saved(self.offset, list(orders.items())))}
 
     @classmethod
     def restored(cls, entries: Mapping[str, bytes]) -> Self:

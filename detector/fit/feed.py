@@ -13,7 +13,7 @@ from detector.records import Decoded, Messages, Output
 from detector.sources.continuity import Continuity
 from detector.sources.file_feed import FileFeed, is_file
 from detector.sources.resuming import Bookmark, InputMarks
-from detector.state.directory import Ledger
+from detector.state.directory import FolderLedger
 from detector.stream import End, Step
 
 
@@ -50,7 +50,7 @@ class FitFeed(FileFeed):
     def __init__(self, paths: Sequence[str], config: Config, exclusion: Exclusion | None) -> None:
         super().__init__(paths, config)
         self.stream.decoder = self.decoder = ExcludingDecoder(config, exclusion)
-        self.ledger = Ledger()
+        self.ledger = FolderLedger()
         self._continuity: Continuity | None = Continuity(self.ledger, config.inputs, self.stream.engine, "")
         self._bookmark: Bookmark | None = None
 

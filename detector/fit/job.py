@@ -17,7 +17,7 @@ from detector.monitor.progress import progress_bar
 from detector.records import Output
 from detector.sinks.summary import Summary
 from detector.state import limits, models
-from detector.state.directory import Ledger, StateDirectory
+from detector.state.directory import FolderLedger, StateDirectory
 from detector.text import counted, listed
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def run(paths: Sequence[str], config: Config, folder: str, exclude: str | None, 
     return fit
 
 
-def _save(directory: StateDirectory, earlier: Mapping[str, bytes], ledger: Ledger, feed: FitFeed) -> None:
+def _save(directory: StateDirectory, earlier: Mapping[str, bytes], ledger: FolderLedger, feed: FitFeed) -> None:
     """What waits for a receiver, and what the folder knows of its outputs, is kept."""
     fitted, read = feed.stream.engine, feed.ledger
     engine, events = replace_keys(earlier, fitted)

@@ -15,7 +15,7 @@ from detector.kafka.port import Batch
 from detector.kafka.saved import read_targets
 from detector.kafka.topics import commands_place, source_of
 from detector.model.actions import Command
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def send(config: Config, command: Command) -> list[str]:
     with connect(source_of(config, need_topic=False).brokers, config.kafka) as client:
         keys = read_targets(client, config, command)
         with closing(client.writer(None, config.kafka.timeout)) as writer:
-            writer.send(place.topic, [command.verb.encode()], [seal(command)], place.partition)
+            writer.send(place.topic, [command.verb.encode()], [serialise(command)], place.partition)
             writer.flush()
     return keys
 
@@ -35,6 +35,6 @@ def received(batch: Batch) -> Iterator[tuple[int, Command]]:
     """The commands in a batch, with their offsets. Anything else in the topic must not stop the group."""
     for offset, value in zip(batch.offsets, batch.values, strict=True):
         try:
-            yield offset, unseal(value or b"", Command, f"offset {offset} of {batch.place.topic}")
+            yield offset, deserialise(value or b"", Command, f"offset {offset} of {batch.place.topic}")
         except StateError as error:
             log.warning("passed over a message that is not a command: %s", error)

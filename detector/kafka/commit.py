@@ -12,7 +12,7 @@ from detector.kafka.marks import Mark, new_id
 from detector.kafka.port import Client, Commit, Interrupted, Member, NoTransactions, Ownership, Place, Writer
 from detector.kafka.sinks import HeldOutputs
 from detector.kafka.topics import state_topic
-from detector.state.format import seal
+from detector.state.format import serialise
 
 STATE_BUDGET = 4 * 2**20
 """Bytes of snapshot in one transaction. It bounds the delay that a snapshot adds to verdicts."""
@@ -89,7 +89,8 @@ class Committer:
         self._send_state(writer, [(at, *message) for archive, at in places.items() for message in letters[archive]])
         self._barrier(writer, archives)
         # 2. The manifests. From here on, a restore takes the work as done.
-        self._send_state(writer, [(at, manifest_key(at), seal(manifests[archive])) for archive, at in places.items()])
+        messages = [(at, manifest_key(at), serialise(manifests[archive])) for archive, at in places.items()]
+        self._send_state(writer, messages)
         self._barrier(writer)
         # 3. Tombstones for the chunks that the manifests no longer name.
         self._send_state(writer, [(at, key, None) for archive, at in places.items() for key in archive.garbage])

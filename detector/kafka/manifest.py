@@ -16,7 +16,7 @@ from detector.decode.settings import SECRETS, InputSettings
 from detector.kafka.port import MESSAGE_BYTES, Place
 from detector.model.actions import Action
 from detector.model.settings import ModelSettings
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -106,8 +106,8 @@ def place_of(key: bytes | None) -> Place | None:
 
 
 def cut(content: Content) -> tuple[Segment, list[memoryview]]:
-    """Seal the content, and cut it into chunks that fit in messages."""
-    blob = memoryview(seal(content))
+    """Serialise the content, and cut it into chunks that fit in messages."""
+    blob = memoryview(serialise(content))
     chunks = [blob[start : start + MESSAGE_BYTES] for start in range(0, len(blob), MESSAGE_BYTES)]
     return Segment(uuid.uuid4().hex[:16], len(chunks), len(blob)), chunks
 
@@ -125,7 +125,7 @@ def join(
         for key in chunk_keys(place, segment):
             blob += chunks[key]
             chunks[key] = b""
-        content = unseal(blob, _View, f"the saved models of {place}")  # type: ignore[arg-type]
+        content = deserialise(blob, _View, f"the saved models of {place}")  # type: ignore[arg-type]
         for name, entry in content.entries.items():
             if entry is None:
                 entries.pop(name, None)

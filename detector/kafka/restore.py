@@ -17,7 +17,7 @@ from detector.kafka.topics import state_topic
 from detector.model.engine import METHOD
 from detector.model.results import Event
 from detector.state import outbox
-from detector.state.format import unseal
+from detector.state.format import deserialise
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +132,7 @@ def _outbox(place: Place, messages: dict[bytes, bytes]) -> dict[str, bytes]:
 
 
 def _manifest(place: Place, blob: bytes, topic: str) -> Manifest:
-    return unseal(blob, Manifest, f"the manifest of {place} in {topic}")
+    return deserialise(blob, Manifest, f"the manifest of {place} in {topic}")
 
 
 def restore(scanner: Scanner, config: Config, saved: Mapping[Place, Saved], lose: Lose) -> dict[Place, Partition]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from detector.errors import StateError
 from detector.mqtt.connection import Received, new_client_id
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 FILE = "mqtt-inbox"
 REMEMBERED = 2**15
@@ -74,10 +74,10 @@ class Inbox:
             self._database = sqlite3.connect(self._place)
             self._database.executescript(SCHEMA)
             saved = self._database.execute("SELECT value FROM session").fetchone()
-            self.session = unseal(saved[0], Session, self._place) if saved else Session()
+            self.session = deserialise(saved[0], Session, self._place) if saved else Session()
             self.next = next
             for end, value in self._database.execute("SELECT next, value FROM receipts ORDER BY next"):
-                self._remember(unseal(value, Receipts, self._place), end)
+                self._remember(deserialise(value, Receipts, self._place), end)
                 self.next = max(self.next, end)
 
     def close(self) -> None:
@@ -85,14 +85,14 @@ class Inbox:
 
     def save_session(self) -> None:
         with self._failures(), self._database:
-            self._database.execute("REPLACE INTO session VALUES (1, ?)", [seal(self.session)])
+            self._database.execute("REPLACE INTO session VALUES (1, ?)", [serialise(self.session)])
 
     def unscored(self, next: int) -> Iterator[InboxBatch]:
         """The batches from this offset on, one in memory at a time."""
         query = "SELECT value FROM batches WHERE next > ? ORDER BY next LIMIT 1"
         with self._failures():
             while row := self._database.execute(query, [next]).fetchone():
-                batch = unseal(row[0], InboxBatch, self._place)
+                batch = deserialise(row[0], InboxBatch, self._place)
                 next, self._time = batch.next, batch.times[-1]
                 yield batch
 
@@ -109,8 +109,8 @@ class Inbox:
         receipts = Receipts(packets, list(map(_checksum, topics, payloads)))
         if self._is_durable:
             with self._failures(), self._database:
-                self._database.execute("INSERT INTO batches VALUES (?, ?)", [batch.next, seal(batch)])
-                self._database.execute("INSERT INTO receipts VALUES (?, ?)", [batch.next, seal(receipts)])
+                self._database.execute("INSERT INTO batches VALUES (?, ?)", [batch.next, serialise(batch)])
+                self._database.execute("INSERT INTO receipts VALUES (?, ?)", [batch.next, serialise(receipts)])
         self._remember(receipts, batch.next)
         self.next = batch.next
         return batch
@@ -119,7 +119,7 @@ class Inbox:
         """The broker has lost the session, so it will resend nothing, and its packet ids start again."""
         self._checksums.clear()
         with self._failures(), self._database:
-            self._database.execute("UPDATE receipts SET value = ?", [seal(Receipts([], []))])
+            self._database.execute("UPDATE receipts SET value = ?", [serialise(Receipts([], []))])
 
     def clear_to(self, next: int) -> None:
         """The saved models reflect the messages before this offset."""

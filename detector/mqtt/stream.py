@@ -15,7 +15,7 @@ from detector.model.rows import iso_time
 from detector.mqtt.inbox import InboxBatch
 from detector.mqtt.topics import Round, Topics, Values, value_settings
 from detector.records import Messages, Output
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 from detector.stream import End, Step, Stream
 
 ENTRY = "mqtt"
@@ -75,14 +75,14 @@ class TopicStream(Stream):
 
     def snapshot(self, changed_only: bool = False) -> dict[str, bytes | None]:
         values = self._values.snapshot(changed_only) if self._values else {}
-        own = {ENTRY: seal(_Saved(self.next, list(self._topics.rounds.items()), self.outage))}
+        own = {ENTRY: serialise(_Saved(self.next, list(self._topics.rounds.items()), self.outage))}
         self.snapshot_next = self.next
         return super().snapshot(changed_only) | {VALUES_PREFIX + name: blob for name, blob in values.items()} | own
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         super().restore(entries)
         if ENTRY in entries:
-            saved = unseal(entries[ENTRY], _Saved, ENTRY)
+            saved = deserialise(entries[ENTRY], _Saved, ENTRY)
             self.next, self._topics.rounds, self.outage = saved.next, OrderedDict(saved.rounds), saved.outage
             self.snapshot_next = self.next
         if self._values:

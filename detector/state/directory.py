@@ -31,7 +31,7 @@ LOCK_PATIENCE = 2.0
 POLL_SECONDS = 0.05
 
 
-class Ledger(msgspec.Struct):
+class FolderLedger(msgspec.Struct):
     """Where the saved models stand among inputs, outputs and commands. It is saved in the same step as they are."""
 
     inputs: list[InputMark] = []
@@ -57,6 +57,10 @@ class Ledger(msgspec.Struct):
     """By kind of output, the lines that it has and the models do not reflect: see `sinks.ahead`."""
     ahead_until: float = 0.0
     """When they are forgotten, in seconds since 1970."""
+
+
+Ledger = FolderLedger
+"""As `sources/` and `sinks/` still import it."""
 
 
 class Locked(DetectorError):
@@ -87,22 +91,23 @@ class StateDirectory:
                 time.sleep(POLL_SECONDS)
             yield
 
-    def open(self) -> tuple[Mapping[str, bytes], Ledger]:
+    def open(self) -> tuple[Mapping[str, bytes], FolderLedger]:
         """The stream's entries, each read when it is asked for, and their ledger. Both are empty before a save."""
         entries, ledger = entry_file.read(self.file, LEDGER) if self.file.exists() else ({}, None)
-        return entries, format.unseal(ledger, Ledger, f"the ledger in {self.file}") if ledger else Ledger()
+        place = f"the ledger in {self.file}"
+        return entries, format.deserialise(ledger, FolderLedger, place) if ledger else FolderLedger()
 
-    def load(self) -> tuple[dict[str, bytes], Ledger]:
+    def load(self) -> tuple[dict[str, bytes], FolderLedger]:
         """The same, all in memory."""
         entries, ledger = self.open()
         return dict(entries), ledger
 
     def save(
-        self, entries: Mapping[str, bytes | None], ledger: Ledger, over: Mapping[str, bytes] | None = None
+        self, entries: Mapping[str, bytes | None], ledger: FolderLedger, over: Mapping[str, bytes] | None = None
     ) -> None:
         """Replace the state with the entries, laid `over` earlier ones, and clear away the commands in it."""
         try:
-            entry_file.write(self.file, over or {}, {**entries, LEDGER: format.seal(ledger)})
+            entry_file.write(self.file, over or {}, {**entries, LEDGER: format.serialise(ledger)})
         except OSError as error:
             raise DetectorError(f"cannot save {self.file}: {error.strerror}; the earlier state is intact") from None
         for name in ledger.applied:
@@ -131,15 +136,15 @@ class StateDirectory:
         """Queue a command. The file that is returned goes away once the saved state reflects it."""
         self.spool.mkdir(exist_ok=True)
         path = self.spool / f"{time.time_ns():020}-{uuid.uuid4().hex}.{COMMAND}"
-        format.write_file(path, {COMMAND: format.seal(command)})
+        format.write_file(path, {COMMAND: format.serialise(command)})
         return path
 
-    def take_commands(self, ledger: Ledger) -> list[Command]:
+    def take_commands(self, ledger: FolderLedger) -> list[Command]:
         """The commands that the ledger does not have yet, oldest first. They are entered in it."""
         names = sorted(name for name in os.listdir(self.spool) if name.endswith(f".{COMMAND}"))
         paths = [self.spool / name for name in names if name not in ledger.applied]
         ledger.applied = names
-        return [format.unseal(format.read_file(path)[COMMAND], Command, str(path)) for path in paths]
+        return [format.deserialise(format.read_file(path)[COMMAND], Command, str(path)) for path in paths]
 
 
 def saved_entries(folder: str | Path) -> Mapping[str, bytes]:

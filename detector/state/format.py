@@ -1,8 +1,8 @@
 """The one format of saved state.
 
-A sealed value is a version byte, the magic word, a CRC-32 and length of the body, then the body in MessagePack.
-State is a set of named entries, each a sealed value. The state topic holds them as messages; a file is itself
-a sealed value that maps names to entries.
+A serialised value is a version byte, the magic word, a CRC-32 and length of the body, then the body in MessagePack.
+State is a set of named entries, each a serialised value. The state topic holds them as messages; a file is itself
+a serialised value that maps names to entries.
 """
 
 import os
@@ -22,7 +22,7 @@ MAGIC = b"detector"
 HEADER = struct.Struct("<B8sIQ")
 
 
-def seal(value: Any) -> bytes:
+def serialise(value: Any) -> bytes:
     """The value in the current version of the format."""
     body = msgspec.msgpack.encode(value)
     return HEADER.pack(VERSION, MAGIC, zlib.crc32(body), len(body)) + body
@@ -33,7 +33,7 @@ def version_of(blob: bytes) -> int:
     return int.from_bytes(blob[:1])
 
 
-def unseal(blob: bytes, shape: Any, place: str) -> Any:
+def deserialise(blob: bytes, shape: Any, place: str) -> Any:
     """The value of type `shape` that `blob` holds. `place` names the blob in errors."""
     if not MAGIC.startswith(blob[1 : 1 + len(MAGIC)]):
         raise StateError(f"{place} is not a detector's saved state")
@@ -74,9 +74,13 @@ def replacing(path: Path, buffering: int = -1) -> Iterator[IO[bytes]]:
 
 def write_file(path: Path, entries: Mapping[str, bytes]) -> None:
     with replacing(path) as file:
-        file.write(seal(entries))
+        file.write(serialise(entries))
 
 
 def read_file(path: Path) -> dict[str, bytes]:
     """The entries of a file that `write_file` wrote."""
-    return unseal(path.read_bytes(), dict[str, bytes], str(path))
+    return deserialise(path.read_bytes(), dict[str, bytes], str(path))
+
+
+seal, unseal = serialise, deserialise
+"""As `decode/` still imports them."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from detector.model.engine import Engine
 from detector.model.limits import Watch
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 COUNT, WATCH = "limits", "limits/"
 
@@ -13,8 +13,8 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
     """All the entries, or those changed since the last snapshot or restore. None deletes an entry."""
     limits = engine.limits
     keys, limits.changed = limits.changed if changed_only else limits.watches.keys(), set()
-    entries = {WATCH + key: seal(limits.watches[key]) if key in limits.watches else None for key in sorted(keys)}
-    return entries | ({COUNT: seal(limits.untimed)} if limits.untimed and (keys or not changed_only) else {})
+    entries = {WATCH + key: serialise(limits.watches[key]) if key in limits.watches else None for key in sorted(keys)}
+    return entries | ({COUNT: serialise(limits.untimed)} if limits.untimed and (keys or not changed_only) else {})
 
 
 def restore(engine: Engine, entries: Mapping[str, bytes]) -> None:
@@ -22,6 +22,6 @@ def restore(engine: Engine, entries: Mapping[str, bytes]) -> None:
     for name in entries:
         if name.startswith(WATCH):
             key = name.removeprefix(WATCH)
-            limits.watches[key] = unseal(entries[name], Watch, f"the saved limits of {key!r}")
-    limits.untimed = unseal(entries[COUNT], int, "the saved limits") if COUNT in entries else 0
+            limits.watches[key] = deserialise(entries[name], Watch, f"the saved limits of {key!r}")
+    limits.untimed = deserialise(entries[COUNT], int, "the saved limits") if COUNT in entries else 0
     limits.configure(engine.settings)

@@ -24,7 +24,7 @@ from detector.model.settings import STRUCTURAL, ModelSettings
 from detector.model.stages.clock import Key
 from detector.state import fields, limits, migration, version1
 from detector.state.fields import Fields
-from detector.state.format import seal, unseal, version_of
+from detector.state.format import deserialise, serialise, version_of
 
 ENGINE, KEY, FLEET = "engine", "key/", "fleet"
 KEY_PLAN = plan_for(Key, Shape(0))
@@ -65,9 +65,9 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
     entries: dict[str, bytes | None] = {KEY + key: None for key in table.deleted if changed_only}
     clock: Any = engine.workspace.stream[list(CLOCK)].item()
     header = _Engine(engine.settings, clock, engine.last, engine.ledger.silence, engine.pending, table.waiting)
-    entries[ENGINE] = seal(header)
+    entries[ENGINE] = serialise(header)
     if fleet.blocks and (fleet.changed or not changed_only):
-        entries[FLEET], fleet.changed = seal(_saved_blocks(*fleet.blocks)), False
+        entries[FLEET], fleet.changed = serialise(_saved_blocks(*fleet.blocks)), False
     slots = np.flatnonzero(table.records["changed" if changed_only else "alive"])
     table.records["changed"], table.saved[slots] = False, True
     table.deleted.clear()
@@ -76,7 +76,7 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
         blocks = _saved_blocks(machine, table.models[slot]) if (machine := table.machines[slot]) else None
         incidents, notes = list(table.incidents.get(slot, {}).items()), list(table.notes.get(slot, {}).items())
         saved = _Key(fields.saved(KEY_PLAN, records[slot]), blocks, incidents, table.ended.get(slot, []), notes)
-        entries[KEY + table.names[slot]] = seal(saved)
+        entries[KEY + table.names[slot]] = serialise(saved)
     return entries | limits.snapshot(engine, changed_only)
 
 
@@ -120,7 +120,7 @@ def seed(engine: Engine, entries: Mapping[str, bytes], belongs: Callable[[str], 
 
 def _header(entries: Mapping[str, bytes]) -> _Engine:
     if version_of(entries[ENGINE]) > 1:
-        return unseal(entries[ENGINE], _Engine, "the saved state")
+        return deserialise(entries[ENGINE], _Engine, "the saved state")
     old = version1.read_engine(entries[ENGINE])
     silence, pending = migration.incident(old.silence) if old.silence else None, list(map(migration.event, old.pending))
     return _Engine(migration.settings(old.settings), old.clock, Moment(*old.last), silence, pending)
@@ -139,7 +139,7 @@ def _load_keys(
     loader = _Loader(engine, header)
     if FLEET in entries:
         place = "the saved model of the fleet"
-        engine.fleet.blocks = loader.blocks(unseal(entries[FLEET], _Blocks, place), place)
+        engine.fleet.blocks = loader.blocks(deserialise(entries[FLEET], _Blocks, place), place)
     keys = [name.removeprefix(KEY) for name in entries if name.startswith(KEY)]
     slots = [loader.key(key, entries[KEY + key]) for key in keys if belongs(key)]
     engine.table.tidy()
@@ -159,7 +159,7 @@ class _Loader:
         if version_of(entry) <= 1:
             return self._migrated(key, version1.read_key(key, entry))
         place = f"the saved model of {key!r}"
-        saved, table = unseal(entry, _Key, place), self._engine.table
+        saved, table = deserialise(entry, _Key, place), self._engine.table
         slot = self._engine.install(key, *(self.blocks(saved.blocks, place) if saved.blocks else (None, ())))
         record = table.records[slot : slot + 1]
         if not fields.load_unchanged(saved.record, KEY_PLAN, record.view(np.uint8)):

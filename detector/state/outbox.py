@@ -16,7 +16,7 @@ from itertools import count, islice, takewhile
 import msgspec
 
 from detector.model.results import Event
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 PREFIX = "outbox/"
 ROSTER = PREFIX + "receivers"
@@ -55,7 +55,7 @@ class Outbox:
         """The letters before this number are saved. None if the run keeps no state, so that none need wait."""
         self.unsaved: dict[str, object] = {}
         """What each entry that has changed must now hold. An empty one is deleted."""
-        self._sealed: dict[str, bytes] = {}
+        self._serialised: dict[str, bytes] = {}
         self._saving_to = 0
 
     @property
@@ -82,15 +82,15 @@ class Outbox:
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """Load a new outbox, and from now on hold back each letter until it is saved. Other entries are passed over."""
-        self._sealed = {name: blob for name, blob in entries.items() if name.startswith(PREFIX)}
+        self._serialised = {name: blob for name, blob in entries.items() if name.startswith(PREFIX)}
         letters: list[tuple[Queue, Letter]] = []
-        for name, blob in self._sealed.items():
+        for name, blob in self._serialised.items():
             if name == ROSTER:
-                for receiver in unseal(blob, list[str], name):
+                for receiver in deserialise(blob, list[str], name):
                     self.queue(receiver)
             else:
                 queue = self.queue(name.removeprefix(PREFIX).rpartition("/")[0])
-                letters += [(queue, letter) for letter in unseal(blob, dict[int, Letter], name).values()]
+                letters += [(queue, letter) for letter in deserialise(blob, dict[int, Letter], name).values()]
         letters.sort(key=lambda pair: pair[1].number)
         for queue, letter in letters:
             queue.index(letter)
@@ -100,15 +100,15 @@ class Outbox:
     def snapshot(self, changed_only: bool = False) -> dict[str, bytes | None]:
         """The saved form: all entries, or those changed since the last snapshot. None deletes one."""
         with self.lock:
-            changed = {name: seal(value) if value else None for name, value in self.unsaved.items()}
+            changed = {name: serialise(value) if value else None for name, value in self.unsaved.items()}
             self.unsaved, self._saving_to = {}, next(self.numbers)
-        changed = {name: blob for name, blob in changed.items() if blob or self._sealed.pop(name, None)}
-        self._sealed |= {name: blob for name, blob in changed.items() if blob}
-        return changed if changed_only else dict(self._sealed)
+        changed = {name: blob for name, blob in changed.items() if blob or self._serialised.pop(name, None)}
+        self._serialised |= {name: blob for name, blob in changed.items() if blob}
+        return changed if changed_only else dict(self._serialised)
 
     def last_snapshot(self) -> dict[str, bytes]:
         """All the entries, as they then were."""
-        return dict(self._sealed)
+        return dict(self._serialised)
 
     def release(self) -> None:
         """The last snapshot is safe, with the models that gave its events. Its letters may now be sent."""

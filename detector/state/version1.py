@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from detector.errors import StateError
-from detector.state.format import unseal
+from detector.state.format import deserialise
 
 Profile = Literal["sensors", "textbook", "independent"]
 
@@ -267,13 +267,13 @@ class _Damaged(Exception):
 
 def read_engine(entry: bytes) -> Engine:
     """The entry `engine`."""
-    return unseal(entry, Engine, "the saved state")
+    return deserialise(entry, Engine, "the saved state")
 
 
 def read_key(key: str, entry: bytes) -> Key:
     """The entry `key/KEY`."""
     place = f"the saved model of {key!r}"
-    saved = unseal(entry, _Key, place)
+    saved = deserialise(entry, _Key, place)
     try:
         if len(saved.record) != KEY.itemsize:
             raise _Damaged("its record has the wrong size")

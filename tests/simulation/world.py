@@ -18,7 +18,7 @@ from detector.kafka.port import Interrupted, Place
 from detector.kafka.source import open_feed
 from detector.model.actions import Command, Silence
 from detector.model.settings import ModelSettings
-from detector.state.format import seal
+from detector.state.format import serialise
 from tests.simulation.clients import Client
 from tests.simulation.cluster import Cluster
 
@@ -168,7 +168,7 @@ class World:
         if self.steered and self._started() and self.happens(0.08):
             verb = self.random.choice(["reset", "hold", "resume", "resume", "accept"])
             self.commands.append(Command(verb=verb, key=f"*{self.random.randrange(KEYS_PER_PARTITION)}"))
-            self.cluster.logs[Place(f"{GROUP}.commands", 0)].append(None, seal(self.commands[-1]))
+            self.cluster.logs[Place(f"{GROUP}.commands", 0)].append(None, serialise(self.commands[-1]))
         for place in self.cluster.places(f"{GROUP}.state"):
             if self.random.random() < 0.3:
                 self.cluster.logs[place].compact()

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from detector import config
 from detector.kafka.manifest import Manifest
 from detector.kafka.source import open_kafka
-from detector.state.format import unseal
+from detector.state.format import deserialise
 from tests.support.command import COMMAND, wait_for
 from tests.support.topics import fresh
 
@@ -122,7 +122,7 @@ class Job:
         return {key: value for key, value in latest.items() if value is not None}
 
     def manifests(self):
-        return [unseal(value, Manifest, key) for key, value in sorted(self.state().items()) if key.count("/") == 1]
+        return [deserialise(value, Manifest, key) for key, value in sorted(self.state().items()) if key.count("/") == 1]
 
     def outputs(self):
         return {name: by_key(self.records(name)) for name in OUTPUTS}

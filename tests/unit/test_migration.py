@@ -24,11 +24,11 @@ SAVED_AT = int(plant.SAVED_AT.timestamp())
 
 
 def entries(variant="sensors"):
-    return format.unseal(files(variant)["folder/state"], dict[str, bytes], variant)
+    return format.deserialise(files(variant)["folder/state"], dict[str, bytes], variant)
 
 
 def as_version_1(value):
-    return b"\x01" + format.seal(value)[1:]
+    return b"\x01" + format.serialise(value)[1:]
 
 
 def restored(saved):
@@ -68,8 +68,8 @@ def test_every_value_has_a_field_to_go_to(variant):
 
 def test_the_settings_the_streams_silence_and_waiting_events_are_kept():
     saved = alone("firing")
-    header = format.unseal(saved["engine"], dict, "it")
-    born, event = format.unseal(saved["key/firing"], list, "it")[2][0][1]
+    header = format.deserialise(saved["engine"], dict, "it")
+    born, event = format.deserialise(saved["key/firing"], list, "it")[2][0][1]
     rule = {"min": -np.inf, "max": 50.0, "sentinels": [-1.0], "min_change": 2.0, "direction": "up"}
     header["settings"] |= {"rules": {"flow": rule}, "evidence": 2.0, "no_data_after": 900.0}
     header["silence"] = [born + 1, event | {"id": "silence", "kind": "no_data", "key": None, "sensors": []}]
@@ -138,7 +138,7 @@ def test_a_back_fill_from_before_the_upgrade_is_late_and_pages_nobody():
 
 def test_a_key_whose_last_time_was_wild_is_not_blind_for_good():
     saved = alone("calm")
-    key = format.unseal(saved["key/calm"], list, "it")
+    key = format.deserialise(saved["key/calm"], list, "it")
     record = np.frombuffer(key[0], version1.KEY).copy()
     record["time"] += 10**17
     after = send(restored(saved | {"key/calm": as_version_1([record.tobytes(), *key[1:]])}), "calm", range(100))

@@ -98,27 +98,27 @@ def test_another_threshold_or_warmup_keeps_the_models():
 
 
 def test_every_cut_and_every_flipped_bit_is_refused():
-    sealed = format.seal({"a": [1.5, "text"]})
-    assert format.unseal(sealed, dict, "it") == {"a": [1.5, "text"]}
-    for length in range(len(sealed)):
+    serialised = format.serialise({"a": [1.5, "text"]})
+    assert format.deserialise(serialised, dict, "it") == {"a": [1.5, "text"]}
+    for length in range(len(serialised)):
         with pytest.raises(StateError, match="it is truncated"):
-            format.unseal(sealed[:length], dict, "it")
-    for bit in range(8 * len(sealed)):
+            format.deserialise(serialised[:length], dict, "it")
+    for bit in range(8 * len(serialised)):
         with pytest.raises(StateError):
-            format.unseal((int.from_bytes(sealed) ^ 1 << bit).to_bytes(len(sealed)), dict, "it")
+            format.deserialise((int.from_bytes(serialised) ^ 1 << bit).to_bytes(len(serialised)), dict, "it")
 
 
 def test_a_newer_version_says_to_upgrade():
     with pytest.raises(StateError, match=f"version {format.VERSION + 1}, newer .* upgrade"):
-        format.unseal(struct.pack("B", format.VERSION + 1) + format.seal(1)[1:], int, "it")
+        format.deserialise(struct.pack("B", format.VERSION + 1) + format.serialise(1)[1:], int, "it")
 
 
 def saved_with(change):
     """A snapshot in which `change` has had the pump's saved model, as MessagePack gives it."""
     entries = models.snapshot(in_the_midst({}))
-    key = format.unseal(entries["key/pump"], dict, "it")
+    key = format.deserialise(entries["key/pump"], dict, "it")
     change(key["blocks"]["models"][0])
-    return entries | {"key/pump": format.seal(key)}
+    return entries | {"key/pump": format.serialise(key)}
 
 
 @pytest.mark.parametrize(

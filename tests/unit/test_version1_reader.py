@@ -11,7 +11,7 @@ from tests.support.version1 import expected, files
 
 
 def entries(variant):
-    return format.unseal(files(variant)["folder/state"], dict[str, bytes], variant)
+    return format.deserialise(files(variant)["folder/state"], dict[str, bytes], variant)
 
 
 def read(variant, key):
@@ -77,9 +77,9 @@ def test_the_two_views_and_the_first_records():
     ],
 )
 def test_parts_that_do_not_fit_are_refused(place, spoil):
-    part = key = format.unseal(entries("sensors")["key/firing"], list, "it")
+    part = key = format.deserialise(entries("sensors")["key/firing"], list, "it")
     for index in place[:-1]:
         part = part[index]
     part[place[-1]] = spoil(part[place[-1]])
     with pytest.raises(StateError, match="the saved model of 'firing' is damaged"):
-        version1.read_key("firing", format.seal(key))
+        version1.read_key("firing", format.serialise(key))
