@@ -91,7 +91,7 @@ class Preview:
     def plan(self) -> Plan | None:
         """None if a field that the settings name is not among the columns."""
         with suppress(BadRecord):
-            return self.roles.plan(self.names, self.framing.time)
+            return self.roles.plan(self.names, self.framing)
         return None
 
     @property
@@ -110,7 +110,7 @@ class Preview:
         for record, message_key in zip(self.records, self._message_keys, strict=True):
             key, time = "", NO_TIME
             with suppress(BadRecord):
-                plan = self.roles.plan(tuple(record.fields), self.framing.time)
+                plan = self.roles.plan(tuple(record.fields), self.framing)
                 key = reading.key(record, plan, message_key)
                 time = reading.time(record, plan, NO_TIME)
             keys.append(key)

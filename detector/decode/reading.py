@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from detector.decode.batch import NO_CONTEXT, Context
+from detector.decode.qualifiers import zone_and_half
 from detector.decode.record import LONGEST_NAME, BadRecord, Framing, Record, path_as_text, shown
 from detector.decode.roles import Plan, Roles, name_too_long
 from detector.decode.times import CLOCK, NO_DAY, Calendar, OrderUnknown, Recurring, UnitUnknown
@@ -30,17 +31,21 @@ class Reading:
         self.file_key = path_as_text(framing.path) if self._inputs.key_by_file else ""
         if framing.date_order and not self.file_key:  # the next file may be from before the 13th of a month
             self.learned_order = framing.date_order
-        self._calendars: dict[str | None, Calendar] = {}
-        self._last: tuple[object, Plan | None, int] = (None, None, 0)
+        self._calendars: dict[tuple[str | None, str | None], Calendar] = {}
+        self._last: tuple[object, Calendar | None, int] = (None, None, 0)
 
-    def calendar(self, plan: Plan) -> Calendar:
-        if (calendar := self._calendars.get(plan.zone)) is None:
+    def calendar(self, plan: Plan, cells: tuple[str, ...] = ()) -> Calendar:
+        """`cells` are a record's values of the plan's qualifiers."""
+        zone, half = zone_and_half(plan.qualifiers, cells, self._inputs.timezone) if cells else (None, None)
+        zone = plan.zone if plan.zone_is_named else zone or plan.zone
+        if (calendar := self._calendars.get((zone, half))) is None:
             inputs, framing = self._inputs, self.framing
             told = inputs if inputs.time_unit or inputs.time_format else framing
-            order, zone = inputs.date_order or framing.date_order or self.learned_order, plan.zone or framing.zone
+            order = inputs.date_order or framing.date_order or self.learned_order
             in_stream = self._wall_clock is not None
-            calendar = Calendar(order, told.time_unit, zone, told.time_format, self.small_is_seconds, in_stream)
-            self._calendars[plan.zone] = calendar
+            calendar = self._calendars[zone, half] = Calendar(
+                order, told.time_unit, zone or framing.zone, told.time_format, self.small_is_seconds, in_stream, half
+            )
         return calendar
 
     def key(self, record: Record, plan: Plan, message_key: str) -> str:
@@ -66,11 +71,12 @@ class Reading:
             value = record.fields[plan.time[0]]
         else:
             return message_time
-        last, last_plan, time = self._last
-        if plan is last_plan and type(value) is type(last) and value == last:  # narrow records repeat their times
+        cells = tuple(text(record.fields[name]) for name in plan.qualifiers) if plan.qualifiers else ()
+        (last, last_calendar, time), calendar = self._last, self.calendar(plan, cells)
+        if calendar is last_calendar and type(value) is type(last) and value == last:  # narrow records repeat times
             return time
         try:
-            self._last = value, plan, self._read_time(value, plan)
+            self._last = value, calendar, self._read_time(value, plan, cells)
         except Recurring as recurring:
             assert self._wall_clock is not None
             return self._wall_clock.place(recurring, key, series)
@@ -101,9 +107,9 @@ class Reading:
         decimal = self.decimal
         return [value if type(value := fields[name]) is float else number(value, decimal) for name in sensors]
 
-    def _read_time(self, value: object, plan: Plan) -> int:
+    def _read_time(self, value: object, plan: Plan, cells: tuple[str, ...]) -> int:
         try:
-            return self.calendar(plan).read(value)
+            return self.calendar(plan, cells).read(value)
         except OrderUnknown as unknown:
             if unknown.evident is None:
                 raise
@@ -113,7 +119,7 @@ class Reading:
                 raise
             self.small_is_seconds = True
         self._calendars.clear()
-        return self.calendar(plan).read(value)
+        return self.calendar(plan, cells).read(value)
 
 
 def joined_time(parts: Sequence[Any], format: str | None) -> Any:

@@ -132,7 +132,7 @@ class BatchReader:
         names = tuple(record.fields)
         if (plan := self._plans.get(names)) is None:
             self.names.update(dict.fromkeys(names))
-            plan = self._plans[names] = self._roles.plan(names, self.framing.time)
+            plan = self._plans[names] = self._roles.plan(names, self.framing)
             self.examples.setdefault(plan, record)
         return plan
 

@@ -13,6 +13,7 @@ from detector.decode.reading import KEY_JOINER, Reading, joined_time
 from detector.decode.record import LONGEST_NAME, BadRecord, Field, Own, Record, Table, Tag
 from detector.decode.roles import Plan
 from detector.decode.time_columns import read_counts, read_spelled, spelled
+from detector.decode.times import Calendar
 from detector.decode.values import normalised, number, text
 from detector.model.rows import NO_TIME, Floats, Ints
 from detector.records import Messages
@@ -76,13 +77,29 @@ class Columns:
         if not fields:
             return np.full(self._count, NO_TIME) if messages.times is None else messages.times[self._table.places]
         calendar, table = self._reading.calendar(self._plan), self._table
-        if len(fields) > 1:
-            times = read_spelled(calendar, spelled(self._time_values(fields, slice(None))), self._count)
-        elif (times := read_counts(calendar, table.numbers(fields)[:, 0]))[0] == NO_TIME:
-            times = read_spelled(calendar, table.spelled(fields[0]), self._count)
-        if len(rows := np.flatnonzero(times == NO_TIME)):
-            times[rows] = self._mapped(calendar.read, self._time_values(fields, rows), NO_TIME, rows)
+        if len(fields) == 1 and (times := read_counts(calendar, table.numbers(fields)[:, 0]))[0] != NO_TIME:
+            return times
+        times = np.empty(self._count, np.int64)
+        for calendar, rows in self._calendars():
+            is_all = len(rows) == self._count
+            lines = (
+                table.spelled(fields[0]) if is_all and len(fields) == 1 else spelled(self._time_values(fields, rows))
+            )
+            times[rows] = found = read_spelled(calendar, lines, len(rows))
+            if len(left := rows[found == NO_TIME]):
+                times[left] = self._mapped(calendar.read, self._time_values(fields, left), NO_TIME, left)
         return times
+
+    def _calendars(self) -> list[tuple[Calendar, Ints]]:
+        """Each with its rows. There are several where the zone, or AM and PM, have a column."""
+        plan, reading = self._plan, self._reading
+        if not plan.qualifiers:
+            return [(reading.calendar(plan), np.arange(self._count))]
+        cells = list(zip(*(self._mapped(text, self._table.values(name), "") for name in plan.qualifiers), strict=True))
+        codes: dict[Calendar, int] = {}
+        code_of = {each: codes.setdefault(reading.calendar(plan, each), len(codes)) for each in set(cells)}
+        coded = np.array(list(map(code_of.__getitem__, cells)))
+        return [(calendar, np.flatnonzero(coded == code)) for calendar, code in codes.items()]
 
     def _time_values(self, fields: Sequence[Field], rows: Any) -> list[Any]:
         parts = [self._table.values(field, rows) for field in fields]

@@ -93,6 +93,8 @@ class Framing:
     """This and the five above stand in for the settings of their names, where those are unset."""
     zone: str | None = None
     """Of the times, if the row of units names one."""
+    qualifiers: tuple[str, ...] = ()
+    """Fields whose values show that they complete the time."""
     numbering: frozenset[str] = frozenset()
     """Fields that only number the records."""
     optional: int = 0

@@ -1,13 +1,15 @@
 """Which of a record's fields is the key, the time or a sensor. It depends on their names, never their order."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from detector.condition import Condition
 from detector.decode.names import TIME_NAMES, Patterns, as_spelled, fields_in, folded, is_identifier, time_rank
-from detector.decode.record import LONGEST_NAME, BadRecord, shown
+from detector.decode.qualifiers import may_qualify, names_zone
+from detector.decode.record import LONGEST_NAME, BadRecord, Framing, shown
 from detector.decode.settings import InputSettings
-from detector.decode.zones import zone_in
+from detector.decode.zones import UNIVERSAL, zone_in
 
 PLAN_BYTES = 2**24
 """Roughly the memory given to remembered plans, so that ever-new field names cannot fill it."""
@@ -23,6 +25,10 @@ class Plan:
     """No field, one, or the parts of one, such as a date and a time of day."""
     zone: str | None
     """The one in the time's name, or else the setting."""
+    zone_is_named: bool
+    """The name's zone also comes before one in a qualifier."""
+    qualifiers: tuple[str, ...]
+    """Fields that may hold the time's zone, or its AM or PM."""
     sensors: tuple[str, ...]
     """Sorted. A field that never holds a number is listed too, and never becomes part of a model."""
     pivot: tuple[str, ...]
@@ -56,20 +62,17 @@ class Roles:
         self._counted = {folded(name) for name in inputs.counters}
         self._taken = {*fields_in(inputs.key), *fields_in(inputs.time), inputs.key, inputs.time}
         self._taken |= {inputs.mode, inputs.label, ""}
-        self._plans: dict[tuple[tuple[str, ...], str | None], Plan] = {}
+        self._plans: dict[tuple[tuple[str, ...], str | None, tuple[str, ...]], Plan] = {}
         self._planned = 0
 
-    def plan(self, names: tuple[str, ...], found_time: str | None = None) -> Plan:
-        """The roles of these fields. Raises BadRecord if one that the settings name is absent.
-
-        `found_time` is the time that a file's values show, as the setting would name it.
-        """
-        if (plan := self._plans.get((names, found_time))) is None:
+    def plan(self, names: tuple[str, ...], framing: Framing) -> Plan:
+        """The roles of these fields. Raises BadRecord if one that the settings name is absent."""
+        if (plan := self._plans.get(case := (names, framing.time, framing.qualifiers))) is None:
             self._planned += sum(map(len, names)) + 50 * len(names)
             if self._planned > PLAN_BYTES:
                 self._plans.clear()
                 self._planned = 0
-            plan = self._plans[names, found_time] = self._new_plan(names, found_time)
+            plan = self._plans[case] = self._new_plan(*case)
         return plan
 
     def is_sensor(self, name: str) -> bool:
@@ -80,7 +83,7 @@ class Roles:
         """The same, allowing that a setting spells the name in another letter case."""
         return self._is_sensor(name, self.wanted.among([name]), self.ignored)
 
-    def _new_plan(self, names: tuple[str, ...], found_time: str | None) -> Plan:
+    def _new_plan(self, names: tuple[str, ...], found_time: str | None, found_qualifiers: tuple[str, ...]) -> Plan:
         inputs, wanted, ignored = self.inputs, self.wanted.among(names), self.ignored.among(names)
         pivot, key = _required("--pivot", self.pivot, names), _named("--key", inputs.key, names)
         present = set(names)
@@ -91,16 +94,17 @@ class Roles:
             time = _named("--time", setting, names)
         else:
             time = _time([name for name in names if not (name in placed or name in wanted.names or name in ignored)])
-        placed.update(time)
+        free = [name for name in names if time and not (name in time or name in wanted.names or name in ignored)]
+        qualifiers = tuple(sorted(name for name in free if name in found_qualifiers or may_qualify(name)))
+        placed.update(time, found_qualifiers)
         sensors = [
             name for name in names if not pivot and name not in placed and self._is_sensor(name, wanted, ignored)
         ]
         if len(sensors) > self.max_sensors:
             raise too_many_fields(self.max_sensors)
         tested = tuple((name, own[name]) for name in (self.off.names if self.off else ()) if name in own)
-        return Plan(
-            key, time, zone_in(" ".join(time), inputs.timezone), tuple(sorted(sensors)), pivot, mode, label, tested
-        )
+        zone, is_named = zone_in(" ".join(time), inputs.timezone), zone_in(" ".join(time), None) is not None
+        return Plan(key, time, zone, is_named, qualifiers, tuple(sorted(sensors)), pivot, mode, label, tested)
 
     def _is_sensor(self, name: str, wanted: Patterns, ignored: Patterns) -> bool:
         if len(name) > LONGEST_NAME:
@@ -109,15 +113,28 @@ class Roles:
             return False
         if name in wanted.names:
             return True
-        measures = name not in self.numbering and not is_identifier(name)
+        measures = name not in self.numbering and not is_identifier(name) and not names_zone(name)
         return time_rank(name) is None and (measures or folded(name) in self._counted)
 
 
 def _time(names: Sequence[str]) -> tuple[str, ...]:
     ranked = sorted(("." in name, rank, name) for name in names if (rank := time_rank(name)) is not None)
+    ranked = _in_utc(ranked, names) or ranked
     if ranked and TIME_NAMES[ranked[0][1]] == "time" and TIME_NAMES[ranked[-1][1]] == "date":
         return ranked[-1][2], ranked[0][2]
     return (ranked[0][2],) if ranked else ()
+
+
+def _in_utc(ranked: list[tuple[bool, int, str]], names: Sequence[str]) -> list[tuple[bool, int, str]]:
+    """The names in UTC, if they say the same as the best of the time's names, or that one says it is local."""
+    bare = {name: UNIVERSAL.sub("", name).strip(" _") for name in names if UNIVERSAL.search(name)}
+    twins = sorted(("." in name, rank, name) for name in bare if (rank := time_rank(bare[name])) is not None)
+    if not ranked or not twins:
+        return []
+    places = {place[:2] for place in twins}
+    if TIME_NAMES[ranked[0][1]] == "time" and TIME_NAMES[ranked[-1][1]] == "date":
+        return twins if {ranked[0][:2], ranked[-1][:2]} <= places else []
+    return twins if ranked[0][:2] in places or re.search("(?i)local", ranked[0][2]) else []
 
 
 def _named(flag: str, setting: str | None, names: Collection[str]) -> tuple[str, ...]:

@@ -94,7 +94,7 @@ def comes_in_parts(preview: Preview) -> bool:
     for records in moments.values():
         seen: set[str] = set()
         for at, fields in enumerate(records if len(records) > 1 else ()):
-            sensors = preview.roles.plan(tuple(fields), preview.framing.time).sensors
+            sensors = preview.roles.plan(tuple(fields), preview.framing).sensors
             own = {name for name in sensors if np.isfinite(preview.number(fields[name]))}
             parts, clashes = parts + (at > 0 and seen.isdisjoint(own)), clashes + (not seen.isdisjoint(own))
             seen |= own

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
 
 from detector.decode.names import TIME_NAMES, time_rank, words_of
-from detector.decode.preview import LOOKED_AT, MOSTLY, Preview
+from detector.decode.preview import FEWEST, LOOKED_AT, MOSTLY, Preview
+from detector.decode.qualifiers import are_halves, are_zones
 from detector.decode.reading import joined_time
 from detector.decode.record import BadRecord
 from detector.decode.times import (
     CLOCK,
     COMPACT,
     EXCEL_EPOCH,
+    HOUR,
     LAST_EXCEL_DAY,
     NO_DAY,
     UNITS,
@@ -25,6 +27,8 @@ from detector.decode.times import (
     usual_spelling,
 )
 from detector.decode.values import text
+from detector.decode.zones import zone_in
+from detector.model.rows import Ints
 
 MOMENT, DATE, TIME_OF_DAY, NAMED_NUMBER, EPOCH, OTHER = range(6)
 """What a column may hold, from the best time to none."""
@@ -73,8 +77,52 @@ def find_time(preview: Preview) -> Found:
     best = min(usable, key=lambda each: (_stands_still(preview, each), each.kind, each.fields != plan.time))
     if best.fields != plan.time and _stands_still(preview, best):
         return Found()
+    if not inputs.timezone and not _is_absolute(preview, best):
+        twins = (each for each in usable if _is_absolute(preview, each) and _differ_by_a_zone(preview, best, each))
+        best = next(twins, best)
     time = None if best.fields == plan.time else ",".join(best.fields)
     return Found(time) if inputs.time_unit or inputs.time_format else Found(time, best.unit, best.format)
+
+
+def find_qualifiers(preview: Preview) -> tuple[str, ...]:
+    """The columns of zones, and of AM and PM if the clock has twelve hours: otherwise that is a shift."""
+    if (plan := preview.plan) is None or not plan.time:
+        return ()
+    found, roles = [], preview.roles
+    for name in preview.names:
+        if name in plan.placed or name in roles.wanted.names or name in roles.ignored:
+            continue
+        if type(preview.records[0].fields.get(name)) in (int, float) or not (cells := set(preview.texts(name)) - {""}):
+            continue
+        if are_zones(name, cells) or (are_halves(cells) and _has_twelve_hours(preview, plan.time)):
+            found.append(name)
+    return tuple(found)
+
+
+def _has_twelve_hours(preview: Preview, fields: tuple[str, ...]) -> bool:
+    format = preview.roles.inputs.time_format or preview.framing.time_format
+    hours = [times // HOUR % 24 for times in _readings(preview, _Candidate(MOMENT, fields, None, format)) if len(times)]
+    return not any(((each < 1) | (each > 12)).any() for each in hours)
+
+
+def _is_absolute(preview: Preview, candidate: _Candidate) -> bool:
+    """Whether the times need no zone: their values have one, they count from 1970, or their names are in UTC."""
+    if all(zone_in(name, None) == "+00:00" for name in candidate.fields):
+        return True
+    first = _values(preview, candidate)[:FEWEST]
+    here, there = (_read(Calendar(None, candidate.unit, zone, candidate.format), first) for zone in (None, "+01:00"))
+    return candidate.kind in (MOMENT, EPOCH) and bool(here) and here == there
+
+
+def _differ_by_a_zone(preview: Preview, local: _Candidate, absolute: _Candidate) -> bool:
+    """Whether both tell of the same moments, unlike a time of arrival. The clocks may change once."""
+    count = len(_values(preview, local))
+    for ours, theirs in product(_readings(preview, local), _readings(preview, absolute)):
+        if len(ours) == len(theirs) == count:
+            offsets = np.unique(ours - theirs)
+            if len(offsets) <= 2 and not (offsets % (HOUR // 4)).any() and abs(offsets).max() <= 14 * HOUR:
+                return True
+    return False
 
 
 def _candidates(preview: Preview, names: list[str], named: tuple[str, ...]) -> Iterator[_Candidate]:
@@ -140,16 +188,26 @@ def _stands_still(preview: Preview, candidate: _Candidate) -> bool:
 
 def _in_order(preview: Preview, candidate: _Candidate) -> bool:
     """Machines whose clocks differ may take turns, so rows far apart are compared too."""
-    parts = zip(*(preview.texts(name)[:: max(1, len(preview) // JUDGED)] for name in candidate.fields), strict=True)
-    format = preview.roles.inputs.time_format or candidate.format
-    values = [joined_time(each, format) for each in parts]
-    for order in "dmy", "mdy":
-        times = np.array(_read(Calendar(order, candidate.unit, format=format), values))
-        for lag in (1, len(times) // 4 + 1) if len(times) >= MOSTLY * len(values) else ():
+    count = len(_values(preview, candidate))
+    for times in _readings(preview, candidate):
+        for lag in (1, len(times) // 4 + 1) if len(times) >= MOSTLY * count else ():
             steps = np.sign(times[lag:] - times[:-lag])
             if max((steps > 0).sum(), (steps < 0).sum()) >= IN_ORDER * np.abs(steps).sum():
                 return True
     return False
+
+
+def _values(preview: Preview, candidate: _Candidate) -> list[str]:
+    """About JUDGED of them, from all over the preview."""
+    parts = zip(*(preview.texts(name)[:: max(1, len(preview) // JUDGED)] for name in candidate.fields), strict=True)
+    return [joined_time(each, preview.roles.inputs.time_format or candidate.format) for each in parts]
+
+
+def _readings(preview: Preview, candidate: _Candidate) -> Iterator[Ints]:
+    """The times that can be read with the day first, and then with the month first."""
+    values, format = _values(preview, candidate), preview.roles.inputs.time_format or candidate.format
+    for order in "dmy", "mdy":
+        yield np.array(_read(Calendar(order, candidate.unit, format=format), values), np.int64)
 
 
 def _read(calendar: Calendar, values: list[str]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 
@@ -108,9 +108,18 @@ class Calendar:
     """If false, a number with no unit that is no greater than a spreadsheet's day raises UnitUnknown."""
     in_stream: bool = False
     """If true, a time that only those before it can place raises Recurring. Otherwise it is its first occurrence."""
+    half: str | None = None
+    """AM or PM, for a clock that could be followed by it."""
 
     def read(self, value: object) -> int:
         """The time that the value spells. Raises BadRecord."""
+        if self.half:
+            format = self.format and self.format.replace("%H", "%I") + " %p" * ("%p" not in self.format)
+            try:
+                return replace(self, half=None, format=format).read(f"{text(value)} {self.half}")
+            except BadRecord as error:
+                if error.cause != "time":
+                    raise
         try:
             if self.format:
                 moment = self._formatted(text(value), self.format)

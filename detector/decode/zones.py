@@ -29,7 +29,8 @@ PAIRS = {
 
 REGION = re.compile(r"[A-Z][A-Za-z]+(?:/[A-Z][\w+-]+){1,2}")
 OFFSET = re.compile(
-    r"(?:UTC|GMT) ?([-+]) ?([01]?\d)(?::?([0-5]\d)|\.(5|75|30|45))?(?!\d)|[ (\[]([-+])([01]\d):?([0-5]\d)",
+    r"(?:UTC|GMT) ?([-+]) ?([01]?\d)(?::?([0-5]\d)|\.(5|75|30|45))?(?!\d)|"
+    r"(?:[ (\[]|(?=\+|-\d\d:))([-+])(0?\d|1[0-4])(?::?([0-5]\d)|(?<!^ .\d) ?h?(?=[)\]]|$))",
     re.IGNORECASE,
 )
 MINUTES_AFTER_A_POINT = {"5": "30", "75": "45", "30": "30", "45": "45"}
@@ -39,6 +40,17 @@ IN_WORDS = re.compile(
     r"(?i:\b(?:[a-z.]+ ){0,3}(?:standard|daylight|summer|winter) time\b|\b(?:eastern|central|mountain|pacific)\b)"
 )
 LIKE_ABBREVIATION = re.compile(rf"(?<=[(\[])[A-Z]{{1,3}}T(?=[)\]])|(?<![A-Za-z])(?:{'|'.join(AMBIGUOUS)})\b")
+LAST_WORD = re.compile(r"(?<![A-Za-z])(?!wes?t)[a-z]+(?=\W*$)|(?<![A-Z])(?!Wes?t)[A-Z](?:[a-z]+|T)(?=\W*$)")
+"""Where a name may have an abbreviation in any letter case. Wet and west are words."""
+AMERICAN = ("ET", "CT", "MT", "PT")
+SIGN_IN_WORDS = re.compile(r"(?<=utc|gmt) ?(?:(plus)|minus) ?", re.IGNORECASE)
+ONLY_A_ZONE = re.compile(
+    rf"(?:UTC|GMT)(?: ?[-+][\d:.]+)?|[-+][01]?\d:(?:00|30|45)|{'|'.join([*PAIRS, *ABBREVIATIONS, *AMBIGUOUS])}|"
+    r"[A-Z][\w. ]+ (?:Standard|Daylight|Summer) Time|\((?:UTC|GMT)[-+\d:]*\) .+"
+)
+FOUR_DIGITS = re.compile(r"(?:\+[01]|-0)\d(?:00|30|45)")
+"""An offset that no ordinary number is written like."""
+NO_ZONE = ("", "local", "none", "null", "nan", "n/a", "na", "unknown", "-")
 STATED = re.compile(
     r"\W{0,3}(?:time ?zone\b|zeitzone\b|utc offset\b|tz(?= ?[:=])|all times (?:are )?in\b)[ :=]*+"
     r"(?!(?:local|none|unknown|0)$)(.{1,80})",
@@ -51,6 +63,8 @@ def zone_in(name: str, otherwise: str | None) -> str | None:
 
     >>> zone_in("Date Time, GMT-05:00", "Europe/Berlin"), zone_in("Zeit (MEZ)", None), zone_in("time", None)
     ('-05:00', '+01:00', None)
+    >>> zone_in("time_est", None), zone_in("Time -04", None), zone_in("time_west", None)
+    ('-05:00', '-04:00', None)
     """
     name = name.replace("−", "-")
     for pair, zone in PAIRS.items():
@@ -58,6 +72,7 @@ def zone_in(name: str, otherwise: str | None) -> str | None:
             return otherwise or zone
     if region := next(filter(is_region, REGION.findall(name)), None):
         return region
+    name = SIGN_IN_WORDS.sub(lambda sign: "+" if sign[1] else "-", name.replace("_", " "))
     if words := IN_WORDS.search(name):
         return otherwise or shown(words[0])
     if offset := OFFSET.search(name):
@@ -66,8 +81,31 @@ def zone_in(name: str, otherwise: str | None) -> str | None:
         return f"{sign}{int(hours):02}:{minutes or '00'}"
     if UNIVERSAL.search(name):
         return "+00:00"
-    known = map(ABBREVIATIONS.get, re.findall("[A-Z]+", name))
-    return next(filter(None, (otherwise, *known, *map(shown, LIKE_ABBREVIATION.findall(name)))), None)
+    last = [word.upper() for word in LAST_WORD.findall(name)]
+    known = map(ABBREVIATIONS.get, re.findall("[A-Z]+", name) + last)
+    unclear = LIKE_ABBREVIATION.findall(name) + [word for word in last if word in AMBIGUOUS + AMERICAN]
+    return next(filter(None, (otherwise, *known, *map(shown, unclear))), None)
+
+
+def is_zone(cell: str) -> bool:
+    """Whether the text is a zone and nothing else."""
+    return bool(ONLY_A_ZONE.fullmatch(cell) or (REGION.fullmatch(cell) and is_region(cell)))
+
+
+def zone_in_cell(cell: str, in_minutes: bool, otherwise: str | None) -> str | None:
+    """The zone in a field that is known to hold one. Minutes must be named, since JavaScript's count westward.
+
+    >>> [zone_in_cell(cell, False, None) for cell in ("-0400", "5.5", "-18000", "300", "local")]
+    ['-04:00', '+05:30', '-05:00', "'300'", None]
+    """
+    if cell.lower() in NO_ZONE:
+        return None
+    if re.fullmatch(r"[-+]?\d{1,5}(?:\.\d\d?)?", cell, re.ASCII) and not FOUR_DIGITS.fullmatch(cell):
+        size = abs(float(cell))
+        minutes = size if in_minutes else size * 60 if size <= 14 else size / 60 if size >= 3600 else 1
+        if minutes % 15 == 0 and minutes <= 14 * 60:
+            return f"{'-' if cell[0] == '-' else '+'}{int(minutes // 60):02}:{int(minutes % 60):02}"
+    return zone_in(" UTC" if cell == "Z" else " " + cell[:80], otherwise) or shown(cell)
 
 
 def zone_above(cells: list[str]) -> str | None:

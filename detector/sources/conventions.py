@@ -14,7 +14,7 @@ from detector.decode.record import Framing, Record, shown
 from detector.decode.roles import Roles
 from detector.decode.series import FEWEST_STEPS, comes_in_parts, find_numbering
 from detector.decode.settings import InputSettings
-from detector.decode.time_finder import find_time
+from detector.decode.time_finder import find_qualifiers, find_time
 from detector.decode.values import EITHER_MARK, decimal_mark
 from detector.errors import DetectorError, UsageError
 from detector.model.settings import ModelSettings
@@ -89,6 +89,7 @@ class Conventions:
         """The first records, with the framing under which they and the rest are to be read."""
         framing = replace(framing, decimal=self._decimal(framing), date_order=self.date_order)
         framing = replace(framing, **find_time(Preview(self._records, self.roles, framing))._asdict())
+        framing = replace(framing, qualifiers=find_qualifiers(Preview(self._records, self.roles, framing)))
         seen = Preview(self._records, self.roles, framing)
         is_split = self._inputs.join is None and not self._inputs.narrow and comes_in_parts(seen)
         seen.framing = replace(framing, numbering=find_numbering(seen), join=framing.join or is_split or None)

@@ -24,11 +24,12 @@ FRAME = pd.DataFrame(VALUES).assign(time=ISO)
 
 
 def rows(pattern, hours=0, table=TABLE):
-    """`pattern` may use n, t, flow and amps, and as numbers the seconds since 1970 and a spreadsheet's days."""
+    """`pattern` may use n, t, local, flow and amps, and as numbers the seconds since 1970 and a spreadsheet's days."""
     return "".join(
         pattern.format(
             n=n + 1,
             t=time + timedelta(hours=hours),
+            local=time - timedelta(hours=7),
             flow=flow,
             amps=amps,
             s=int(time.replace(tzinfo=UTC).timestamp()),
@@ -108,6 +109,32 @@ EXPORTS = {
     "a zone by its region": "time (America/New_York),flow,amps\n" + rows("{t},{flow},{amps}", -4),
     "a time of day from access": "Date,Time,flow,amps\n" + rows("{t:%m/%d/%Y},12/30/1899 {t:%T},{flow},{amps}"),
     "a time of day from sql server": "Tag,Zeit,flow,amps\n" + rows("{t:%F},1900-01-01 {t:%T}.000,{flow},{amps}"),
+    "a column of AM and PM": "Date,Time,Half,flow,amps\n" + rows("{t:%m/%d/%Y,%I:%M:%S,%p},{flow},{amps}"),
+    "AM and PM after the parts": "Year,Month,Day,Hour,Minute,AM/PM,flow,amps\n"
+    + rows("{t:%Y,%m,%d,%I,%M,%p},{flow},{amps}"),
+    "AM and PM beside 24 hours": "time,ampm,flow,amps\n" + rows("{t},{t:%p},{flow},{amps}"),
+    "a shift called PM": "time,shift,flow,amps\n" + rows("{t},PM,{flow},{amps}"),
+    "a column of zones": "datetime,tz_cd,flow,amps\n" + rows("{t},EDT,{flow},{amps}", -4),
+    "a column of regions, and of AM and PM": "time,x,y,flow,amps\n"
+    + rows("{t:%F %I:%M,%p},Asia/Tokyo,{flow},{amps}", 9),
+    "an offset that changes": "time,offset,flow,amps\n"
+    + rows("{t},+0200,{flow},{amps}", 2, TABLE[:20])
+    + rows("{t},+0100,{flow},{amps}", 1, TABLE[20:]),
+    "an offset in hours": "time,UTC Offset,flow,amps\n" + rows("{t},-3.5,{flow},{amps}", -3.5),
+    "an offset in minutes": rows('{{"ts": "{t}", "utcOffsetMinutes": 60, "flow": {flow}, "amps": {amps}}}', 1),
+    "a zone beside a time that has one": "time,timezone,flow,amps\n" + rows("{t}Z,Mars,{flow},{amps}"),
+    "a zone beside a time in UTC": "time_utc,timezone,flow,amps\n" + rows("{t},Asia/Tokyo,{flow},{amps}"),
+    "an offset beside a count": "dt,timezone,flow,amps\n" + rows("{s},-18000,{flow},{amps}"),
+    "a wing called WEST": "time,zone,flow,amps\n" + rows("{t},WEST,{flow},{amps}"),
+    "a zone in lower case": "time_est,flow,amps\n" + rows("{t},{flow},{amps}", -5),
+    "an offset of whole hours": "Time -04,flow,amps\n" + rows("{t},{flow},{amps}", -4),
+    "an offset in words": "time_utc_plus_2,flow,amps\n" + rows("{t},{flow},{amps}", 2),
+    "local time before UTC": "local_time,utc_time,flow,amps\n" + rows("{local},{t},{flow},{amps}"),
+    "local time before a zoned one": "timestamp,seen,flow,amps\n" + rows("{local:%m/%d/%Y %H:%M},{t}Z,{flow},{amps}"),
+    "local time before a count": "time,when,flow,amps\n" + rows("{local},{s},{flow},{amps}"),
+    "both dates and both times": "Date Local,Time Local,Date GMT,Time GMT,flow,amps\n"
+    + rows("{local:%F,%R},{t:%F,%R},{flow},{amps}"),
+    "a time of arrival in UTC": "time,received,flow,amps\n" + rows("{t},{t:%F %R}:07Z,{flow},{amps}"),
     "midnight at 24:00": "time,flow,amps\n" + rows("{t},{flow},{amps}").replace("14 00:00", "13 24:00"),
 }
 

@@ -128,6 +128,32 @@ def test_a_zone_in_the_name_comes_before_the_setting_unless_it_is_an_abbreviatio
     assert result.column("time") == [f"2024-07-01T{hour}:00:00Z"]
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [{"time": "2024-07-01 02:00", "am_pm": "p.m.", "tz": "+02:00"}, {"ts": "2024-07-01 07:00", "gmtOffset": -18000},
+     {"time": "2024-07-01 14:00", "timezone": "Europe/Berlin", "utc_offset": 1},
+     {"time": "2024-07-01 14:00", "time_utc": "2024-07-01 12:00"},
+     {"timestamp_local": "2024-07-01 14:00", "utcTime": "2024-07-01 12:00"}],
+)  # fmt: skip
+def test_on_a_topic_names_show_what_completes_the_time_and_which_is_in_utc(fields, eager_scanner):
+    result = decode([json.dumps(fields | {"a": 1})] * 3)
+    assert (result.column("time"), result.values) == (["2024-07-01T12:00:00Z"] * 3, [{"a": 1}] * 3)
+
+
+@pytest.mark.parametrize(
+    "start", ["time,timezone\n{},Berlin", "time,tz\n{},CST", "time,tz offset\n{},300", "time_et\n{}"]
+)
+def test_an_unclear_zone_in_a_column_or_a_name_needs_the_setting(start, file):
+    content = start.replace("\n", ",a\n").format("2024-07-01 21:00") + ",1\n"
+    assert "set --timezone" in file(content).rejects[0].reason
+    assert file(content, timezone="Asia/Tokyo").column("time") == ["2024-07-01T12:00:00Z"]
+
+
+def test_a_torque_called_tz_is_a_sensor_and_an_ignored_zone_does_not_apply(file):
+    result = file("time,tz,timezone\n2024-07-01 12:00,2,CET\n", ignore=("timezone",))
+    assert (result.column("time"), result.values) == (["2024-07-01T12:00:00Z"], [{"tz": 2}])
+
+
 def test_an_abbreviation_with_several_meanings_needs_the_setting():
     assert "--timezone" in times("2024-01-01 12:00 CST").rejects[0].reason
     assert times("2024-01-01 12:00 CST", timezone="Asia/Shanghai").column("time") == ["2024-01-01T04:00:00Z"]
