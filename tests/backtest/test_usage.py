@@ -55,10 +55,11 @@ def test_names_stay_text_in_a_terminal(cli, tmp_path):
     assert r"[/]:smile:\x07 is" in text
 
 
-def test_a_files_name_need_not_be_utf8(cli, history):
+@pytest.mark.parametrize("flags", [[], ["--key-by-file"]])
+def test_a_files_name_need_not_be_utf8(cli, history, flags):
     try:
         path = history.rename(history.with_name("k\udcfchler.csv"))
     except OSError:
         pytest.skip("this file system takes only UTF-8 names")
-    result = backtest(cli, path.name, "--ignore", "label", "--report", "report.html")
+    result = backtest(cli, path.name, "--ignore", "label", "--report", "report.html", *flags)
     assert result["files"] == [r"k\xfchler.csv"]
