@@ -199,7 +199,7 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
     if count < 0 or not (key.alive or stream.alive < stream.max_keys):
         _refuse(batch, TOO_LARGE if count < 0 else TOO_MANY_KEYS)
         return 0
-    if work.ordered and NO_TIME < time < key.time and not batch.peek and clock.is_late(key, time):
+    if work.ordered and NO_TIME < time <= key.time and not batch.peek and clock.is_late(key, time):
         if not clock.count_late(key, time):
             _refuse(batch, LATE)
             return OVERDUE * (key.overdue != 0)

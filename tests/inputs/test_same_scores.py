@@ -153,5 +153,5 @@ def test_every_skab_and_nab_file_is_read_as_pandas_reads_it(data):
 
 def test_the_public_folders_run_as_published_and_labels_are_pointed_out(data, cli):
     result = cli("run", data / "skab", data / "nab", "--key-by-file")
-    assert (result.exit_code, " 11 rejected (late 11)" in result.stderr) == (0, True)  # NAB's machine repeats an hour
+    assert (result.exit_code, " 12 rejected (late 12)" in result.stderr) == (0, True)  # NAB's machine repeats an hour
     assert "'anomaly' is named like a label" in result.stderr

@@ -60,9 +60,20 @@ def test_records_that_come_again_page_nobody_and_change_no_later_score(profile, 
     expected = once.process(rows(table, seconds=seconds))
     assert told(again.events) == told(expected.events)
     assert {refusal.cause for refusal in again.refusals} <= {"late"}
-    assert len(again.refusals) >= end - start - 1  # the latest time may have several records
-    if end < 1500:
+    if start < 1499:  # alone, a record of the latest time may be a new one
+        assert len(again.refusals) == end - start
         assert_array_equal(again.score[-500:], expected.score[-500:])
+
+
+@pytest.mark.parametrize(
+    ("order", "late"),
+    [(np.r_[:1002, 900:1100], np.r_[1002:1104]), (np.r_[:1001, 999, 1001:1100], np.r_[1001:1003]),
+     (np.r_[:1001, 5, 1001, 6, 1002:1100], np.r_[1001, 1003])],
+    ids=["exports that part within a time", "a stray record", "a back-fill among live records"],
+)  # fmt: skip
+def test_with_a_coarse_clock_no_more_records_of_the_latest_time_are_late_than_may_have_come_again(order, late):
+    verdicts = send(engine(), healthy(1100)[order], (NOW + np.arange(1100) // 5)[order])
+    assert_array_equal(np.flatnonzero(verdicts.state == RowState.REJECTED), late)
 
 
 @ordered

@@ -51,6 +51,8 @@ class Key(Record):
     score: float
     since_jump: Count  # records
     late: Count  # records in a row whose time was before `first`
+    ties: Count  # records at its latest time, after the first
+    echoes: Count  # records at that time that are expected to come again
     open: Count  # incidents other than `no_data`
     gaps: Small  # measured so far, up to the number needed
     alive: Flag
@@ -88,7 +90,9 @@ def _is_borne_out(key: Key) -> bool:
 
 @compiled
 def is_late(key: Key, time: int) -> bool:
-    """Whether a time before the key's latest is a late record, and not a clock that is right again after a jump."""
+    """Whether a time up to the key's latest is a late record, and not a clock that is right again after a jump."""
+    if time == key.time:
+        return key.echoes > 0
     if not key.before < time < key.after:
         jump, back = (key.after * 1e-9 - key.before * 1e-9) / key.period, (key.time * 1e-9 - time * 1e-9) / key.period
         return not (jump > PERIODS and abs(jump - back - 2) < 1)  # a step back that undoes the jump
@@ -101,6 +105,12 @@ def is_late(key: Key, time: int) -> bool:
 def count_late(key: Key, time: int) -> bool:
     """Note a late record. True if the clock was reset, so that the key is to go on by it."""
     key.changed, key.late = True, key.late + 1 if time < key.first else 0
+    # A replay ends with the records of the latest time. A coarse clock has new ones too, so each late record from just
+    # before accounts for one at most, and all of them for no more than the key has had.
+    if time == key.time:
+        key.echoes -= 1
+    elif key.time * 1e-9 - time * 1e-9 <= key.patience or (time == key.before and key.time == key.after):
+        key.echoes = min(key.echoes, key.ties) + 1
     if key.before < time < key.after:
         key.before = key.after = NO_TIME  # the gap is being filled in
     if key.late <= min(key.rows, EXCURSION):
@@ -149,6 +159,7 @@ def tick(stream: Stream, key: Key, time: int) -> None:
             _learn_gap(stream, key, time)
         key.first = time if key.first == NO_TIME else min(key.first, time)
         key.since_jump, key.late = min(key.since_jump + 1, 1 << 30), 0
+        key.ties, key.echoes = min(key.ties + 1, 1 << 30) if time == key.time else 0, 0
         stream.watermark, stream.previous = min(time * 1e-9, stream.previous), time * 1e-9
     if stream.no_data_after == stream.no_data_after:
         key.patience = stream.no_data_after or inf
