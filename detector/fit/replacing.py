@@ -9,7 +9,10 @@ from detector.state import limits, models
 
 
 def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, list[Event]]:
-    """An engine with the keys of both, and the events that end the incidents of the replaced ones."""
+    """An engine with the keys of both, and the events that end the incidents of the replaced ones.
+
+    An earlier fleet's model stays, unless the fit has made another.
+    """
     keys, old = set(fitted.keys()), Engine(models.saved_settings(earlier))
     models.restore(old, earlier)
     kept = set(old.keys()) - keys
@@ -17,6 +20,8 @@ def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, 
     patterns = sorted(troubled) if kept else ["*"]
     events = old.pending + [event for key in patterns for event in old.apply(Command(verb="reset", key=key))]
     if not kept:
+        if old.fleet.blocks and not fitted.fleet.blocks:
+            models.seed(fitted, earlier, lambda key: False)  # the fleet's model alone
         fitted.table.waiting = old.table.waiting
         return fitted, events
     old.pending, replaced = [], {prefix + key for key in keys for prefix in (models.KEY, limits.WATCH)}

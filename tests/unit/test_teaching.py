@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from detector import Detector, UsageError
-from tests.support.turbine import NOISE, columns, when
+from tests.support.turbine import NOISE, columns, when, write
 
 HOT = {"name": "hot", "when": "oil > 90", "for": timedelta(minutes=20)}
 
@@ -47,6 +47,31 @@ def test_a_new_key_starts_from_the_fleet_also_after_saving(tmp_path):
     Detector(inputs=["wind"]).fit(fleet, keys, "time", fleet=True).save(tmp_path / "fleet")
     verdicts = Detector.load(tmp_path / "fleet").update_many(frame(0, 200, seed=9, loss=range(150, 200)), "new", "time")
     assert [event.sensors[0].name for event in firing(verdicts)] == ["power"]
+
+
+def test_fitting_every_key_again_keeps_the_fleets_model_until_another_is_made(cli, tmp_path):
+    def fit(*flags, seeds=range(5)):
+        history = write(tmp_path / "history.csv", **{f"old{n}": columns(0, 300, seed) for n, seed in enumerate(seeds)})
+        return cli("fit", history, "--key", "unit", "--inputs", "wind", "--state", tmp_path / "models", *flags)
+
+    def newcomer(model=None):
+        model = model or Detector.load(tmp_path / "models")
+        return model.update_many(frame(0, 200, seed=9), "new", "time").score
+
+    assert fit("--fleet").exit_code == 0
+    before = newcomer()
+    assert not np.isnan(before[100:]).any()
+    assert fit(seeds=range(10, 15)).exit_code == 0
+    assert_array_equal(newcomer(), before)
+    keys = [f"old{n}" for n in range(5) for _ in range(300)]
+    refitted = Detector.load(tmp_path / "models").fit(pl.concat([frame(0, 300)] * 5), keys, "time")
+    assert_array_equal(newcomer(refitted), before)
+    refused = fit("--profile", "textbook")
+    assert (refused.exit_code, "have profile sensors, not textbook" in refused.stderr) == (1, True)
+    assert_array_equal(newcomer(), before)
+    assert fit("--fleet", seeds=range(10, 15)).exit_code == 0
+    assert (newcomer()[100:] != before[100:]).any()
+    assert fit("--fleet", "--profile", "textbook").exit_code == 0
 
 
 def test_scoring_a_frame_changes_nothing_and_is_score_for_each_row(tmp_path):
