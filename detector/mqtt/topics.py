@@ -9,6 +9,7 @@ import numpy as np
 
 from detector.config import Config
 from detector.config.mqtt import BY_TOPIC
+from detector.decode.formats.json import SPARE_FIELDS
 from detector.decode.roles import Roles
 from detector.decode.settings import InputSettings
 from detector.mqtt.inbox import InboxBatch
@@ -57,6 +58,7 @@ class Topics:
 
     def __init__(self, config: Config) -> None:
         self._inputs, self._levels, self._max_keys = config.inputs, config.mqtt.sensor_levels, config.model.max_keys
+        self._most_topics = config.model.max_sensors + SPARE_FIELDS
         self._takes_values = value_settings(config.inputs) is not None
         self._context = Roles(config.inputs, config.model.max_sensors).context
         self._value_field = _json(config.inputs.pivot[1] if is_by_topic(config.inputs) else "value")
@@ -105,9 +107,12 @@ class Topics:
         return b"{%b:%b,%b" % (self._value_field, payload, name)
 
     def _round_of(self, key: str, sensor: str, time: int) -> int:
-        """A row lasts until one of its sensors reports again, so none is lost when a backlog arrives all at once."""
+        """A row lasts until one of its sensors reports again, so none is lost when a backlog arrives all at once.
+
+        It also ends when it has as many topics as a record may have fields, since their names may never repeat.
+        """
         current = self.rounds.get(key)
-        if current is None or sensor in current.sensors:
+        if current is None or sensor in current.sensors or len(current.sensors) >= self._most_topics:
             current = self.rounds[key] = Round(time, set())
             self.rounds.move_to_end(key)
             if len(self.rounds) > self._max_keys:

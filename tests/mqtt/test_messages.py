@@ -12,6 +12,8 @@ import yaml
 from detector.config.mqtt import parse_urls
 from detector.demo import plant
 from detector.errors import UsageError
+from detector.state.directory import saved_entries
+from detector.state.format import deserialise
 from tests.support.command import json_lines, started, wait_for
 from tests.support.mosquitto import lines_in, running
 from tests.support.receivers import hooked, timed
@@ -101,6 +103,21 @@ def test_one_value_a_topic_gives_the_same_across_a_restart_in_mid_row(drain, rec
     scores = parts[0].scores + parts[1].scores
     assert (verdicts(scores), parts[1].rejects) == (expected[:-1], [])
     assert {score["key"] for score in scores} == {"plant/a"}
+
+
+def test_topics_that_never_repeat_do_not_fill_the_state(drain, tmp_path):
+    def remembered(first):
+        drain([(f"plant/a/job-{number}", 1) for number in range(first, first + 670)], *flags)
+        ((_, current),) = deserialise(saved_entries(tmp_path / "state")["mqtt"], dict, "it")["rounds"]
+        return len(current["sensors"])
+
+    flags = "--ignore", "job-*", "--set", "max_sensors=3"
+    drain([("plant/a/flow", 1)] * 2, *flags)
+    assert max(remembered(0), remembered(670)) <= 3 + 64
+    # Topics that are no sensors do not split a row, though with them there are more than max_sensors.
+    rows = [(f"plant/b/{name}", 1) for name in ("flow", "job-1", "job-2", "job-3", "heat", "speed")] * 3
+    result = drain(rows, *flags)
+    assert ([score["key"] for score in result.scores], result.rejects) == (["plant/b"] * 2, [])
 
 
 def test_records_values_and_rubbish_may_share_a_filter(drain):
