@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from detector.state import format
-from tests.support.version2 import ARCHIVES, SCENES
+from tests.support.version2 import ARCHIVES, END, SCENES, Group
 
 SCORE_GAP, SHARE = 0.01, 1e-3
 """Far more than processors differ by, or than the fixtures' three decimals lose."""
@@ -31,14 +31,15 @@ def test_every_version_of_the_format_has_fixtures():
 
 @pytest.mark.usefixtures("cli")
 @pytest.mark.parametrize("name", SCENES)
-def test_a_saved_state_gives_the_verdicts_that_followed_it(name, tmp_path, monkeypatch):
+def test_a_saved_state_gives_the_verdicts_that_followed_it(name, tmp_path, monkeypatch, request):
     """A later method may need wider tolerances, as in `tests/support/version1.py`. It may not have new fixtures."""
     monkeypatch.chdir(tmp_path)
     with tarfile.open(ARCHIVES / f"{name}.tar.xz") as archive:
         for member in filter(tarfile.TarInfo.isfile, archive):
             Path(member.name).parent.mkdir(parents=True, exist_ok=True)
             Path(member.name).write_bytes(archive.extractfile(member).read())
-    ours, release = SCENES[name].go_on(), expected(name)
+    servers = [request.getfixturevalue("broker")] if isinstance(SCENES[name], Group) else []
+    ours, release = SCENES[name].go_on(*servers), expected(name)
 
     assert ours["keys"] == release["keys"]
     assert ours["verdicts"].keys() == release["verdicts"].keys()
@@ -62,7 +63,11 @@ def test_the_fixtures_show_what_they_are_for():
 
     ended = {"adopted": "anomaly", "firing": "anomaly", "firing-in-two-modes": "anomaly", "missing": "missing"}
     ended |= {"off": "limit", "silent": "no_data", "stuck": "stuck"}
-    assert story("sensors") >= {(key, "resolved", kind) for key, kind in ended.items()} | {("off", "firing", "limit")}
+    for name in "sensors", "group":
+        assert story(name) >= {(key, "resolved", kind) for key, kind in ended.items()} | {("off", "firing", "limit")}
+    assert story("group-crashed") >= {("firing", "resolved", "anomaly"), ("off", "firing", "limit")}
+    assert story("mqtt-inbox") >= {("plant/firing", "resolved", "anomaly"), ("plant/calm", "firing", "anomaly")}
+    assert [len(verdicts) for verdicts in expected("mqtt-inbox")["verdicts"].values()] == [END, END, END - 1]
     assert ("stuck", "firing", "stuck") in story("outbox")  # from before the save
     for name in "turbines", "turbines-with-inputs", "fleet":
         pages = [event for event in expected(name)["events"] if (event["key"], event["status"]) == ("sound", "firing")]

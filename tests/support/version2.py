@@ -1,10 +1,13 @@
 """The scenes whose states are kept in format version 2. The records, settings and commands must never change.
 
 A scene's `save` leaves its state in `saved/` of the working directory. Its `go_on` opens that, and gives what follows.
+Both take the Kafka broker if the scene is a `Group`.
 """
 
 import json
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
 from click.testing import CliRunner
@@ -12,9 +15,12 @@ from click.testing import CliRunner
 from detector import Detector
 from detector.cli import main
 from detector.model.actions import Command
+from detector.mqtt.feed import SavedMqttFeed
 from detector.state.directory import StateDirectory
 from tests.fixtures import plant
+from tests.support import saved_group
 from tests.support.command import json_lines
+from tests.support.mosquitto import Mosquitto
 from tests.support.receivers import SECRET, hooked
 
 ARCHIVES = Path(plant.__file__).with_name("version2")
@@ -37,8 +43,12 @@ HOLDS = (
 MARKS = {"second-fault": "false", "firing": "real"}
 
 
+def invoke(*words):
+    return CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+
+
 def cli(*words, status=0):
-    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    result = invoke(*words)
     assert result.exit_code == status, result.stderr
     return result.stdout
 
@@ -107,6 +117,90 @@ class Outbox(Folder):
         return "--webhook", hook.url, "--set", f"webhook_secret={SECRET}"
 
 
+class Inbox:
+    """The folder of a subscription to bare values that was killed, with its last save in the middle of a row.
+
+    All that follows was acknowledged, and is in the inbox alone. The broker is a new one, which has nothing to resend.
+    """
+
+    keys = "calm", "firing", "missing"
+
+    def save(self):
+        values = [
+            (tick, f"plant/{key}/{name}", value)
+            for tick, key, sensors in plant.readings(plant.FIRST, END, self.keys)
+            for name, value in sensors.items()
+        ]
+        cut = sum(tick < 0 for tick, _, _ in values) + 3
+        with tempfile.TemporaryDirectory() as scratch, Mosquitto(Path(scratch)) as broker:
+            self.run(broker)
+            broker.publish(each[1:] for each in values[:cut])
+            self.run(broker)
+            broker.publish(each[1:] for each in values[cut:])
+            with patch.object(SavedMqttFeed, "checkpoint"):
+                self.run(broker)
+            Path("saved/client-id").write_text(self.client_id(broker))
+
+    def go_on(self):
+        with tempfile.TemporaryDirectory() as scratch, Mosquitto(Path(scratch)) as broker:
+            self.run(broker, "--scores", "scores", "--events", "events")
+            assert self.client_id(broker) == Path("saved/client-id").read_text()
+        return outcome(json_lines(Path("scores")), json_lines(Path("events")))
+
+    def run(self, broker, *outputs):
+        flags = "--state", FOLDER, "--warmup", plant.WARMUP, "--stop-at-end"
+        cli("run", f"{broker.url}/plant/#", *flags, *(outputs or ("--events", "none")))
+
+    @staticmethod
+    def client_id(broker):
+        """Of the last client to connect."""
+        return broker.log.read_text().rpartition(" as ")[2].split()[0]
+
+
+class Group:
+    """The folder's plant, limits and commands in a Kafka group. After a crash the snapshot lacks the commands."""
+
+    def __init__(self, name, variant, crashed):
+        self.name, self.variant, self.crashed = f"version2-{name}", variant, crashed
+
+    def job(self, broker):
+        return saved_group.named_job(broker, invoke, self.name, plant.settings(self.variant) | {"limits": LIMITS})
+
+    def messages(self, first, end):
+        keys = (*KEYS, AWAITED) if first == 0 else KEYS
+        records = plant.records(self.variant, first, end, keys)
+        return [(record["machine"], record, keys.index(record["machine"]) % 2) for record in records]
+
+    def save(self, broker):
+        job = self.job(broker)
+        job.send(self.messages(plant.FIRST, plant.COMMANDED))
+        job.run()
+        latest = {event["key"]: event["id"] for event in job.lines("events")}
+        commands = [*(each for each in plant.COMMANDS if each[1] in KEYS), *HOLDS]
+        commands += [("mark", latest[key], verdict, "--note", "seen") for key, verdict in MARKS.items()]
+        for command in commands:
+            job.command(*command)
+        with job.running() as until:
+            until(lambda: all(manifest.commands == len(commands) for manifest in job.manifests()))
+        job.send(self.messages(plant.COMMANDED, 0))
+        job.crash() if self.crashed else job.run()
+        assert all(bool(manifest.records) == self.crashed for manifest in job.manifests())
+        Path("saved/group").mkdir()
+        for name, content in saved_group.files_of(job).items():
+            Path("saved", name).write_bytes(content)
+
+    def go_on(self, broker):
+        """The broker must not have the group. Events are sorted by key, as partitions take turns in any order."""
+        job = self.job(broker)
+        files = {
+            str(path.relative_to("saved")): path.read_bytes() for path in Path("saved").rglob("*") if path.is_file()
+        }
+        saved_group.put_back(job, files, self.messages(plant.FIRST, 0))
+        job.send(self.messages(0, END))
+        job.run()
+        return outcome(job.lines("scores"), sorted(job.lines("events"), key=lambda event: event["key"] or ""))
+
+
 class Turbines:
     """A Python file of two machines that have a context. One is in its fault at the save, and one soon will be."""
 
@@ -142,6 +236,9 @@ class Fleet(Turbines):
 SCENES = {
     **{variant: Folder(variant) for variant in (*plant.VARIANTS, plant.NARROW)},
     "outbox": Outbox(),
+    "mqtt-inbox": Inbox(),
+    "group": Group("group", "sensors", crashed=False),
+    "group-crashed": Group("group-crashed", "independent", crashed=True),
     "turbines": Turbines(),
     "turbines-with-inputs": Turbines(inputs=["wind"]),
     "fleet": Fleet(inputs=["wind"]),
