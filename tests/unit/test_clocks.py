@@ -105,8 +105,6 @@ def test_a_clock_that_is_wrong_for_a_while_costs_only_those_records(profile, cou
 @ordered
 @pytest.mark.parametrize("error", [-3600, -DAY / 4, -DAY, -30 * DAY, -NOW, 30 * DAY])
 def test_a_clock_that_is_wrong_for_good_never_blinds_a_key_in_silence(profile, error):
-    """Either it is judged again or `no_data` says that it is not. A feed of only rejects is `Blindness`'s to tell."""
-
     """Either it is judged again or `no_data` says that it is not. `Blindness` reports a whole stream of rejects."""
     table, seconds, detector = healthy(7000), minutes(3500).repeat(2), engine(profile=profile)
     seconds[6000::2] += int(error)

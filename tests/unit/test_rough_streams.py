@@ -98,7 +98,8 @@ def test_verdicts_are_numbers_incidents_have_a_life_and_nothing_depends_on_batch
         lives.setdefault(event.id, []).append(event)
         assert all(0 <= sensor.share <= 1 for sensor in event.sensors)
     for life in lives.values():
-        assert re.fullmatch("firing( adopted| escalated)*( resolved)?", " ".join(event.status for event in life))
+        steps = " ".join(event.status for event in life)
+        assert re.fullmatch("firing( adopted)?( escalated( adopted)?)*( resolved)?", steps)
         assert len({tuple(sensor.name for sensor in event.sensors[:1]) for event in life}) == 1
     assert {event.id for event in detector.incidents()} == {id for id, life in lives.items() if not life[-1].reason}
 

@@ -26,6 +26,10 @@ def firing(verdicts):
     return [event for event in verdicts.events if event.status == "firing"]
 
 
+def blamed(events):
+    return [event.sensors[0].name for event in events]
+
+
 def test_a_fit_leaves_out_the_excluded_rows_and_reports():
     bad = np.isin(np.arange(1200), range(100, 400))
     model = Detector(inputs=["wind"]).fit(frame(0, 1200, loss=range(100, 400)), time="time", exclude=bad)
@@ -196,7 +200,9 @@ def test_a_sensor_with_a_context_does_not_page_again_for_what_was_marked_false_o
     (page,) = firing(model.update_many(frame(1000, 1060, seed, loss=range(1030, 1060), size=80), time="time"))
     assert model.mark(page.id, "false") if verb == "mark" else model.accept()
     after = firing(model.update_many(frame(1060, 2500, seed, loss=later, size=80), time="time"))
-    assert [event.offset for event in after if event.sensors[0].name == "power"] == []
+    healthy = Detector(inputs=["wind"]).fit(frame(0, 1000, seed), time="time")
+    anyway = blamed(firing(healthy.update_many(frame(1000, 2500, seed), time="time")))
+    assert "power" not in blamed(after) and blamed(after) in ([], anyway)
 
 
 def test_a_real_fault_is_not_learned_as_normal():
@@ -221,7 +227,7 @@ def test_a_muted_kind_is_never_raised():
     assert [[event.kind for event in events] for events in said] == [["anomaly", "missing"], []]
 
 
-@pytest.mark.parametrize("seed", [0, 4, 5, 7])
+@pytest.mark.parametrize("seed", range(8))
 def test_a_history_that_ends_in_a_fault_blames_no_other_sensor_later(seed):
     model = Detector(inputs=["wind"]).fit(frame(0, 1500, seed, loss=range(1480, 1500)), time="time")
     assert model.update_many(frame(20_000, 20_100, seed), time="time").events == []
