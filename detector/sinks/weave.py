@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 from numpy.typing import NDArray
 
+from detector.model.rows import Ints
 from detector.model.runtime import jit
+from detector.model.runtime.records import intrinsic
 
 Bytes = NDArray[np.uint8]
-Places = NDArray[np.uint64]
+
+PIECE = 32
+"""Bytes that are copied at once. The text and the lines have so many to spare at their ends."""
 
 
 class Column(NamedTuple):
@@ -36,28 +42,49 @@ def weave(parts: Sequence[Column | bytes], count: int) -> bytes:
         else:
             labels[-1] += part
     pieces = [*labels, *(column.cells for column in columns)]
-    starts = np.array([0, *accumulate(map(len, pieces))], np.uint64)
-    text = np.frombuffer(b"".join(pieces), np.uint8)
+    starts = np.array([0, *accumulate(map(len, pieces))], np.int64)
+    text = np.frombuffer(b"".join([*pieces, bytes(PIECE)]), np.uint8)
     ends = np.frombuffer(b"".join(column.end for column in columns), np.uint8)
     lines = np.empty(len(text) + count * sum(map(len, labels)), np.uint8)
     length = _fill(lines, text, starts[: len(labels) + 1], starts[len(labels) : -1].copy(), ends, count)
     return lines[:length].tobytes()
 
 
+@intrinsic
+def _copy_piece(context: Any, lines: Any, length: Any, text: Any, place: Any, end: Any) -> Any:
+    """Copy PIECE bytes, and count those before the first `end` among them."""
+
+    def emit(context: Any, builder: Any, call: Any, given: Any) -> Any:
+        piece = ir.VectorType(ir.IntType(8), PIECE)
+        target, source = (
+            builder.bitcast(
+                builder.gep(context.make_array(kind)(context, builder, array).data, [at]), piece.as_pointer()
+            )
+            for kind, array, at in ((lines, *given[:2]), (text, *given[2:4]))
+        )
+        builder.store(letters := builder.load(source, align=1), target, align=1)
+        first = builder.insert_element(piece(None), given[4], ir.IntType(32)(0))
+        ends = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), PIECE)(None))
+        found = builder.bitcast(builder.icmp_unsigned("==", letters, ends), ir.IntType(PIECE))
+        return builder.zext(builder.cttz(found, ir.IntType(1)(0)), ir.IntType(64))
+
+    return types.int64(lines, types.int64, text, types.int64, types.uint8), emit
+
+
 @jit.entry
-def _fill(lines: Bytes, text: Bytes, label_starts: Places, cursors: Places, ends: Bytes, count: int) -> np.uint64:
-    """Places are unsigned, which spares numba a test for a negative index at every byte."""
-    one, length = np.uint64(1), np.uint64(0)
+def _fill(lines: Bytes, text: Bytes, label_starts: Ints, cursors: Ints, ends: Bytes, count: int) -> int:
+    """What a piece copies beyond its cell or label is overwritten by the next."""
+    length = 0
     for _ in range(count):
         for column in range(len(ends) + 1):
-            place, stop = label_starts[column], label_starts[column + 1]
-            while place < stop:
-                lines[length] = text[place]
-                place, length = place + one, length + one
+            start, size = label_starts[column], label_starts[column + 1] - label_starts[column]
+            for done in range(0, size, PIECE):
+                _copy_piece(lines, length + done, text, start + done, 0)
+            length += size
             if column < len(ends):
-                place, end = cursors[column], ends[column]
-                while text[place] != end:
-                    lines[length] = text[place]
-                    place, length = place + one, length + one
-                cursors[column] = place + one
+                place, size = cursors[column], PIECE
+                while size == PIECE:
+                    size = _copy_piece(lines, length, text, place, ends[column])
+                    place, length = place + size, length + size
+                cursors[column] = place + 1
     return length

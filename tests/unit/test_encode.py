@@ -10,6 +10,7 @@ from detector.model.results import RowState, Verdicts
 from detector.model.rows import NO_TIME, Rows, iso_time
 from detector.records import Messages, Output, Reject
 from detector.sinks import encode
+from detector.sinks.weave import PIECE, Column, weave
 from tests.support.command import json_lines
 
 KEYS = ["", "pump-1", 'a "b", c\\', "line\nbreak\r\x1b[2J", "насос 💧", "\0"]
@@ -98,3 +99,10 @@ def test_a_reject_keeps_its_record():
         common | {"offset": 3, "record": "a\n"},
         common | {"offset": 4, "record": "/w==", "encoding": "base64", "index": 1},
     ]
+
+
+@pytest.mark.parametrize("size", [0, 1, PIECE - 1, PIECE, PIECE + 1, 2 * PIECE])
+def test_labels_and_cells_of_any_length_are_woven_whole(size):
+    label, cells = b"=" * size, [b"x" * length for length in range(3 * PIECE, -1, -1)]
+    woven = weave([Column(label, b",".join([*cells, b""]), b","), label], len(cells))
+    assert woven == b"".join(label + cell + label for cell in cells)
