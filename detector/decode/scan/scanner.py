@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from detector.decode.record import LONGEST_NAME
 from detector.decode.scan.numbers import Letters, letter, plain_number
 from detector.decode.scan.template import CELL, VALUE
+from detector.decode.scan.words import WORD, word_at
 from detector.model.rows import Floats, Ints
 from detector.model.runtime.jit import compiled, entry, inlined
 
@@ -70,12 +71,18 @@ def gather(text: Letters, spans: Spans, unquote: bool, into: Letters) -> int:
 @inlined
 def _literal(text: Letters, at: int, end: int, literals: Letters, first: int, last: int) -> int:
     """The place after the literal, or -1 if it is not there."""
-    if end - at < last - first:
+    size = last - first
+    if end - at < size:
         return -1
-    for place in range(last - first):
+    if size >= WORD:
+        differs = word_at(text, at + size - WORD) ^ word_at(literals, last - WORD)
+        for done in range(0, size - WORD, WORD):
+            differs |= word_at(text, at + done) ^ word_at(literals, first + done)
+        return -1 if differs else at + size
+    for place in range(size):
         if letter(text, at + place) != letter(literals, first + place):
             return -1
-    return at + last - first
+    return at + size
 
 
 @inlined
