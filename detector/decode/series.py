@@ -36,11 +36,13 @@ class Separator(NamedTuple):
 
 def find_pivot(preview: Preview) -> tuple[str, str] | None:
     """The fields with a sensor's name and its value, if the records seem to hold one sensor each."""
-    if preview.plan is None or preview.plan.pivot or not (preview.times != NO_TIME).any():
+    if preview.plan is None or preview.plan.pivot:
         return None
     values = [name for name in preview.plan.sensors if VALUE_NAME.fullmatch(words_of(name))]
     values = [name for name in values if np.isfinite(preview.numbers(name)).any()]
     if not values or ("v" in words_of(values[0]).split() and len(_measurements(preview)) > 1):  # v is volts too
+        return None
+    if (preview.times == NO_TIME).all():
         return None
     value = min(values, key=lambda name: words_of(name) != "value")
     names = [name for name in _codes(preview) if name != value and _varies(preview, name)]
@@ -55,12 +57,12 @@ def find_pivot(preview: Preview) -> tuple[str, str] | None:
 
 def find_key(preview: Preview, even_of_one: bool = False) -> Separator | None:
     """The fields that tell apart what the settings would give one model. `even_of_one`: though they never change."""
-    if preview.plan is None:
+    if preview.plan is None or not (codes := _codes(preview)):
         return None
     groups: Sequence[Hashable] = preview.keys
     if preview.plan.pivot:
         groups = list(zip(groups, preview.texts(preview.plan.pivot[0]), strict=True))
-    codes = [name for name in _codes(preview) if not (preview.plan.pivot and words_of(name) == "unit")]
+    codes = [name for name in codes if not (preview.plan.pivot and words_of(name) == "unit")]
     varying = [name for name in codes if _varies(preview, name, groups)]
     if fields := _separating(preview, varying, groups):
         return Separator(fields, "It tells apart records that cover the same time.")
