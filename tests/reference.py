@@ -227,4 +227,5 @@ def forecast(context, values, hour):
         levelling = ((x < low) | (x > high))[sensor == j].any() and beyond > -0.2
         untold = levelling or (context["leaves_own"] and pinned[kin].any())
         band[j] = np.hypot(band[j], 0.7 * context["swing"][j] * max(beyond, 0)) * (6 if untold else 1)
-    return f, np.clip(context["slopes"] @ f, context["floor"], context["ceiling"]), band
+    seen = np.minimum(context["lowest"], values), np.maximum(context["highest"], values)
+    return f, np.clip(np.clip(context["slopes"] @ f, *seen), context["floor"], context["ceiling"]), band

@@ -23,7 +23,7 @@ from detector.decode.settings import InputSettings
 from detector.decode.wall_clock import Passage, WallClock
 from detector.model.settings import ModelSettings
 from detector.records import Decoded, Messages
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 ENTRY = "decoder"
 SENT_IN_PARTS = ("telegraf", "influx")
@@ -124,13 +124,13 @@ class Decoder:
             numbering=tuple(sorted(self._roles.numbering)),
         )
         if learned != (self._saved if changed_only else _Learned()):
-            entries[ENTRY], self._saved = seal(learned), learned
+            entries[ENTRY], self._saved = serialise(learned), learned
         return entries
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         """Load a snapshot. Entries that belong to others are passed over."""
         if ENTRY in entries:
-            self._saved = saved = unseal(entries[ENTRY], _Learned, ENTRY)
+            self._saved = saved = deserialise(entries[ENTRY], _Learned, ENTRY)
             self._learned, self._roles.numbering = msgspec.structs.replace(saved), frozenset(saved.numbering)
             self._reading.learned_order, self._reading.small_is_seconds = saved.date_order, saved.small_is_seconds
         for store in self._stores:

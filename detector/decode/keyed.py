@@ -9,7 +9,7 @@ import msgspec
 from detector.decode.record import BadRecord
 from detector.decode.times import SECOND
 from detector.model.rows import NO_TIME
-from detector.state.format import seal, unseal
+from detector.state.format import deserialise, serialise
 
 
 class Entry(msgspec.Struct, kw_only=True):
@@ -50,7 +50,7 @@ class Keyed(Generic[E]):
 
     def snapshot(self, changed_only: bool) -> dict[str, bytes | None]:
         keys = self._changed if changed_only else self._changed | self._entries.keys()
-        entries = {key: seal(self._entries[key]) if key in self._entries else None for key in sorted(keys)}
+        entries = {key: serialise(self._entries[key]) if key in self._entries else None for key in sorted(keys)}
         self._saved.update(keys)
         self._saved.difference_update(key for key, blob in entries.items() if blob is None)
         self._changed = set()
@@ -58,7 +58,7 @@ class Keyed(Generic[E]):
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         own = {name: blob for name, blob in entries.items() if name.startswith(self._prefix)}
-        found = [(name[len(self._prefix) :], unseal(blob, self._shape, name)) for name, blob in own.items()]
+        found = [(name[len(self._prefix) :], deserialise(blob, self._shape, name)) for name, blob in own.items()]
         self._entries = OrderedDict(sorted(found, key=lambda pair: pair[1].turn))
         self._changed, self._saved = set(), set(self._entries)
         self._turn = max((entry.turn for entry in self._entries.values()), default=0)

@@ -2,12 +2,12 @@
 
 from math import nan, sqrt
 
-from detector.model import offsets, row
+from detector.model import offsets, paging, row
 from detector.model.layout import Machine, Model
 from detector.model.maths.long_run import PRIOR
 from detector.model.maths.triangle import add_outer, add_scaled, clear, padded
 from detector.model.runtime.jit import compiled
-from detector.model.stages import charts, gaussian, history, projection, scaling, stuck
+from detector.model.stages import charts, context, gaussian, history, projection, scaling, stuck
 from detector.model.stages.views import learning
 from detector.model.stages.work import JOINED, LEFT, NOTABLE, SILENT, Work, note
 
@@ -129,9 +129,8 @@ def _refine(work: Work, model: Model, j: int) -> None:
     scales, trial, z = model.scaling, model.scaling.trials[j], work.standard[j]
     trial.refining = 0 if work.member[j] or not model.charts.size else trial.refining - 1
     if trial.refining and z == z:
-        band = (work.peers.band if model.peers.size else work.drivers.band)[j]
-        context = model.peers if model.peers.size else model.drivers
-        usual = context.band_moment[j * padded(context.size)] / context.weight
+        band = paging.forecast_of(work, model).band[j]
+        usual = context.mean_miss(model.peers if model.peers.size else model.drivers, j)
         count = scaling.REFINING - trial.refining
         step = min(1.0, (1.25 * usual / band) ** 2) * min(max(z, -NOTABLE), NOTABLE) / (scaling.ACCEPTING + count)
         scales.centre[j] += step * band * scales.scale[j]

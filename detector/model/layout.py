@@ -30,6 +30,7 @@ class Model(Record):
     following: int = cache()  # the address of the key's next model, or 0
     dims: Count = cache()
     projected: Flag = cache()
+    disposable: Flag = cache()  # a copy, whose factors may be renewed for a batch that only peeks
     records: int  # taken so far, which count toward the warm-up
     warmup: int
     review_from: int  # the count of records from which a sample for its context may begin

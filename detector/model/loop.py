@@ -18,6 +18,7 @@ from detector.model.stages.work import (
     BY_CHARTS,
     CITATIONS_FULL,
     CLOCK,
+    DUE,
     EVERY_ROW,
     GAP,
     HELD,
@@ -45,7 +46,7 @@ from detector.model.stages.work import (
     note,
 )
 
-RETRY = NEW_SENSORS | GAP
+RETRY = NEW_SENSORS | GAP | DUE
 """After these stops nothing was done with the row, and it is tried again."""
 FITS_CACHE = 64
 """Keys up to which nothing is prefetched."""
@@ -135,6 +136,8 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
         model.records += 1
     elif not plain:
         scaling.score(work, scales)
+    if batch.peek and not model.disposable and row.is_due(work, model):
+        return DUE
     scored, absent = work.present != 0 and not scales.first_rows, work.absent.count
     if scored:
         alarm = row.score(work, machine, model)
@@ -223,7 +226,7 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
     if judged and address:
         stop = _judge(work, batch, key, machine, model, plain)
     if batch.peek:
-        return 0
+        return stop
     key.current, key.state, key.score = mode, batch.state[at], batch.score[at]
     return stop | OVERDUE * clock.find_overdue(stream)
 

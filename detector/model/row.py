@@ -2,7 +2,8 @@
 
     reading → scaling → context → duty → projection → Gaussian or views → history and charts → evidence → incidents
 
-`score` works in `work` alone and changes nothing that is saved. `learn` then keeps what the row teaches.
+`score` works in `work` alone, once the factors that are due have been renewed. `learn` then keeps what the row teaches.
+A batch that only peeks renews them in a copy of the model.
 """
 
 from math import exp, nan, sqrt
@@ -27,23 +28,40 @@ MOST_HIDDEN = 32
 """Leaving sensors out costs their number squared. Past this many, the others are judged one by one."""
 
 
-@compiled
-def refresh(work: Work, model: Model) -> None:
-    """Renew the factors that are due."""
-    if work.series and model.views.fresh <= 0:
-        fitting.refresh(work, model.views, model.scaling.active)
-    if not work.series and model.gaussian.fresh <= 0:
-        gaussian.refresh(work, model.gaussian, model.scaling.active)
-    if work.projected and model.projection.weight >= model.projection.due and not (work.exact and model.projection.due):
-        projection.refresh(work, model.projection)
-    if model.charts.size and charts.is_stale(work, model.charts):
-        charts.refresh(work, model.charts)
+@inlined
+def _is_only_taught(work: Work, model: Model) -> bool:
+    return work.warming != 0 and not work.series and (work.exact != 0 or model.scaling.first_rows != 0)
 
 
 @inlined
-def _is_stale(work: Work, model: Model) -> bool:
-    fresh = model.views.fresh if work.series else model.gaussian.fresh
-    return fresh <= 0 or work.projected != 0 or model.charts.size != 0
+def _due(work: Work, model: Model) -> tuple[bool, bool, bool]:
+    """Which factors are to be renewed: those of the Gaussian or the views, of the projection, and of the charts."""
+    slopes = model.projection
+    return (
+        (model.views.fresh if work.series else model.gaussian.fresh) <= 0,
+        work.projected != 0 and slopes.weight >= slopes.due and not (work.exact and slopes.due),
+        model.charts.size != 0 and charts.is_stale(work, model.charts),
+    )
+
+
+@compiled
+def is_due(work: Work, model: Model) -> bool:
+    own, slopes, charted = _due(work, model)
+    return (own or slopes or charted) and not _is_only_taught(work, model)
+
+
+@compiled
+def refresh(work: Work, model: Model) -> None:
+    """Renew the factors that are due. Learning ends with this, so only a review or a command leaves any for `score`."""
+    own, slopes, charted = _due(work, model)
+    if own and work.series:
+        fitting.refresh(work, model.views, model.scaling.active)
+    elif own:
+        gaussian.refresh(work, model.gaussian, model.scaling.active)
+    if slopes:
+        projection.refresh(work, model.projection)
+    if charted:
+        charts.refresh(work, model.charts)
 
 
 @compiled
@@ -63,12 +81,14 @@ def _explain(work: Work, machine: Machine, model: Model) -> None:
             work.point[drivers.sources[c].sensor] *= 0.0
     if peers.size:
         context.score(work, peers, work.peers)
-    forecast = work.peers if peers.size else work.drivers
+    forecast = paging.forecast_of(work, model)
     clear(work.standard, work.width)
     clear(work.doubt, work.width)
     for j in range(work.width if model.charts.size else 0):
         judged = model.charts.charted[j] and not (work.long_run and work.frozen[j])
-        work.standard[j] = (work.value[j] - forecast.expected[j]) / forecast.band[j] if judged else nan
+        bias = model.charts.bias[j]  # an adopted fault does not shrink when the band widens
+        miss = work.value[j] - forecast.expected[j] - bias * forecast.plain_band[j]
+        work.standard[j] = bias + miss / forecast.band[j] if judged else nan
 
 
 @compiled
@@ -148,11 +168,6 @@ def _raise_score(work: Work, ratio: float, witness: int) -> None:
         work.p_value = exp(work.log_p)
 
 
-@inlined
-def _is_only_taught(work: Work, model: Model) -> bool:
-    return work.warming != 0 and not work.series and (work.exact != 0 or model.scaling.first_rows != 0)
-
-
 @compiled
 def score(work: Work, machine: Machine, model: Model) -> bool:
     """From the row's values to its verdict, in `work`. Returns whether it is an alarm."""
@@ -162,7 +177,7 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
     if _is_only_taught(work, model):
         _project(work, model)
         return False
-    if _is_stale(work, model):
+    if is_due(work, model):
         refresh(work, model)
     if work.series:
         work.long_run = stuck.any_long(machine.runs, work.width)
@@ -240,7 +255,7 @@ def _learn_series(work: Work, machine: Machine, model: Model, allowed: bool, dir
         step = work.zeros if work.projected else views.step
         history.refresh(work, model.history, max(model.records, 1), sd, step, machine.runs.liveliness)
     if model.sample.room:
-        sample.learn(work, model.sample)
+        sample.learn(work, model.sample, work.open != 0 and model.charts.size != 0)
 
 
 @compiled
@@ -288,7 +303,7 @@ def learn(work: Work, machine: Machine, model: Model, rows: int) -> None:
         _learn_series(work, machine, model, allowed, dirt)
     else:
         _learn_gaussian(work, machine, model, allowed)
-    if _is_stale(work, model) and not _is_only_taught(work, model):
+    if is_due(work, model):
         refresh(work, model)
 
 

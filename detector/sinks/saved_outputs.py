@@ -16,7 +16,7 @@ import msgspec
 from detector.errors import UsageError
 from detector.sinks.ahead import Ahead
 from detector.sinks.output_file import OutputFile
-from detector.state.directory import Ledger, StateDirectory
+from detector.state.directory import FolderLedger, StateDirectory
 from detector.state.marks import OutputMark, mark_output
 from detector.text import counted
 
@@ -33,7 +33,7 @@ ROTATED = r"[._-]\d[\d_.-]*(\.gz)?"
 class SavedOutputs:
     """Keeps the part of the ledger that is about outputs. `rereads`: the inputs are files, not pipes."""
 
-    def __init__(self, directory: StateDirectory, ledger: Ledger, rereads: bool) -> None:
+    def __init__(self, directory: StateDirectory, ledger: FolderLedger, rereads: bool) -> None:
         self._directory, self._ledger, self._rereads = directory, ledger, rereads
         self._unfinished = directory.unfinished_outputs()
         self._files: list[OutputFile] = []

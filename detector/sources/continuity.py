@@ -12,7 +12,7 @@ from detector.model.engine import Engine
 from detector.model.rows import Rows
 from detector.model.settings import ModelSettings
 from detector.state import models
-from detector.state.directory import Ledger
+from detector.state.directory import FolderLedger
 from detector.text import listed
 
 NO_KEY = "no --key"
@@ -30,7 +30,7 @@ def require_inputs(entries: Mapping[str, bytes], settings: ModelSettings, folder
 class Continuity:
     """Make it before the engine has seen a row of this run, and call `check` with the first that it takes."""
 
-    def __init__(self, ledger: Ledger, inputs: InputSettings, engine: Engine, folder: str) -> None:
+    def __init__(self, ledger: FolderLedger, inputs: InputSettings, engine: Engine, folder: str) -> None:
         self._ledger, self._inputs, self._folder = ledger, inputs, folder
         self._keyed_by = "--key-by-file" if inputs.key_by_file else f"--key {inputs.key}" if inputs.key else NO_KEY
         self._no_longer_counted = [name for name in ledger.counters if name not in inputs.counters]

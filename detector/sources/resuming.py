@@ -24,7 +24,7 @@ from detector.sources.digests import RecordDigest, byte_digests, first_record, r
 from detector.sources.files import FileReader, is_plain_text
 from detector.sources.last_line import Look, last_line, splits_a_line
 from detector.sources.quiet import quietly
-from detector.state.directory import Ledger
+from detector.state.directory import FolderLedger
 from detector.state.marks import InputMark
 
 log = logging.getLogger(__name__)
@@ -86,7 +86,7 @@ class Bookmark:
 class InputMarks:
     """Finds the marks that bear on a file in a ledger, and keeps the ledger up to date."""
 
-    def __init__(self, ledger: Ledger, config: Config) -> None:
+    def __init__(self, ledger: FolderLedger, config: Config) -> None:
         self._ledger, self._inputs = ledger, config.inputs
         self._settings = _digest_of(config)
         self._by_clue: defaultdict[int | bytes, dict[int, InputMark]] = defaultdict(dict)

@@ -59,10 +59,6 @@ class FolderLedger(msgspec.Struct):
     """When they are forgotten, in seconds since 1970."""
 
 
-Ledger = FolderLedger
-"""As `sources/` and `sinks/` still import it."""
-
-
 class Locked(DetectorError):
     """Another process has the folder."""
 

@@ -80,7 +80,3 @@ def write_file(path: Path, entries: Mapping[str, bytes]) -> None:
 def read_file(path: Path) -> dict[str, bytes]:
     """The entries of a file that `write_file` wrote."""
     return deserialise(path.read_bytes(), dict[str, bytes], str(path))
-
-
-seal, unseal = serialise, deserialise
-"""As `decode/` still imports them."""

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from detector.model.engine import Engine
-from detector.model.limits import Watch
+from detector.model.engine.limits import Watch
 from detector.state.format import deserialise, serialise
 
 COUNT, WATCH = "limits", "limits/"

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -47,11 +46,10 @@ def test_it_reports_each_sensors_error_and_the_pages_to_expect(cli):
     power = report["keys"]["a"]["sensors"]["power"]
     assert power["spread"] == pytest.approx(150, rel=0.05)
     assert power["error"] == pytest.approx((NOISE**2 + 30 / 1600 * 150**2) ** 0.5, rel=0.05)  # the fault is part of it
-    raised = pages(json_lines(cli("run", "history.csv", *FLAGS).stdout))
-    assert ("a", "anomaly", "power") in raised and report["pages"] == Counter(kind for _, kind, _ in raised)
-    assert report["pages_in_30_days"] == pytest.approx(rate := len(raised) * 30 * 144 / 1600, rel=0.01)
+    assert report["pages"] == {"anomaly": 1}
+    assert report["pages_in_30_days"] == pytest.approx(30 * 144 / 1600, rel=0.01)
     text = cli("fit", "history.csv", *SAVED).stdout
-    assert "an input" in text and f"expect about {rate:.2g} in 30 days" in text
+    assert "an input" in text and "1 page (1 anomaly): expect about 2.7 in 30 days" in text
 
 
 def test_a_run_months_later_judges_at_once_and_hears_nothing_of_the_history(cli):

@@ -26,8 +26,8 @@ def machine(key="a", length=2000, faults=(), seed=0):
 
 
 def blips(length):
-    """Short faults, up and down by turns. Were they alike, they would be one flapping incident."""
-    return [(first, first + 8, "speed", 2.5 * (-1) ** turn) for turn, first in enumerate(range(600, length, 400))]
+    """Short faults, in two sensors by turns. In one, they would be a single flapping incident."""
+    return [(at, at + 8, ("speed", "power")[turn % 2], 2.5) for turn, at in enumerate(range(600, length, 400))]
 
 
 def write(path, *machines):

@@ -23,7 +23,7 @@ MOST_SCORE_GAP = 0.5
 MISSED_RAMP = "creeping"
 """Its temperature is 3.5 to 5 standard deviations out from tick 0 on, which the release did not see. It may alarm."""
 MISSED_PAGE = ("second-fault", "anomaly", ["temperature"])
-"""A real fault from tick 40 on, which the release's projected `sensors` did not page."""
+"""A real fault from tick 40 on, which the release's `sensors` did not page."""
 UNPROJECTED_PAGE = ("joined", "anomaly", ["torque"])
 """A real fault in a late sensor, which has no part in a projected `textbook`'s distance. The release did not page."""
 PAGED_IN_EACH_MODE = "missing-in-two-modes"
@@ -56,7 +56,7 @@ def assert_goes_on(variant, place, scores, events):
     for key, lines in by_key.items():
         _assert_verdicts_agree(variant, key, lines, release["verdicts"][key])
     pages, endings = _pages(release["events"]), _endings(release["open"], release["events"])
-    if variant == "sensors-projected" and place != "model":
+    if variant.startswith("sensors") and place != "model":
         pages = sorted([*pages, MISSED_PAGE])
     if variant == "textbook-projected":
         pages = sorted([*pages, UNPROJECTED_PAGE])

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from detector.model.actions import Command
 from detector.model.settings import SensorRule
-from detector.model.stages.incidents import SLOTS
+from detector.model.stages.incidents import FLAPS, SLOTS
 from detector.state import models
 from tests.support.engine import FLOW, LEVELS, SD, TEMPERATURE, VIBRATION, engine, healthy, rows, run, story
 
@@ -179,3 +180,21 @@ def test_an_incident_rests_while_its_sensor_is_missing(profile):
     table = faulty(3000, (FLOW, 1000, 3000, 20))
     table[1050:2900, FLOW] = np.nan
     assert [step for step in story(run(table, profile=profile).events) if step[1] == "anomaly"] == FLOW_FAULT[:1]
+
+
+@pytest.mark.parametrize("marked", [False, True], ids=["open", "marked false"])
+def test_a_sensor_that_joined_an_incident_by_chance_pages_for_a_fault_of_its_own(marked):
+    table, model = faulty(1300, (FLOW, 1000, 1200, 40), (TEMPERATURE, 1050, 1100, 25)), engine()
+    table[1000:1005, TEMPERATURE] = LEVELS[TEMPERATURE] + 3.6 * SD[TEMPERATURE]
+    (page,) = model.process(rows(table[:1007])).events
+    assert model.table.machines[0]["incidents.member"][TEMPERATURE]
+    if marked:
+        model.apply(Command(verb="mark", key="*", incident=page.id, verdict="false"))
+    later = [event for event in model.process(rows(table[1007:], 1007)).events if event.status == "firing"]
+    assert [(event.sensors[0].name, 1050 <= event.offset < 1060) for event in later] == [("temperature", True)]
+
+
+@every_profile
+def test_a_fault_that_flaps_up_and_down_is_one_incident(profile):
+    table = faulty(6000, *[(FLOW, 2000 + 200 * n, 2010 + 200 * n, 20 * (-1) ** n) for n in range(15)])
+    assert 1 <= sum(event.status == "firing" for event in run(table, profile=profile).events) <= FLAPS

@@ -92,8 +92,9 @@ def test_dirt_in_the_warm_up_blinds_nothing(seed, start, length, sensors, value)
 
 @pytest.mark.parametrize(("slope", "drop"), [(0.1, -160), (-0.02, 30), (1, -300), (0.003, -15)])
 @pytest.mark.parametrize("alone", [False, True])
-def test_a_trend_that_was_always_there_is_normal_and_a_step_from_it_is_not(seed, slope, drop, alone):
-    scene = Scene(6000, seed)
+@pytest.mark.parametrize("draw", range(3))
+def test_a_trend_that_was_always_there_is_normal_and_a_step_from_it_is_not(seed, draw, slope, drop, alone):
+    scene = Scene(6000, 3 * seed + draw)
     scene.add(TEMPERATURE, 0, None, slope * np.arange(6000))
     scene.add(TEMPERATURE, 5000, 5030, drop)
     if alone:
@@ -114,8 +115,9 @@ def test_sensors_at_rest_with_their_machine_are_not_stuck(seed, step, days):
 
 
 @pytest.mark.parametrize("inputs", [(), ("wind", "heading")])
-def test_a_sensor_at_its_rated_limit_is_not_stuck_but_one_frozen_below_it_is(seed, inputs):
-    table = turbine(6000, seed)
+@pytest.mark.parametrize("draw", range(4))
+def test_a_sensor_at_its_rated_limit_is_not_stuck_but_one_frozen_below_it_is(seed, draw, inputs):
+    table = turbine(6000, 4 * seed + draw)
     start = 5000 + np.argmax((table[5000:, POWER] > 500) & (table[5000:, POWER] < 1500))
     table[start:, POWER] = table[start, POWER]
     events = engine(inputs=inputs, rules=ANGLE).process(timed(table, TURBINE, 600)).events

@@ -81,9 +81,12 @@ def test_fitting_every_key_again_keeps_the_fleets_model_until_another_is_made(cl
 def test_scoring_a_frame_changes_nothing_and_is_score_for_each_row(tmp_path):
     model, rows = fitted(), frame(1000, 1040, loss=range(1020, 1030))
     twin = fitted()
+    model.save(tmp_path / "before")
     verdicts = model.score_many(rows, time="time")
     model.score_many(rows, "stranger", "time")
     alone = [model.score(row, time=row.pop("time")).score for row in rows.to_dicts()]
+    model.save(tmp_path / "after")
+    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
     assert_allclose(verdicts.score, alone)
     assert verdicts.alarm[20:30].all() and verdicts.events == []
     for name, each in ("model", model), ("twin", twin):
@@ -157,13 +160,9 @@ def test_a_false_page_comes_back_only_when_it_is_much_larger():
     (page,) = firing(model.update_many(frame(1000, 1060, loss=range(1030, 1060), size=80), time="time"))
     (ended,) = model.mark(page.id, "false", note="curtailed")
     assert (ended.id, ended.status, ended.note) == (page.id, "resolved", "curtailed")
-    alike, larger = (
-        frame(1060, 1500, loss=range(1300, 1330), size=80),
-        frame(1500, 1800, loss=range(1700, 1730), size=600),
-    )
-    events = firing(model.update_many(pl.concat([alike, larger]), time="time"))
-    pages = [event.offset for event in events if event.sensors[0].name == "power"]
-    assert len(pages) == 1 and pages[0] in range(1700, 1730)
+    assert firing(model.update_many(frame(1060, 1500, loss=range(1300, 1330), size=80), time="time")) == []
+    (page,) = firing(model.update_many(frame(1500, 1800, loss=range(1700, 1730), size=600), time="time"))
+    assert (page.sensors[0].name, page.offset in range(1700, 1730)) == ("power", True)
     with pytest.raises(UsageError, match="no incident has the id"):
         model.mark(page.id[::-1], "real")
 

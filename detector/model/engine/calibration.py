@@ -1,5 +1,6 @@
 """The first covariances and bars of the charts, from a context's residuals on rows that it did not fit."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -19,6 +20,9 @@ QUANTILE = 0.999
 """No bar is below this quantile of its chart in the history."""
 LEAST, COARSE = 0.005, 0.1
 """The variance of a lasting miss that is no news, in bands, and how much more where the least band is most of one."""
+
+loading_of: Callable[..., Floats] = charts.loading_of  # type: ignore[assignment]
+"""The kernel's formula also takes arrays."""
 
 
 def find_dirt(residuals: Floats) -> NDArray[np.bool_]:
@@ -46,11 +50,9 @@ def calibrate(found: Fit, charted: NDArray[np.bool_], joint: bool) -> dict[str, 
 
     covariances, bars = [], []
     for number, chart in enumerate(means[:-1] + [quick - slow for quick, slow in pairwise(means[1:])]):
-        mean = number if number < charts.MEANS - 1 else number - charts.MEANS + 2
         cut = np.clip(chart, -NOTABLE * chart.std(0), NOTABLE * chart.std(0))
         covariance = cut.T @ cut / len(z) if joint else np.diag((cut**2).mean(0))
-        share = charts.QUICK_LOADING if mean < charts.MIDDLE else charts.SLOW_LOADING
-        loading = share * np.diag(covariance) + 0.05 * gains[mean] * np.maximum(noise, 1.0) + least
+        loading = loading_of(number, np.diag(covariance), gains, np.maximum(noise, 1.0), least)
         precision = np.linalg.inv(covariance + np.diag(loading))
         seen = np.quantile(np.abs(chart @ precision) / np.sqrt(np.diag(precision)), QUANTILE, axis=0)
         covariances.append(covariance)

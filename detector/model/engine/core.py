@@ -15,11 +15,11 @@ from detector.model.engine.fleet import Fleet
 from detector.model.engine.founding import Founding
 from detector.model.engine.keys import Keys
 from detector.model.engine.ledger import Ledger, Moment, moment_of
+from detector.model.engine.limits import Limits
 from detector.model.engine.names import hashed
 from detector.model.engine.sizing import warmup_for
 from detector.model.engine.workspace import Binding, Workspace
 from detector.model.engine.zones import seconds_ahead
-from detector.model.limits import Limits
 from detector.model.results import Census, Event, Hold, KeyStatus, Quality, Verdicts
 from detector.model.rows import NO_TIME, Rows
 from detector.model.settings import ModelSettings

@@ -1,7 +1,9 @@
 """Runs the kernel over a batch, and does what it asks whenever it stops: make a model, or put its notes in words."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 
@@ -42,16 +44,23 @@ class Driver:
         self._settings, self._workspace, self._table, self._ledger = settings, workspace, table, ledger
         self._growth, self._review = Growth(settings, table, ledger, fleet), review
         self._told: set[str] = set()
+        self._set_aside: dict[int, tuple[Block, ...]] = {}
+        """By slot: the models whose place a copy takes while a batch only peeks."""
 
     def drive(self, binding: Binding, rows: Rows, verdicts: Verdicts) -> None:
         workspace, stop = self._workspace, -1
         verdicts.event_rows = [-1] * len(verdicts.events)
-        while stop:
-            stop = loop.run(workspace.address, workspace.stream_address, binding.address)
-            if workspace.work["blamed_count"]:
-                self._take_blame(binding, verdicts)
-            if stop:
-                self._serve(stop, binding, rows, verdicts)
+        try:
+            while stop:
+                stop = loop.run(workspace.address, workspace.stream_address, binding.address)
+                if workspace.work["blamed_count"]:
+                    self._take_blame(binding, verdicts)
+                if stop:
+                    self._serve(stop, binding, rows, verdicts)
+        finally:
+            while self._set_aside:
+                slot, models = self._set_aside.popitem()
+                self._table.set_blocks(slot, self._table.machines[slot], models)
 
     def list_refusals(self, binding: Binding, verdicts: Verdicts) -> None:
         """Put the kernel's refusals in words."""
@@ -59,7 +68,7 @@ class Driver:
             kernel.NO_VALUES: ("no_values", "no sensor has a usable value"),
             kernel.TOO_LARGE: ("out_of_range", f"a value is beyond ±{LARGEST:g}"),
             kernel.TOO_MANY_KEYS: ("too_many_keys", f"a new key past max_keys, which is {self._settings.max_keys:,}"),
-            kernel.LATE: ("late", "its time is before that of its key's latest record"),
+            kernel.LATE: ("late", "its time is before that of its key's latest record, or repeats it in a replay"),
         }
         causes = binding.columns["refusal"]
         verdicts.refusals += [Refusal(row, *reasons[causes[row]]) for row in np.flatnonzero(causes).tolist()]
@@ -74,6 +83,10 @@ class Driver:
             self._widen(binding, row, mode, at, verdicts)
         if stop & kernel.GAP:
             verdicts.events += silence.settle_gap(table, self._ledger, slot, self._workspace.stream["previous"], at)
+        if stop & kernel.DUE and (model := table.model(slot, mode)):
+            self._set_aside.setdefault(slot, table.models[slot])
+            table.put(slot, model := model.copy())
+            model["disposable"] = True
         if stop & kernel.SCALED and (model := table.model(slot, mode)):
             table.put(slot, without_first_rows(model))
         if stop & kernel.REVIEW and (model := table.model(slot, mode)):
@@ -100,15 +113,23 @@ class Driver:
                     f"a warm-up of {asked} is too short for {shape.dims} dimensions, so it is {needed}", verdicts
                 )
 
-    def _named(self, slot: int, sensor: int, observed: float, expected: float, share: float) -> Blame:
+    def _machine(self, slot: int) -> Block:
         machine = self._table.machines[slot]
         assert machine is not None
-        turn = float(machine["readings.sensors.turn"][sensor]) if self._settings.rules else 0.0
-        return blame(machine.names[sensor], observed, expected, share, turn)
+        return machine
+
+    def _named(self, slot: int, citations: Iterable[tuple[int, int, float, float, float]]) -> list[Blame]:
+        machine = self._machine(slot)
+        turns = machine["readings.sensors.turn"].tolist() if self._settings.rules else None
+        return [
+            blame(machine.names[j], observed, expected, share, turns[j] if turns else 0.0)
+            for _, j, observed, expected, share in citations
+        ]
 
     def _take_blame(self, binding: Binding, verdicts: Verdicts) -> None:
-        for row, *cited in self._workspace.tables["blamed"][: self._workspace.work["blamed_count"]].tolist():
-            verdicts.blame.setdefault(row, []).append(self._named(binding.slot_of(row), *cited))
+        citations = self._workspace.tables["blamed"][: self._workspace.work["blamed_count"]].tolist()
+        for row, cited in groupby(citations, itemgetter(0)):
+            verdicts.blame[row] = self._named(binding.slot_of(row), cited)
 
     def _take_notes(self, slot: int, mode: str, at: Moment, verdicts: Verdicts) -> None:
         work, tables, key = self._workspace.work, self._workspace.tables, self._table.names[slot]
@@ -121,10 +142,10 @@ class Driver:
                     f"the clock{of_key} was set back to {iso_time(at.time)}, and is followed from there", verdicts
                 )
             elif kind in SENSOR_NOTICES:
-                name = self._named(slot, which, 0.0, 0.0, 0.0).name
+                name = self._machine(slot).names[which]
                 self._tell(f"the sensor {name!r}{of_key} {SENSOR_NOTICES[kind]}", verdicts)
             else:
-                named = [self._named(slot, *each[1:]) for each in cited[first : first + count]]
+                named = self._named(slot, cited[first : first + count])
                 verdicts.events += self._step(slot, Subject(kind, which), status, named, at, mode)
 
     def _step(self, slot: int, subject: Subject, status: int, named: list[Blame], at: Moment, mode: str) -> list[Event]:
@@ -136,7 +157,7 @@ class Driver:
             return self._ledger.resolve(slot, subject, reason, at, sensors)
         if status != kernel.FIRING:
             said = "adopted" if status == kernel.ADOPTED else "escalated"
-            return [self._ledger.update(slot, subject, said, at, sensors, context or None)]
+            return self._ledger.update(slot, subject, said, at, sensors, context or None)
         summary = wording.summary(KINDS[subject.kind], "firing", sensors, context)
         if subject.kind == kernel.MISSING and sensors[0].observed is not None:
             summary = wording.invalid(sensors[0], self._settings.rule_for(sensors[0].name))

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from detector.model.engine.blocks import Block, new_model, reshaped
 from detector.model.engine.calibration import calibrate, find_dirt
 from detector.model.engine.regression import Design, Fit, ewma, fit
+from detector.model.engine.sizing import NEVER
+from detector.model.paging.following import SLOW_PATIENCE
 from detector.model.rows import Floats
 from detector.model.settings import ModelSettings
 from detector.model.stages import charts
@@ -30,6 +32,8 @@ SEASONAL, BY_PEERS, BETTER = 0.7, 0.6, 0.9
 """The share of a sensor's error that may be left: by the clock alone, by its peers, and by a longer season."""
 BESIDE_INPUTS = 0.98
 """And by the hour of the day beside inputs, which mostly follow the day themselves."""
+LONE = 0.6
+"""A stretch with more than this share of a sample's faulty rows has not recurred, and is not fitted."""
 Relearn = Callable[[Block, Floats], Block]
 """Gives a model like this one that has learned only these points."""
 
@@ -61,16 +65,17 @@ class Founding:
         count, warm = int(model["sample.count"]), model["records"] >= model["warmup"]
         hours = model["sample.hours"][:count].astype(float)
         span = float(np.nansum(np.diff(hours) % HOURS["week"]))
-        if warm and count >= LEAST_ROWS:
-            model = self._found(model["sample.values"][:count].astype(float), hours, span)
+        kept = ~_lone_fault(model["sample.faulty"][:count], int(model["sample.stride"]))
+        if warm and kept.sum() >= max(LEAST_ROWS, count / 2):
+            model = self._found(model["sample.values"][:count][kept].astype(float), hours[kept], span)
         most = min(max(FULL_ROOM, 0 if warm else int(model["warmup"])), max(MOST_CELLS // width, 2 * LEAST_ROWS))
         if warm and count >= most - FIRST_ROOM and (span == 0 or span >= (CYCLES + 1) * HOURS["week"]):
             model = reshaped(model, sample=0)
-            model["review_from"] = 4 * model["records"] if not (model.shape.drivers or model.shape.peers) else 1 << 62
+            model["review_from"] = 4 * model["records"] if not (model.shape.drivers or model.shape.peers) else NEVER
         elif count == model.shape.sample < most:
             model = reshaped(model, sample=min(2 * count, most))
         elif count == model.shape.sample:
-            for table in model["sample.values"], model["sample.hours"]:
+            for table in model["sample.values"], model["sample.hours"], model["sample.faulty"]:
                 table[: count // 2] = table[1::2]
             model["sample.count"], model["sample.stride"] = count // 2, 2 * model["sample.stride"]
         return model
@@ -83,8 +88,8 @@ class Founding:
         targets = np.flatnonzero(usable & ~self._is_input).tolist()
         if not targets:
             return model
-        turns = np.zeros(len(usable))
-        np.divide(self._machine["readings.sensors.turn"], model["scaling.scale"], out=turns, where=usable)
+        with np.errstate(over="ignore"):  # an angle that has hardly moved is then no angle, as its frequency is 0
+            turns = self._machine["readings.sensors.turn"] / model["scaling.scale"]
 
         def fitted(columns: list[int], season: str, peers: bool = False) -> Fit:
             design = Design(
@@ -95,15 +100,7 @@ class Founding:
         drivers = plain = fitted(inputs, "none")
         for season in self._seasons(span):
             seasonal = fitted(inputs, season)
-            bar = (
-                1.0
-                if self._settings.seasons == season
-                else BETTER
-                if season == "week"
-                else BESIDE_INPUTS
-                if inputs
-                else SEASONAL
-            )
+            bar = {"day": BESIDE_INPUTS if inputs else SEASONAL, "week": BETTER, self._settings.seasons: 1.0}[season]
             if (seasonal.error < bar * drivers.error).any():
                 drivers = seasonal
         bar = SEASONAL if self._settings.seasons == "auto" else BETTER
@@ -114,18 +111,9 @@ class Founding:
         contexts = {"drivers": (drivers, driven)} if driven.any() else {}
         if not inputs and 1 < len(targets) <= MOST_PEERS and len(values) >= LEAST_PEER_ROWS:
             peers = fitted(targets, "none" if drivers.design.season == "none" else "day", peers=True)
-            if (
-                explained := peers.error
-                < np.min(
-                    [
-                        BY_PEERS * plain.error,
-                        BY_PEERS * _duty_error(model, values),
-                        BETTER * drivers.error,
-                        _own_error(values),
-                    ],
-                    axis=0,
-                )
-            ).any():
+            alone = np.minimum(plain.error, _duty_error(model, values))
+            explained = peers.error < np.min([BY_PEERS * alone, BETTER * drivers.error, _own_error(values)], axis=0)
+            if explained.any():
                 contexts["peers"] = peers, explained
         return self._install(contexts, values, was)
 
@@ -176,6 +164,13 @@ class Founding:
             model["views.weight"] = min(model["views.weight"], 400.0)
         if not model.shape.projected:
             model["views.least"], model["views.fresh"] = driven, 0
+
+
+def _lone_fault(faulty: NDArray[np.int8], stride: int) -> NDArray[np.bool_]:
+    """A stretch that was adopted and holds most of the faulty rows. What recurs, as a weekend does, may be normal."""
+    stretch = np.cumsum(np.diff(faulty, prepend=0) > 0) * faulty
+    lengths = np.bincount(stretch, faulty)
+    return (lengths > max(LONE * faulty.sum(), SLOW_PATIENCE / stride))[stretch]
 
 
 def _own_error(values: Floats) -> Floats:

@@ -30,8 +30,11 @@ def moment_of(rows: Rows, row: int) -> Moment:
 
 def blame(name: str, observed: float, expected: float, share: float, turn: float = 0.0) -> Blame:
     """The kernel's NaN and infinities mean "unknown". An angle is given within its first turn."""
-    numbers = [(x % turn if turn else x) if math.isfinite(x) else None for x in (observed, expected)]
-    return Blame(name, numbers[0], numbers[1], share)
+    return Blame(name, _reading(observed, turn), _reading(expected, turn), share)
+
+
+def _reading(x: float, turn: float) -> float | None:
+    return (x % turn if turn else x) if math.isfinite(x) else None
 
 
 class Ledger:
@@ -68,11 +71,13 @@ class Ledger:
         at: Moment,
         sensors: list[Blame],
         context: dict[str, float] | None,
-    ) -> Event:
-        """The event that escalates or adopts an incident."""
+    ) -> list[Event]:
+        """The event that escalates or adopts an incident. One that flaps is not said to be adopted twice in a row."""
         entry = self._keys.incidents[slot][subject]
+        if status == entry.event.status == "adopted":
+            return []
         entry.event = _next(entry.event, status, None, at, sensors, context)
-        return entry.event
+        return [entry.event]
 
     def resolve(
         self, slot: int, subject: Subject, reason: str, at: Moment, sensors: list[Blame] | None = None

@@ -12,8 +12,10 @@ from detector.model.stages.context import DAYS, FURTHEST, HOURS, HUBER, LAGS, LE
 HINGES, ROWS_A_HINGE = 40, 20
 POOL, CHOOSING_ROWS = 600, 3000
 """The hinges are chosen from that many random ones, on at most this many rows."""
-RARE = 0.01
-"""The share of a column's readings that is outside its range, at each end."""
+KNOT_ROWS = 500
+"""A knot is a random quantile of this many rows."""
+RARE, EXTREME = 0.01, 0.001
+"""The share of the readings that is outside the range, at each end: of a column, and of a sensor that is explained."""
 KIN = 0.8
 """The correlation from which a sensor moves with a column."""
 YOUNG = 60
@@ -45,6 +47,27 @@ def _filled(x: Floats) -> Floats:
     return np.where(np.isnan(filled), np.nanmedian(x, axis=0), filled) if x.size else x
 
 
+def _mixing(size: int, places: Ints, weights: Floats) -> Floats:
+    """The matrix that takes the linear features to what each hinge compares with its knot."""
+    mixing = np.zeros((size, len(places)))
+    np.add.at(mixing, (places, np.arange(len(places))[:, None]), weights)
+    return mixing
+
+
+def _with_hinges(linear: Floats, places: Ints, weights: Floats, knots: Floats) -> Floats:
+    size = linear.shape[1]
+    mixing = _mixing(size, places, weights)
+    mixing[0] -= knots  # the first feature is 1
+    features = linear @ np.hstack([np.eye(size), mixing])
+    np.maximum(features[:, size:], 0.0, out=features[:, size:])
+    return features
+
+
+def _made_of(own: Ints, places: Ints) -> Ints:
+    """The three sensors behind each feature, given the one behind each linear feature."""
+    return np.vstack([np.repeat(own[:, None], 3, axis=1), own[places]])
+
+
 def _groups(made_of: Ints, targets: list[int]) -> list[tuple[Ints, Ints]]:
     """The features and the targets of each regression. No sensor is explained by a feature that is made from it."""
     if not np.isin(made_of, targets).any():
@@ -56,18 +79,18 @@ def _select(pool: Floats, fixed: int, y: Floats, groups: list[tuple[Ints, Ints]]
     """Forward selection, as in Friedman's MARS: the columns after the `fixed` ones that most reduce the squares."""
     low, high = np.quantile(y, [0.005, 0.995], axis=0)
     y = np.clip(y, low, high)
-    whole, chosen = pool.T @ pool + RIDGE * len(pool) * np.eye(pool.shape[1]), set()
+    whole, moments, chosen = pool.T @ pool + RIDGE * len(pool) * np.eye(pool.shape[1]), pool.T @ y, set()
     for used, which in groups:
-        moment, squares = (pool.T @ y[:, which])[used], (y[:, which] ** 2).sum(0)
-        first, gram = int((used < fixed).sum()), whole[np.ix_(used, used)]
+        moment, squares = moments[np.ix_(used, which)], (y[:, which] ** 2).sum(0)
+        first = int((used < fixed).sum())
         steps = first + max(1, count // len(groups))
-        left, factor = np.diag(gram).copy(), np.zeros((steps, len(used)))
+        left, factor = np.diag(whole)[used], np.zeros((steps, len(used)))
         for step in range(steps):
             gains = (moment**2 / (squares + 1e-12)).sum(1) / left
             best = step if step < first else int(gains.argmax())
             if step == first and gains[best] * len(pool) < 3 * np.log(len(used)) + 2 * len(which):
                 break  # the best hinge does no more than it would for noise, so the relation is straight
-            factor[step] = (gram[best] - factor[:step, best] @ factor[:step]) / np.sqrt(left[best])
+            factor[step] = (whole[used[best], used] - factor[:step, best] @ factor[:step]) / np.sqrt(left[best])
             part = moment[best] / np.sqrt(left[best])
             moment, squares, left = moment - np.outer(factor[step], part), squares - part**2, left - factor[step] ** 2
             left[best] = np.inf
@@ -105,30 +128,28 @@ class Design:
         linear = np.column_stack([np.ones(len(x)), x, *lags, *self._clock(hours)])
         self._last, self._linear = [each[-1] for each in (x, *lags)], linear.shape[1]
         own = np.r_[-1, np.tile(self.sensors, 3), np.full(self._linear - 1 - 3 * len(sources), -1)]
-        count, rng = min(HINGES, len(x) // ROWS_A_HINGE), np.random.default_rng(seed)
-        places, weights = self._draw(POOL if sensors else count, rng)
-        few = np.sort(rng.permutation(len(x))[:CHOOSING_ROWS])
-        mixed = np.einsum("nhk,hk->nh", linear[few][:, places], weights)
-        shares = rng.uniform(0.02, 0.98, len(places))
-        knots = np.sort(mixed, axis=0)[(shares * len(few)).astype(int), np.arange(len(shares))]
-        kept = np.arange(len(knots))
-        if sensors:
-            pool = np.hstack([linear[few], np.maximum(mixed - knots, 0.0)])
-            made_of = np.vstack([np.repeat(own[:, None], 3, axis=1), own[places]])
-            kept = (
-                _select(pool, self._linear, _filled(values[:, targets])[few], _groups(made_of, targets), count)
-                - self._linear
-            )
-        self._places, self._weights, self._knots = places[kept], weights[kept], knots[kept]
-        mixed = np.einsum("nhk,hk->nh", linear[:, self._places], self._weights)
+        places, weights, knots = self._choose_hinges(linear, own, values, targets, np.random.default_rng(seed))
         if self._hours and self._days:  # the weekend has hours of its own
             first = self._linear - HOURS
-            weekend = np.array([(first + hour, first - 2, first - 1) for hour in range(HOURS)])
-            self._places, self._knots = np.vstack([self._places, weekend]), np.r_[self._knots, np.ones(HOURS)]
-            self._weights = np.vstack([self._weights, np.ones((HOURS, 3))])
-            mixed = np.hstack([mixed, linear[:, weekend].sum(2)])
-        self.features = np.hstack([linear, np.maximum(mixed - self._knots, 0.0)])
-        self.made_of = np.vstack([np.repeat(own[:, None], 3, axis=1), own[self._places]])
+            places = np.vstack([places, [(first + hour, first - 2, first - 1) for hour in range(HOURS)]])
+            weights, knots = np.vstack([weights, np.ones((HOURS, 3))]), np.r_[knots, np.ones(HOURS)]
+        self._places, self._weights, self._knots = places, weights, knots
+        self.features, self.made_of = _with_hinges(linear, places, weights, knots), _made_of(own, places)
+
+    def _choose_hinges(
+        self, linear: Floats, own: Ints, values: Floats, targets: list[int], rng: np.random.Generator
+    ) -> tuple[Ints, Floats, Floats]:
+        """Their features, weights and knots. Those of the clock alone are taken as they are drawn."""
+        count = min(HINGES, len(linear) // ROWS_A_HINGE)
+        places, weights = self._draw(POOL if len(self.sensors) else count, rng)
+        rows = rng.permutation(len(linear))[:CHOOSING_ROWS]
+        ranked = np.sort(linear[rows[:KNOT_ROWS]] @ _mixing(self._linear, places, weights), axis=0)
+        knots = ranked[(rng.uniform(0.02, 0.98, len(places)) * len(ranked)).astype(int), np.arange(len(places))]
+        if not len(self.sensors):
+            return places, weights, knots
+        pool, groups = _with_hinges(linear[rows], places, weights, knots), _groups(_made_of(own, places), targets)
+        kept = _select(pool, self._linear, _filled(values[:, targets])[rows], groups, count) - self._linear
+        return places[kept], weights[kept], knots[kept]
 
     def _clock(self, hours: Floats) -> list[Floats]:
         if self.season == "none":
@@ -144,18 +165,19 @@ class Design:
         clock = [SIDE_ODDS] * 2 + [0.0 if columns else SIDE_ODDS] * (WAVES - 2) + [SIDE_ODDS / 2] * self._days
         odds = np.array([0.0] + [1.0] * columns + [SIDE_ODDS] * 2 * columns + clock * timed)
         count = 0 if not odds.any() else count if columns else count // 2 * bool(self._days)
-        places, weights = np.zeros((count, 3), np.int64), np.zeros((count, 3))
-        for hinge in range(count):
-            used = rng.choice(len(odds), 1 + hinge % 3, replace=False, p=odds / odds.sum())
-            places[hinge, : len(used)], weights[hinge, : len(used)] = used, rng.normal(size=len(used))
-        return places, weights / np.linalg.norm(weights, axis=1, keepdims=True)
+        if not count:
+            return np.zeros((0, 3), np.int64), np.zeros((0, 3))
+        # The first of some exponential waits to end are a draw without replacement, with their rates as its odds.
+        places = np.argsort(-odds / rng.exponential(size=(count, len(odds))), axis=1, kind="stable")[:, :3]
+        used = np.arange(3) <= np.arange(count)[:, None] % 3
+        weights = rng.normal(size=(count, 3)) * used
+        return places * used, weights / np.linalg.norm(weights, axis=1, keepdims=True)
 
     def fields(self) -> dict[str, NDArray | int]:
         """Those of a `Context`."""
         sources = {"sensor": self.sensors, "frequency": self._frequency, "phase": self._phase, "centre": self._centre}
-        sources |= {"unit": self._unit, "low": self._range[0], "high": self._range[1]} | dict(
-            zip(("last", "quick", "slow"), self._last, strict=True)
-        )
+        sources |= {"unit": self._unit, "low": self._range[0], "high": self._range[1]}
+        sources |= dict(zip(("last", "quick", "slow"), self._last, strict=True))
         hinges = dict(zip("ijkabc", (*self._places.T, *self._weights.T), strict=True)) | {"knot": self._knots}
         return {
             **{f"sources.{name}": value for name, value in sources.items()},
@@ -194,6 +216,20 @@ def _habits(readings: Floats) -> tuple[float, float, float]:
     return floor, ceiling, np.diff(levels).min()
 
 
+def _shrunken(slopes: Floats, moment: Floats, count: int) -> tuple[Floats, Floats]:
+    """The bands' slopes, drawn toward a constant band as James and Stein's estimator does, and the share that is kept.
+
+    Otherwise a sensor with even noise would get a band that is too narrow in places, by chance alone.
+    """
+    mean = moment[0] / count
+    explained = (slopes * moment).sum(0) - count * mean**2
+    by_chance = len(slopes) * (np.pi / 2 - 1) * mean**2  # that factor is the variance of |noise| over its mean squared
+    trust = 1 - by_chance / (np.maximum(explained, by_chance) + 1e-300)
+    slopes = slopes * trust
+    slopes[0] += (1 - trust) * mean
+    return slopes, trust
+
+
 def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) -> Fit:
     f, (count, width) = design.features, values.shape
     size, y = f.shape[1], values[:, targets]
@@ -223,10 +259,8 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         free = f @ (slopes := solve(whole, moment))
         distance = np.abs(target - free)
         band_moment = f.T @ np.where(known, distance, (distance * known).sum(0) / known.sum(0))
-        band_slopes, least_band = (
-            solve(whole, band_moment),
-            np.clip(20 * band_moment[0] / count, step / 6, step) + tolerance + 1e-9,
-        )
+        band_slopes, trust = _shrunken(solve(whole, band_moment), band_moment, count)
+        least_band = np.clip(20 * band_moment[0] / count, step / 6, step) + tolerance + 1e-9
         band = 1.25 * np.maximum(f @ band_slopes, LEAST_BAND * band_moment[0] / count + least_band)
         miss = np.nan_to_num(y - np.clip(free, floor, ceiling))
         fitted, target = target, free + np.clip(miss, -HUBER * band, HUBER * band)
@@ -250,15 +284,13 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     inverse, precision = _inverse_factor((gram + ridge)[:reach, :reach])
     fields: dict[str, NDArray | float] = {"weight": count, "gram": packed(gram), "leaves_own": leaves_own, "due": 1}
     fields |= {"inverse": packed(inverse), "precision": precision, "diagonal": precision @ inverse**2}
-    for name, table in {
-        "slopes": slopes,
-        "band_slopes": band_slopes,
-        "moment": moment,
-        "band_moment": band_moment,
-    }.items():
+    tables = {"slopes": slopes, "band_slopes": band_slopes, "moment": moment, "band_moment": band_moment}
+    for name, table in tables.items():
         fields[name] = by_sensor = np.zeros((width, size))
         by_sensor[targets] = table.T
-    for name, row in {"floor": floor, "ceiling": ceiling, "least_band": least_band, "swing": swing}.items():
+    by_target = {"floor": floor, "ceiling": ceiling, "least_band": least_band, "swing": swing, "band_trust": trust}
+    by_target |= dict(zip(("lowest", "highest"), np.nanquantile(y, [EXTREME, 1 - EXTREME], axis=0), strict=True))
+    for name, row in by_target.items():
         fields[name] = each = np.zeros(width)
         each[targets] = row
     fields["main"] = main = np.full((width, 2), -1)

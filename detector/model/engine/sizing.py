@@ -6,6 +6,8 @@ from detector.model.profiles import PROFILES
 from detector.model.settings import ModelSettings
 
 DEFAULT_WARMUP, WARMUP_A_DIMENSION = 400, 10
+NEVER = 1 << 62
+"""A count of records that no key reaches."""
 MOST_DIMENSIONS = 2000
 """Beyond this a covariance takes over 30 MB a key and milliseconds a record."""
 FIRST_ROWS, WIDE_FIRST_ROWS, LEAST_FIRST_ROWS = 20, 100, 10

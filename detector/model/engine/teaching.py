@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from detector.model.engine.blocks import Block, new_machine, new_model, packed
-from detector.model.engine.sizing import Shape
+from detector.model.engine.sizing import NEVER, Shape
 from detector.model.maths.long_run import PRIOR
 from detector.model.results import Quality, RowState, Verdicts
 from detector.model.rows import Floats, Rows
@@ -20,7 +20,6 @@ from detector.model.stages.views.fitting import WHITE
 if TYPE_CHECKING:
     from detector.model.engine.core import Engine
 
-NEVER = 1 << 62
 FLEET_ROWS, FLEET_CELLS = 5000, 1 << 23
 """A fleet's model is made from each key's first records, up to that many of them and this many readings in all."""
 

@@ -19,7 +19,7 @@ from detector.model.runtime.records import dtype_of, item_of, members_of, point,
 from detector.model.settings import ModelSettings
 from detector.model.stages.clock import Stream
 from detector.model.stages.incidents import SLOTS
-from detector.model.stages.work import Batch, Column, Layout, Work
+from detector.model.stages.work import DEFAULT_THRESHOLD, Batch, Column, Layout, Work
 
 CLOCK = ("rows", "clock", "watermark", "previous")
 """The fields of `Stream` that are saved."""
@@ -45,6 +45,7 @@ class Workspace:
         for part, value in PROFILES[settings.profile]._asdict().items():
             work[part] = value
         work["alpha"], work["threshold"] = settings.alpha, -NormalDist().inv_cdf(settings.alpha)
+        work["stricter"] = max(0.0, work["threshold"] - DEFAULT_THRESHOLD)
         work["needed"], work["min_duration"] = settings.evidence, settings.min_duration
         work["lower_tail"], work["adapt"] = settings.lower_tail, settings.adapt
         stream["no_data_after"] = math.nan if settings.no_data_after is None else settings.no_data_after

@@ -15,6 +15,8 @@ RELATION = 1e-11
 """A dimension with less than this share of its variance unexplained is an exact relation; the rest is rounding."""
 BREACH = 1e-9
 """A record breaks a relation when its squared miss is this share of the variance: ten times the rounding allowed."""
+WAITING = 8
+"""Records that are added to a large table together, since fetching it costs more than the sums."""
 UNUSED = -1.0
 """In place of a diagonal loading, leaves the dimension out."""
 
@@ -73,6 +75,16 @@ def add_outer(scatter: Vector, keep: float, scale: float, delta: Vector, size: i
                 row = scatter + r * length
                 row[i] = keep * row[i] + delta[first + r] * scaled
         scatter, first = scatter + LANES * length, length
+
+
+@inlined
+def add_waiting(target: Vector, keep: float, amounts: Vector, step: int, rows: Vector, stride: int, size: int) -> None:
+    """target = keep · target + Σ amountᵣ · rowᵣ over WAITING records, whose amounts are `step` apart."""
+    for i in lanes(size):
+        sums = keep * target[i]
+        for r in range(WAITING):
+            sums += amounts[r * step] * (rows + r * stride)[i]
+        target[i] = sums
 
 
 @compiled

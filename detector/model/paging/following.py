@@ -32,15 +32,20 @@ SLOW_PATIENCE = 500
 
 @compiled
 def _let_go(work: Work, machine: Machine, model: Model, slot: int) -> None:
-    """A sensor that is back leaves the incident, so that a fault of its own can page."""
+    """A sensor that is back leaves the incident, so that a fault of its own can page.
+
+    One that joined by chance leaves at once if it jumps far beyond anything that it did in the incident.
+    """
     for j in range(work.width):
         if work.member[j] == slot + 1 and j != machine.incidents.slots[slot].lead and work.point[j] == work.point[j]:
-            sensor, back = machine.incidents.suspects[j], abs(miss_of(work, machine, model, slot, j)[1]) < NOTABLE
+            sensor, (miss, size) = machine.incidents.suspects[j], miss_of(work, machine, model, slot, j)
+            back, jumps = abs(size) < NOTABLE, abs(miss * work.unit[j]) > incidents.WORSE * abs(sensor.peak)
             if is_charted(model, j):
                 back = charts.is_calm(work, model.charts, j, 1.0, 0.0, False)
                 back &= charts.is_calm(work, model.charts, j, -1.0, 0.0, False)
+            bystander = sensor.home >= incidents.TOGETHER and jumps and abs(size) > incidents.SUDDEN
             sensor.home = sensor.home + 1 if back else 0
-            if sensor.home >= 2 * incidents.BACK:
+            if bystander or sensor.home >= 2 * incidents.BACK:
                 release(work, machine, model, j, 0.0)
                 work.member[j] = work.firing[j] = 0
 
@@ -59,7 +64,9 @@ def _is_overdue(work: Work, model: Model, incident: Incident, calm: bool) -> boo
         and calm
         and incident.back < 1
     )
-    age = incident.unspoken if is_charted(model, incident.lead) else incident.age  # there, relapses count too
+    age = incident.age
+    if is_charted(model, incident.lead) and age >= charts.BRIEF:  # earlier spells count too, but no blip is adopted
+        age = incident.unspoken
     return (age >= patience or absorbed) and work.adapt != 0 and not incident.real
 
 
@@ -73,8 +80,8 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
         if incident.age:  # in this mode the same fault may be many more spreads
             incident.size = max(incident.size, abs(state.suspects[lead].peak / work.unit[lead]) / relation.spread)
     incident.age, incident.unspoken = min(incident.age + 1, 1 << 30), min(incident.unspoken + 1, 1 << 30)
-    largest = measure(work, machine, model, slot)
     _let_go(work, machine, model, slot)
+    largest = measure(work, machine, model, slot)
     miss, size = miss_of(work, machine, model, slot, lead)
     calm = not is_charted(model, lead) or charts.is_calm(
         work, model.charts, lead, incident.sign, relation.bias, incident.kind == DRIFT
@@ -82,7 +89,8 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
     inside = not has_baseline(work) or is_charted(model, lead) or model.views.gain[lead] == 0
     inside = inside or history.is_inside(model.history, lead, model.relations.homes[lead])
     by_charts = incident.witness == BY_CHARTS and is_charted(model, lead)
-    back = incidents.weigh_return(incident, 0.0 if by_charts else size, calm and inside)
+    frozen = work.long_run != 0 and work.frozen[lead] != 0  # it is then right only by chance
+    back = incidents.weigh_return(incident, 0.0 if by_charts else size, calm and inside and not frozen)
     if incident.state == EXCUSED:
         pages = abs(size) > NOTABLE and incidents.may_page(state, lead, incident.kind, miss * work.unit[lead])
         incident.worse = incident.worse + 1 if pages else 0

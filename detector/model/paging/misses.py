@@ -13,7 +13,16 @@ from detector.model.runtime.jit import compiled, inlined
 from detector.model.stages import charts, gaussian, projection
 from detector.model.stages.views import baseline, scoring
 from detector.model.stages.views.record import LEVEL
-from detector.model.stages.work import BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, BY_RANGE, BY_SPIKE, Work, expected_reading
+from detector.model.stages.work import (
+    BY_CHARTS,
+    BY_GAUSSIAN,
+    BY_HISTORY,
+    BY_RANGE,
+    BY_SPIKE,
+    Forecast,
+    Work,
+    expected_reading,
+)
 
 
 @inlined
@@ -33,6 +42,12 @@ def is_charted(model: Model, j: int) -> bool:
     return model.charts.size != 0 and model.charts.charted[j] != 0
 
 
+@inlined
+def forecast_of(work: Work, model: Model) -> Forecast:
+    """The one whose residuals are charted."""
+    return work.peers if model.peers.size else work.drivers
+
+
 @compiled
 def blame_gaussian(work: Work, model: Model, view: int) -> None:
     """Give each sensor its miss of its mean given the others. Under projection, scoring has already done so."""
@@ -47,7 +62,7 @@ def blame(work: Work, machine: Machine, model: Model, witness: int) -> None:
     """Give each sensor its strength and miss, as this stage sees them. An input has no strength."""
     blame_gaussian(work, model, work.deciding)
     if witness == BY_CHARTS:
-        charts.blame(work, model.charts, work.peers.band if model.peers.size else work.drivers.band)
+        charts.blame(work, model.charts, forecast_of(work, model).band)
     for j in range(work.width):
         if witness == BY_HISTORY:
             miss = work.miss[j] = work.alone[j] = work.point[j] - model.history.reference[j]
@@ -119,8 +134,10 @@ def miss_of(work: Work, machine: Machine, model: Model, slot: int, j: int) -> tu
     """How far an incident's sensor is from where it should be: in the units of its point, and in spreads."""
     incident, relation = machine.incidents.slots[slot], model.relations.relations[slot]
     if incident.witness == BY_CHARTS and is_charted(model, j):
-        z = work.standard[j] - relation.bias * (j == incident.lead)
-        return z * (work.peers.band if model.peers.size else work.drivers.band)[j] * work.scale[j] / work.unit[j], z
+        forecast, home = forecast_of(work, model), relation.bias * (j == incident.lead)
+        z = work.standard[j] - home
+        miss = work.value[j] - forecast.expected[j] - home * forecast.plain_band[j] if z == z else z
+        return miss * work.scale[j] / work.unit[j], z
     if j != incident.lead:
         miss = _point_of(work, machine, j) - model.relations.homes[j]
         return miss, miss / model.relations.spreads[j]

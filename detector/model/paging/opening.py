@@ -34,6 +34,8 @@ from detector.model.stages.incidents import (
     SETTLING,
     SLOTS,
     STORED,
+    SUDDEN,
+    TOGETHER,
     WORSEN,
     YOUNG,
 )
@@ -54,10 +56,6 @@ from detector.model.stages.work import (
     Work,
 )
 
-TOGETHER = 8
-"""For this many records after an incident fires, any other sensor that departs joins it, even suddenly."""
-SUDDEN = 6.0
-"""Standard deviations at which a sensor's first departure is sudden."""
 UPSET = 3
 """A loud incident with this many sensors is a machine-wide upset: others that creep out of line join it."""
 
@@ -140,7 +138,7 @@ def _is_habit(work: Work, machine: Machine, model: Model, j: int) -> bool:
     coarse = machine.runs.liveliness[j] < stuck.COARSE and model.scaling.changes[j] >= SETTLED
     coarse &= machine.runs.liveliness[j] * machine.runs.records > 1.5
     next_level = coarse and baseline.is_next_level(work, model.views, j)
-    strayed = not (work.member[j] or history.is_on_trend(model.history, j, model.views.mean[j]))
+    strayed = not (work.member[j] or history.is_on_trend(model.history, j, model.views.anchor[j]))
     return next_level or (strayed and baseline.is_recovering(work, model.views, j))
 
 
@@ -161,16 +159,20 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
         return True
     total, size = miss_of(work, machine, model, slot, j)
     returning = miss * total < 0 or abs(size) < NOTABLE
+    goes_on = gradual or incident.quiet <= ABSORBED or not work.series or work.projected != 0
+    if is_charted(model, j):
+        goes_on |= charts.is_alike(work, model.charts, j, model.relations.relations[slot].bias)
     if witness == BY_CHARTS:
         home = model.relations.relations[slot].bias
         total, returning = model.charts.level[j] - home, charts.is_returning(work, model.charts, j, home)
         # Close to the old level, the quickest mean is too noisy to tell, so the slower one decides.
         returning |= abs(total) < 1 and miss * (model.charts.bias[j] - home) < 0
     allowed = incidents.may_page(state, j, incident.kind, (miss if witness == BY_CHARTS else total) * work.unit[j])
-    goes_on = gradual or incident.quiet <= ABSORBED or not work.series or work.projected != 0
     if not returning and not incident.worse and allowed and incident.state == ADOPTED and not goes_on:
         return False
-    if not returning and allowed and incident.state == EXCUSED and j == incident.lead:
+    if not returning and allowed and incident.state == EXCUSED:
+        if j != incident.lead:
+            return False
         incident.witness, incident.sign = stage_of(witness), 1 if miss > 0 else -1
         move(work, machine, model, slot, WORSEN)
     elif not incident.worse:

@@ -13,19 +13,20 @@ from detector.model.maths.triangle import (
     add_outer,
     clear,
     copy,
+    dot,
     entry,
     factor,
     multiply,
     multiply_back,
     padded,
+    rescale,
     row_start,
     triangle_size,
-    weighted_squares,
 )
-from detector.model.runtime.jit import compiled
+from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Table, Triangle, Vector, learned, live
-from detector.model.runtime.simd import clipped, lanes, where
-from detector.model.stages.work import BY_CHARTS, NOTABLE, Work, suspect
+from detector.model.runtime.simd import clipped, every, lanes, spread, where
+from detector.model.stages.work import BY_CHARTS, DEFAULT_THRESHOLD, NOTABLE, Work, suspect
 
 SPANS = (3.0, 12.0, 48.0, 288.0, 1728.0)
 """Of the EWMAs, in records. The slow ones stretch as the context's stride does."""
@@ -38,10 +39,12 @@ CALM = 2.0
 """Within this many standard deviations, a sensor may be back."""
 QUICK_LOADING, SLOW_LOADING = 0.25, 0.08
 """The share of its variance that is added to each sensor. Sensors lag unequally, which breaks a relation briefly."""
+NOISE_LOADING = 0.05
+"""And this times the chart's gain: a tenth of the variance that white noise would give it."""
 SEEN = 10.0
 """A chart is used once this many of its spans have been learned."""
-YOUNG = 500.0
-"""The bars are higher while the charts and their context rest on not many more records than this."""
+YOUNG, MOST_YOUTH = 500.0, 0.6
+"""While the charts rest on not many more records than that, the bars are higher by up to this share."""
 BRIEF = 100
 """An incident that ends by itself within this many records was a nuisance."""
 RAISE, MOST_RAISED, RAISED_FOR = 0.12, 0.5, 10_000.0
@@ -60,7 +63,7 @@ class Charts(Record):
     gains: Vector = learned(MEANS)
     charted: Table[Flag] = learned("width")
     left_out: Table[Flag] = live("width")  # of the factors, while its incident fires
-    fired: Table[Count] = live("width")  # records for which it has been
+    fired: Vector = live("width")  # records for which it has been
     peak: Vector = live("width")  # the furthest that its quick mean has been in that time, followed slowly
     bias: Vector = live("width")  # the adopted level
     level: Vector = live("width")  # a running mean of the residual, not cut
@@ -70,35 +73,33 @@ class Charts(Record):
     bars: Vector = learned(CHARTS, "width")  # the standard deviations that page
     raised: Vector = learned("width")  # the share by which they are higher, since incidents keep ending by themselves
     sd: Vector = learned(CHARTS, "width")  # of each sensor given the others
-    precision: Vector = learned(CHARTS, "width")
-    inverse: Vector = learned(CHARTS, Triangle("width"))
+    swing: Vector = learned(CHARTS, "width")  # and by itself
+    effects: Vector = learned(CHARTS, "width", "width")  # of each sensor's mean, on every sensor's miss
     covariance: Vector = learned(CHARTS, Triangle("width"))
 
 
-@compiled
+@inlined
 def _mean_of(chart: int) -> int:
+    """The EWMA that a chart shows. The last three charts take the next slower one off it."""
     return chart if chart < MEANS - 1 else chart - MEANS + 2
 
 
-@compiled
+@inlined
+def loading_of(chart: int, variance: float, gains: Vector, noise: float, least: float) -> float:
+    """A sensor's diagonal loading in a chart. `noise` is its residual's variance, and at least 1."""
+    mean = _mean_of(chart)
+    return (QUICK_LOADING if mean < MIDDLE else SLOW_LOADING) * variance + NOISE_LOADING * gains[mean] * noise + least
+
+
+@inlined
 def _given_others(work: Work, charts: Charts, chart: int, vector: Vector, misses: Vector) -> None:
     """Each sensor's miss of its mean given the others, in standard deviations."""
-    width, row = work.width, chart * padded(work.width)
-    inverse, covariance = (
-        charts.inverse + chart * triangle_size(width),
-        charts.covariance + chart * triangle_size(width),
-    )
-    pull, sd = work.solving + padded(width), charts.sd + row
-    multiply(inverse, vector, width, work.solving)
-    multiply_back(inverse, charts.precision + row, work.solving, width, pull)
+    width, stride = work.width, padded(work.width)
     for i in lanes(width):
-        misses[i] = pull[i] * sd[i]
-    for j in range(width if work.open else 0):
-        if charts.left_out[j] and charts.charted[j]:
-            miss = vector[j]
-            for k in range(width):
-                miss -= entry(covariance, j, k) * pull[k]
-            misses[j] = miss / sd[j]
+        sums = spread(0.0)
+        for k in range(width):
+            sums += vector[k] * (charts.effects + (chart * width + k) * stride)[i]
+        misses[i] = sums
 
 
 @compiled
@@ -108,9 +109,36 @@ def _is_further(work: Work, charts: Charts, j: int) -> bool:
     return charts.fired[j] > SPANS[MIDDLE] and abs(quick) > charts.peak[j] + 1
 
 
+@inlined
+def _is_seen(charts: Charts, chart: int) -> bool:
+    return charts.weight * charts.stride * charts.gains[_mean_of(chart)] >= 2 * SEEN
+
+
+@compiled
+def _suspect_furthest(work: Work, charts: Charts, strictness: float) -> float:
+    """Hold the row against the sensor that is furthest past a bar. Returns how far that is, if this row shows it."""
+    top, highest, lead, deciding, stride = 0.0, 1.0, -1, 0, padded(work.width)
+    for chart in range(CHARTS):
+        for j in range(work.width if _is_seen(charts, chart) else 0):
+            at = chart * stride + j
+            statistic = work.statistics[at]
+            ratio = abs(statistic) / (charts.bars[at] * (strictness + charts.raised[j])) if work.doubt[j] > 1 else 0.0
+            # A slow chart stays high after a fault has ended, which is no alarm.
+            top = max(top, ratio * (statistic * work.statistics[j] > abs(statistic)))
+            if work.firing[j]:
+                ratio *= chart == STEP and charts.joint != 0 and _is_further(work, charts, j)
+            if ratio > highest:
+                lead, deciding, highest = j, chart, ratio
+    if lead >= 0:
+        work.chart = deciding
+        gain = work.needed / (1 + RECORDS_A_UNIT * max(work.needed - 1, 0.0))
+        suspect(work, lead, gain, work.statistics[deciding * stride + lead], BY_CHARTS)
+    return top
+
+
 @compiled
 def score(work: Work, charts: Charts) -> float:
-    """Chart `work.standard`. Returns how far off the furthest sensor is, where 1 pages."""
+    """Chart `work.standard`. Returns how far off the furthest sensor is, where 1 pages, or 0 if none is that far."""
     width, stride = work.width, padded(work.width)
     for mean in range(MEANS):
         before, now = charts.means + mean * stride, work.means + mean * stride
@@ -121,27 +149,20 @@ def score(work: Work, charts: Charts) -> float:
         vector, own = work.charts + chart * stride, work.means + _mean_of(chart) * stride
         for i in lanes(width):
             vector[i] = own[i] - (1.0 if chart >= MEANS - 1 else 0.0) * (own + stride)[i]
-        _given_others(work, charts, chart, vector, work.statistics + chart * stride)
-    strictness = max(1.0, work.threshold / 3.1) * work.needed**0.25
-    strictness *= 1 + min((YOUNG / charts.weight) ** 2, 0.6)
-    top, highest, lead, deciding = 0.0, 1.0, -1, 0
     for chart in range(CHARTS):
-        for j in range(width if charts.weight >= SEEN * 2 / charts.gains[_mean_of(chart)] / charts.stride else 0):
-            bar = charts.bars[chart * stride + j] * (strictness + charts.raised[j])
-            ratio = abs(work.statistics[chart * stride + j]) / bar if work.standard[j] == work.standard[j] else 0.0
-            # A slow chart stays high after a fault has ended, which is no alarm.
-            shows = work.statistics[chart * stride + j] * work.statistics[j] > abs(work.statistics[chart * stride + j])
-            top = max(top, ratio * shows)
-            work.doubt[j] = max(work.doubt[j] * (chart > 0), ratio)
-            if work.firing[j]:
-                ratio *= chart == STEP and charts.joint != 0 and _is_further(work, charts, j)
-            if ratio > highest:
-                lead, deciding, highest = j, chart, ratio
-    if lead >= 0:
-        work.chart = deciding
-        gain = work.needed / (1 + RECORDS_A_UNIT * max(work.needed - 1, 0.0))
-        suspect(work, lead, gain, work.statistics[deciding * stride + lead], BY_CHARTS)
-    return top
+        _given_others(work, charts, chart, work.charts + chart * stride, work.statistics + chart * stride)
+    strictness = (1 + work.stricter / DEFAULT_THRESHOLD) * sqrt(sqrt(work.needed))
+    strictness *= 1 + min((YOUNG / charts.weight) ** 2, MOST_YOUTH)
+    inside = True
+    for i in lanes(width):
+        furthest = spread(0.0)
+        for chart in range(CHARTS):
+            if _is_seen(charts, chart):
+                ratio = abs((work.statistics + chart * stride)[i]) / (charts.bars + chart * stride)[i]
+                furthest = where(ratio > furthest, ratio, furthest)
+        work.doubt[i] = where(work.standard[i] == work.standard[i], furthest / (strictness + charts.raised[i]), 0.0)
+        inside &= every(work.doubt[i] <= 1)
+    return 0.0 if inside else _suspect_furthest(work, charts, strictness)
 
 
 @compiled
@@ -179,6 +200,12 @@ def is_returning(work: Work, charts: Charts, j: int, home: float) -> bool:
 
 
 @compiled
+def is_alike(work: Work, charts: Charts, j: int, home: float) -> bool:
+    """Whether this row's miss is the adopted fault still. A fault is seldom the same number of bands at every load."""
+    return abs(work.standard[j] - charts.bias[j]) < abs(charts.bias[j] - home)
+
+
+@compiled
 def is_gradual(work: Work) -> bool:
     return _mean_of(work.chart) > MIDDLE
 
@@ -209,37 +236,43 @@ def raise_bars(charts: Charts, j: int, age: int) -> None:
 
 
 @compiled
-def refresh(work: Work, charts: Charts) -> None:
-    width, stride = work.width, padded(work.width)
-    loading, parts, column = work.solving, work.solving + stride, work.solving + 2 * stride
+def _fit_chart(work: Work, charts: Charts, chart: int) -> None:
+    """With P the precision of the sensors that are not left out, one of them misses by (Pz)ⱼ / Pⱼⱼ.
+
+    One that is left out misses by zⱼ − cᵀPz, where c is its covariance with those.
+    """
+    width, stride, inverse = work.width, padded(work.width), work.solver
+    loading, precision, parts = work.solving, work.solving + stride, work.solving + 2 * stride
+    covariance, sd = charts.covariance + chart * triangle_size(width), charts.sd + chart * stride
     for j in range(width):
+        sd[j] = loading_of(chart, entry(covariance, j, j), charts.gains, max(charts.noise[j], 1.0), charts.least[j])
+        loading[j] = sd[j] if charts.charted[j] and not charts.left_out[j] else UNUSED
+    factor(covariance, width, loading, inverse, precision, parts)
+    column, row = loading, work.solving + 3 * stride
+    for j in range(width):
+        clear(column, width)
+        for k in range(width):
+            column[k] = -entry(covariance, j, k) if charts.left_out[j] else 1.0 * (k == j)
+        multiply(inverse, column, width, parts)
+        multiply_back(inverse, precision, parts, width, row)
+        variance = entry(covariance, j, j) + sd[j]
+        if charts.left_out[j]:
+            variance, row[j] = variance - dot(row, column, width), 1.0
+        elif row[j] > 0:
+            variance = 1 / row[j]
+            rescale(row, variance, width)
+        sd[j] = sqrt(variance)
+        charts.swing[chart * stride + j] = sqrt(entry(covariance, j, j) + variance / 10)
+        for k in range(width):
+            charts.effects[(chart * width + k) * stride + j] = row[k] / sd[j] if charts.charted[j] else 0.0
+
+
+@compiled
+def refresh(work: Work, charts: Charts) -> None:
+    for j in range(work.width):
         charts.left_out[j] = work.firing[j]
     for chart in range(CHARTS):
-        covariance, inverse = (
-            charts.covariance + chart * triangle_size(width),
-            charts.inverse + chart * triangle_size(width),
-        )
-        precision, sd, gain = (
-            charts.precision + chart * stride,
-            charts.sd + chart * stride,
-            charts.gains[_mean_of(chart)],
-        )
-        share = QUICK_LOADING if _mean_of(chart) < MIDDLE else SLOW_LOADING
-        for j in range(width):
-            sd[j] = share * entry(covariance, j, j) + 0.05 * gain * max(charts.noise[j], 1.0) + charts.least[j]
-            loading[j] = sd[j] if charts.charted[j] and not charts.left_out[j] else UNUSED
-        factor(covariance, width, loading, inverse, precision, parts)
-        weighted_squares(inverse, precision, width, loading)
-        for j in range(width):
-            variance = 1 / loading[j] if loading[j] > 0 else entry(covariance, j, j) + sd[j]
-            if charts.left_out[j]:
-                clear(column, width)
-                for k in range(width):
-                    column[k] = entry(covariance, j, k)
-                multiply(inverse, column, width, parts)
-                for k in range(width):
-                    variance -= parts[k] ** 2 * precision[k]
-            sd[j] = sqrt(variance)
+        _fit_chart(work, charts, chart)
     charts.due = REFRESH_EVERY
 
 
@@ -249,41 +282,35 @@ def advance(work: Work, charts: Charts) -> None:
     stride = padded(work.width)
     copy(charts.means, work.means, (MEANS - 1) * stride)
     for i in lanes(work.width):
-        slowest, z = charts.means + (MEANS - 1) * stride, work.standard[i]
-        slowest[i] = where(work.firing[i] == 0, (work.means + (MEANS - 1) * stride)[i], slowest[i])
+        slowest, z, firing = charts.means + (MEANS - 1) * stride, work.standard[i], work.firing[i]
+        slowest[i] = where(firing == 0, (work.means + (MEANS - 1) * stride)[i], slowest[i])
         charts.level[i] += charts.gains[MIDDLE] * where(z == z, z - charts.level[i], 0.0)
-    for j in range(work.width):
-        rise = abs(charts.means[QUICK * stride + j] + charts.bias[j]) - charts.peak[j]
-        charts.peak[j] = (charts.peak[j] + charts.gains[MIDDLE] * max(rise, 0.0)) * work.firing[j]
-        charts.fired[j] = min(charts.fired[j] + 1, 1 << 30) * work.firing[j]
+        rise = abs((work.means + QUICK * stride)[i] + charts.bias[i]) - charts.peak[i]
+        charts.peak[i] = (charts.peak[i] + charts.gains[MIDDLE] * where(rise > 0, rise, 0.0)) * firing
+        charts.fired[i] = (charts.fired[i] + 1) * firing
 
 
 @compiled
 def learn(work: Work, charts: Charts) -> None:
-    width, stride, taught = work.width, padded(work.width), work.solving
+    width, stride, taught = work.width, padded(work.width), work.charts
     charts.weight = min(charts.weight + 1, MEMORY)
     doubt = 0.0
     for j in range(width):
         doubt = max(doubt, 0.0 if work.firing[j] else work.doubt[j])
     rate = 1 / max(1.0, 2 * doubt) ** 4 / charts.weight  # a fault below the bars must not raise the variance
-    for j in range(width):
-        z, charts.raised[j] = work.standard[j] - charts.bias[j], charts.raised[j] * (1 - 1 / RAISED_FOR)
-        charts.noise[j] += (
-            rate * (min(z * z, CLIPS[QUICK] ** 2) - charts.noise[j]) if z == z and not work.firing[j] else 0.0
-        )
+    for i in lanes(width):
+        z, healthy = clipped(work.standard[i] - charts.bias[i], CLIPS[QUICK]), work.firing[i] == 0
+        charts.raised[i] *= 1 - 1 / RAISED_FOR
+        charts.noise[i] += rate * where(healthy & (z == z), z * z - charts.noise[i], 0.0)
+        for chart in range(CHARTS):
+            own, swing = taught + chart * stride, charts.swing + chart * stride
+            own[i] = clipped(own[i], where(healthy, NOTABLE, CALM) * swing[i])
     for chart in range(CHARTS):
-        covariance = charts.covariance + chart * triangle_size(width)
-        clear(taught, width)
-        for j in range(width):
-            at = row_start(j) + j
-            bound = (CALM if work.firing[j] else NOTABLE) * sqrt(
-                covariance[at] + charts.sd[chart * stride + j] ** 2 / 10
-            )
-            taught[j] = min(max(work.charts[chart * stride + j], -bound), bound)
-            if not charts.joint:
-                covariance[at] += rate * (taught[j] ** 2 - covariance[at])
+        covariance, own = charts.covariance + chart * triangle_size(width), taught + chart * stride
         if charts.joint:
-            add_outer(covariance, 1 - rate, rate, taught, width)
+            add_outer(covariance, 1 - rate, rate, own, width)
+        for j in range(0 if charts.joint else width):
+            covariance[row_start(j) + j] += rate * (own[j] ** 2 - covariance[row_start(j) + j])
     charts.due -= 1
 
 

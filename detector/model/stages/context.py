@@ -13,13 +13,16 @@ from math import cos, pi, sin, sqrt
 
 from detector.model.maths.triangle import (
     UNUSED,
-    add_outer,
+    WAITING,
+    add_waiting,
     clear,
     dot,
     factor,
     multiply,
     multiply_back,
     padded,
+    rescale,
+    row_start,
     weighted_squares,
 )
 from detector.model.runtime.jit import compiled
@@ -42,12 +45,16 @@ USUAL_LEVERAGE = 3.0
 EXTRAPOLATING, REACHING = 0.7, 0.01
 """For each standard deviation that a column is outside its range, the band grows by that share of the sensor's own.
 The range follows with this gain."""
+WIDENING = 0.1
+"""The gain with which a sensor's own range follows it, where it was expected to go."""
 UNTOLD, AT_THE_END = 6.0, 0.2
 """The band is that many times as wide while a peer tells nothing, as it may within this of its range's end."""
 FURTHEST = 8.0
 """A column is cut to this many standard deviations, so that a wild reading does not linger in its EWMAs."""
+STEADY = 12
+"""A peer with an adopted fault is used again, less its offset, once that has held for this many records."""
 SOLVE_EVERY = 96
-"""Learned records between solutions."""
+"""Learned records between solutions. Its half is a multiple of WAITING."""
 WAVES, DAYS, HOURS = 4, 7, 24
 """The clock's features: two harmonics of the day, then a flag for each weekday, then one for each hour."""
 
@@ -65,6 +72,9 @@ class Source(Record):
     last: float = live()
     quick: float = live()
     slow: float = live()
+    offset: float = live()  # of a peer with an incident: its fault, which is taken off its value
+    recent: float = live()  # a quick mean of its miss
+    steady: Count = live()  # the records since that last left the offset, which is their mean
     absent: Count = live()  # records without a value
 
 
@@ -101,8 +111,11 @@ class Context(Record):
     kin: Table[Flag] = learned("width", "sources")  # the columns of those, and the others that it moves with
     floor: Vector = learned("width")  # where the sensor rests, and where it saturates; else infinite
     ceiling: Vector = learned("width")
+    lowest: Vector = learned("width")  # the range of its healthy values
+    highest: Vector = learned("width")
     swing: Vector = learned("width")  # the sensor's standard deviation
     least_band: Vector = learned("width")  # for the steps of a coarse sensor
+    band_trust: Vector = learned("width")  # the share of the band's regression that is used, beside its mean
     slopes: Vector = learned("width", "features")
     band_slopes: Vector = learned("width", "features")
     moment: Vector = learned("width", "features")  # Σ f · value
@@ -111,6 +124,9 @@ class Context(Record):
     inverse: Vector = learned(Triangle("features"))  # the factor behind the leverage
     precision: Vector = learned("features")
     diagonal: Table[Single] = learned("features")
+    waiting: Vector = learned(WAITING, "features")  # records that the sums lack, each times the root of its weight
+    waiting_values: Vector = learned("width", WAITING)
+    waiting_misses: Vector = learned("width", WAITING)
 
 
 @compiled
@@ -128,11 +144,24 @@ def _add_clock(work: Work, context: Context, clock: Vector) -> None:
 
 
 @compiled
+def mean_miss(context: Context, j: int) -> float:
+    return context.band_moment[j * padded(context.size)] / context.weight
+
+
+@compiled
 def _is_known(work: Work, context: Context, j: int) -> bool:
     """A peer that is frozen or at fault would have the others blamed, so its expected value stands in for it."""
     frozen = work.long_run != 0 and work.frozen[j] != 0
     faulty = work.firing[j] and (context.explained[j] or context.leaves_own)
     return work.value[j] == work.value[j] and not (frozen or faulty)
+
+
+@compiled
+def _within_reach(context: Context, j: int, expected: float, value: float) -> float:
+    """A curve runs on where a machine levels off, so a sensor is not expected further out than it has been, or is."""
+    expected = min(expected, value if value > context.highest[j] else context.highest[j])
+    expected = max(expected, value if value < context.lowest[j] else context.lowest[j])
+    return min(max(expected, context.floor[j]), context.ceiling[j])
 
 
 @compiled
@@ -144,8 +173,12 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
         source = context.sources[c]
         j, x = source.sensor, source.last
         known = _is_known(work, context, j)
+        value = work.value[j] - (source.offset if work.member[j] else 0.0)
+        if guessed and work.member[j] and context.explained[j] and forecast.whole:  # its fault may have changed
+            near = abs(value - forecast.expected[j]) < HUBER * 1.25 * mean_miss(context, j)
+            known &= near and source.steady >= STEADY
         if known or (guessed and context.explained[j]):
-            x = work.value[j] if known else forecast.expected[j]
+            x = value if known else forecast.expected[j]
             x = sin(source.frequency * x + source.phase) if source.frequency else x
             x = min(max((x - source.centre) / source.unit, -FURTHEST), FURTHEST)
         f[1 + c] = x
@@ -158,8 +191,8 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
         f[h] = max(hinge.a * f[hinge.i] + hinge.b * f[hinge.j] + hinge.c * f[hinge.k] - hinge.knot, 0.0)
     for j in range(work.width):
         if context.explained[j]:
-            expected = dot(context.slopes + j * padded(context.size), f, context.size)
-            forecast.expected[j] = min(max(expected, context.floor[j]), context.ceiling[j])
+            free = dot(context.slopes + j * padded(context.size), f, context.size)
+            forecast.expected[j] = _within_reach(context, j, free, work.value[j])
 
 
 @compiled
@@ -180,9 +213,11 @@ def _allow_for_columns(work: Work, context: Context, forecast: Forecast, j: int,
     """A wider band, if a column that explains the sensor is outside its range, or is a peer that tells nothing."""
     beyond, untold, outside = -FURTHEST, False, False
     for c in range(context.columns):
-        source, x, quick = context.sources[c], forecast.features[1 + c], forecast.features[1 + context.columns + c]
-        outside |= source.sensor == j and not source.low <= x <= source.high
-        if context.kin[j * padded(context.columns) + c]:
+        source, x = context.sources[c], forecast.features[1 + c]
+        if source.sensor == j:
+            outside |= not source.low <= x <= source.high
+        elif context.kin[j * padded(context.columns) + c]:
+            quick = forecast.features[1 + context.columns + c]
             beyond = max(beyond, max(x, quick) - source.high, source.low - min(x, quick))
             untold |= context.leaves_own != 0 and not _tells(work, context, source.sensor)
     # A peer at the end of its range may be levelling off, as power does in a calm, while this sensor goes on.
@@ -193,14 +228,14 @@ def _allow_for_columns(work: Work, context: Context, forecast: Forecast, j: int,
 @compiled
 def score(work: Work, context: Context, forecast: Forecast) -> None:
     """Fill in the forecast's features, and each explained sensor's expected value and band."""
-    size, reach, stale, whole = context.size, _reach(context), 0, True
+    size, reach, stale, forecast.whole = context.size, _reach(context), 0, True
     for c in range(context.columns):
         source = context.sources[c]
         known = _is_known(work, context, source.sensor)
-        whole &= known
+        forecast.whole &= known
         if not (known or context.explained[source.sensor]):
             stale = max(stale, source.absent + 1)
-    for turn in range(1 + (context.leaves_own != 0 and not whole)):
+    for turn in range(1 + (context.leaves_own != 0 and (work.open != 0 or not forecast.whole))):
         _make_features(work, context, forecast, turn > 0)
     parts, pull, squares = work.solving, work.solving + padded(size), spread(0.0)
     multiply(context.inverse, forecast.features, reach, parts)
@@ -216,20 +251,29 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
             for c in range(context.columns if context.leaves_own else 0):
                 if context.sources[c].sensor == j:
                     leverage -= pull[1 + c] ** 2 / context.diagonal[1 + c] / usual
-            least = LEAST_BAND * context.band_moment[row] / context.weight + context.least_band[j]
-            band = 1.25 * max(dot(context.band_slopes + row, forecast.features, size), least)
+            least = LEAST_BAND * mean_miss(context, j) + context.least_band[j]
+            band = forecast.plain_band[j] = 1.25 * max(dot(context.band_slopes + row, forecast.features, size), least)
             band *= sqrt(max(leverage / USUAL_LEVERAGE, 1.0))
             forecast.band[j] = _allow_for_columns(work, context, forecast, j, band)
 
 
 @compiled
 def advance(work: Work, context: Context, forecast: Forecast) -> None:
-    """Keep the columns' EWMAs."""
+    """Keep the columns' EWMAs, and the offsets of peers at fault."""
     f, count = forecast.features, context.columns
     for c in range(count):
         source = context.sources[c]
         source.last, source.quick, source.slow = f[1 + c], f[1 + count + c], f[1 + 2 * count + c]
-        source.absent = 0 if _is_known(work, context, source.sensor) else min(source.absent + 1, 1000)
+        j = source.sensor
+        source.absent = 0 if _is_known(work, context, j) else min(source.absent + 1, 1000)
+        if not (work.member[j] and context.explained[j]):
+            source.offset, source.recent, source.steady = 0.0, 0.0, 0
+        elif work.value[j] == work.value[j] and (forecast.whole or work.firing[j]):
+            miss = work.value[j] - forecast.expected[j]
+            source.recent += 2 / STEADY * (miss - source.recent)
+            moved = abs(source.recent - source.offset) > forecast.band[j]
+            source.steady = 1 if moved else min(source.steady + 1, int(MEMORY))
+            source.offset += (miss - source.offset) / source.steady
 
 
 @compiled
@@ -265,35 +309,54 @@ def _solve(work: Work, context: Context) -> None:
                 multiply_back(
                     inverse, weights, parts, size, (context.band_slopes if band else context.slopes) + j * stride
                 )
+            rescale(context.band_slopes + j * stride, context.band_trust[j], size)
+            context.band_slopes[j * stride] += (1 - context.band_trust[j]) * mean_miss(context, j)
     context.due = SOLVE_EVERY // 2 if peers else SOLVE_EVERY
 
 
 @compiled
+def _add_waiting(work: Work, context: Context) -> None:
+    size, stride, rows, keep = context.size, padded(context.size), context.waiting, 1 - WAITING / MEMORY
+    for r in range(size):
+        add_waiting(context.gram + row_start(r), keep, rows + r, stride, rows, stride, r + 1)
+    for j in range(work.width):
+        if context.explained[j]:
+            values, misses = context.waiting_values + j * WAITING, context.waiting_misses + j * WAITING
+            add_waiting(context.moment + j * stride, keep, values, 1, rows, stride, size)
+            add_waiting(context.band_moment + j * stride, keep, misses, 1, rows, stride, size)
+    context.weight = context.gram[0]
+
+
+@compiled
 def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> None:
-    """`bias` is each sensor's adopted level, in bands. It is not learned, so that the old normal stays known."""
+    """`bias` is each sensor's adopted level, in plain bands. The old normal stays known without it."""
     context.skipped = (context.skipped + 1) % context.stride
     if context.skipped:
         return
-    size, f, keep = context.size, forecast.features, 1 - 1 / MEMORY
-    weight = min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage)
-    context.weight = keep * context.weight + weight
-    add_outer(context.gram, keep, weight, f, size)
+    size, f, context.due = context.size, forecast.features, context.due - 1
+    place, weight = context.due % WAITING, sqrt(min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage))
+    for i in lanes(size):
+        (context.waiting + place * padded(size))[i] = weight * f[i]
     for c in range(context.columns):
         source = context.sources[c]
         source.low += REACHING * min(f[1 + c] - source.low, 0.0)
         source.high += REACHING * max(f[1 + c] - source.high, 0.0)
     for j in range(work.width):
         if context.explained[j]:
-            band, moment = forecast.band[j], context.moment + j * padded(size)
-            miss = min(max(work.value[j] - forecast.expected[j] - bias[j] * band, -HUBER * band), HUBER * band)
-            known, band_moment = _is_known(work, context, j), context.band_moment + j * padded(size)
-            known &= work.doubt[j] < DOUBTFUL  # or a fault that builds up slowly would be learned before it paged
-            # Beyond its floor or ceiling the regression is free, as long as the sensor is at it.
-            target = weight * (dot(context.slopes + j * padded(size), f, size) + (miss if known else 0.0))
-            distance = weight * (abs(miss) if known else dot(context.band_slopes + j * padded(size), f, size))
-            for i in lanes(size):
-                moment[i] = keep * moment[i] + target * f[i]
-                band_moment[i] = keep * band_moment[i] + distance * f[i]
-    context.due -= 1
-    if context.due <= 0:
+            band, expected, at = forecast.band[j], forecast.expected[j], j * WAITING + place
+            miss = min(max(work.value[j] - expected - bias[j] * forecast.plain_band[j], -HUBER * band), HUBER * band)
+            # A fault that builds up slowly must not be learned before it pages. Under a large bias, any error in the
+            # band would count as a miss, and so would feed on itself.
+            known = _is_known(work, context, j) and work.doubt[j] < DOUBTFUL and abs(bias[j]) < HUBER
+            if known:
+                context.lowest[j] += WIDENING * min(expected - context.lowest[j], 0.0)
+                context.highest[j] += WIDENING * max(expected - context.highest[j], 0.0)
+            if not context.floor[j] < expected < context.ceiling[j]:  # there the regression is free
+                expected = dot(context.slopes + j * padded(size), f, size)
+            context.waiting_values[at] = weight * (expected + (miss if known else 0.0))
+            distance = abs(miss) if known else dot(context.band_slopes + j * padded(size), f, size)
+            context.waiting_misses[at] = weight * distance
+    if not place:
+        _add_waiting(work, context)
+    if not context.due:
         _solve(work, context)

@@ -32,8 +32,7 @@ def _most(work: Work, sd: Vector, heavy: bool) -> float:
 
 @inlined
 def of_views(work: Work, sd: Vector, heavy: bool) -> float:
-    stricter = max(0.0, work.threshold - 3.1)  # so that an alpha below the default also pages less
-    slack, severe_from = SLACK + stricter, SEVERE_FROM + stricter
+    slack, severe_from = SLACK + work.stricter, SEVERE_FROM + work.stricter
     level, shift = max(work.seen[0].score, 0.0), work.seen[1].score
     score = max(level, min(shift, slack) if work.fading else shift)
     gain = max(score**2 - slack**2, SEVERE * (level**2 - severe_from**2)) / (2 * RATIOS)

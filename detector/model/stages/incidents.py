@@ -43,6 +43,10 @@ STORED = 1.4
 """The most evidence that is kept, where 1 pages. The surplus keeps a fault that flickers one incident."""
 YOUNG = 20
 """Records in which further sensors join an incident, and in which its size is measured."""
+TOGETHER = 8
+"""For this many records after an incident fires, any other sensor that departs joins it, even suddenly."""
+SUDDEN = 6.0
+"""Standard deviations at which a sensor's first departure is sudden."""
 WORSE, WORSE_RECORDS = 3.0, 5
 """An incident escalates once it has been that many times its size for this many records."""
 LEAST_SIZE = 4.0
@@ -88,7 +92,7 @@ class Suspect(Record):
     since: float = live()  # when its evidence began to add up
     sudden: Flag = live()  # its evidence began with a jump
     resolved: int = live()  # the key's count of rows at the end of its last incident
-    flaps: Flag = live()  # its incidents in quick succession, with the sign of their miss
+    flaps: Flag = live()  # its incidents in quick succession
     home: Flag = live()  # records in a row at which it was back, while its incident went on
     observed: float = live()  # at the latest row, while it has an incident
     expected: float = live()
@@ -203,9 +207,9 @@ def begin(incidents: Incidents, slot: int, lead: int, kind: int, sign: int, rows
     incident.serial, incident.kind, incident.lead, incident.real = incidents.serial, kind, lead, False
     incident.age = incident.unspoken = incident.quiet = incident.worse = 0
     incident.recent = incident.size = incident.away = incident.back = 0.0
-    again = sensor.resolved > 0 and rows - sensor.resolved <= FLAPPING and sensor.flaps * sign > 0
-    sensor.flaps = sign * (min(abs(sensor.flaps) + 1, FLAPS) if again else 1)
-    incident.sign, incident.settle = sign, 2 * (rows - sensor.resolved + int(BACK)) * (abs(sensor.flaps) == FLAPS)
+    again = sensor.resolved > 0 and rows - sensor.resolved <= FLAPPING
+    sensor.flaps = min(sensor.flaps + 1, FLAPS) if again else 1
+    incident.sign, incident.settle = sign, 2 * (rows - sensor.resolved + int(BACK)) * (sensor.flaps == FLAPS)
 
 
 @compiled

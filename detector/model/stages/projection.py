@@ -9,8 +9,10 @@ from math import copysign, exp, log, sqrt
 from detector.model.maths.distributions import any_of, f_tails, normal_tail, score_of
 from detector.model.maths.empirical import KNOWN, Empirical, learn_empirical
 from detector.model.maths.triangle import (
+    WAITING,
     add_outer,
     add_scaled,
+    add_waiting,
     clear,
     dot,
     factor,
@@ -31,8 +33,6 @@ FILLING_ROUNDS = 3
 REFIT_GROWTH = 1.125
 LONGEST_FIT = 1000
 """The slopes cost O(dk²), so they are fitted when the records have grown by that factor, or by this many."""
-WAITING = 8
-"""Records that are added to `cross` together. It is the largest table, and fetching it costs more than the sums."""
 LEAST_NOISE = 1e-9
 """The share of a sensor's variance that is always taken to be its own."""
 REACH = 6.0
@@ -121,12 +121,8 @@ def project(work: Work, projection: Projection) -> None:
 def _add_waiting(work: Work, projection: Projection) -> None:
     width, stride = work.width, padded(work.dims)
     for j in range(width):
-        cross = projection.cross + j * stride
-        for i in lanes(work.dims):
-            sums = cross[i]
-            for record in range(WAITING):
-                sums += projection.waiting[record * padded(width) + j] * (projection.waiting_mixed + record * stride)[i]
-            cross[i] = sums
+        cross, amounts = projection.cross + j * stride, projection.waiting + j
+        add_waiting(cross, 1.0, amounts, padded(width), projection.waiting_mixed, stride, work.dims)
     clear(projection.waiting_mixed, WAITING * stride)
     projection.waiting_count = 0
 

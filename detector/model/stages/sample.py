@@ -2,7 +2,7 @@
 
 from detector.model.maths.triangle import copy, padded
 from detector.model.runtime.jit import compiled
-from detector.model.runtime.records import Count, Record, Single, Table, cache, live
+from detector.model.runtime.records import Count, Flag, Record, Single, Table, cache, live
 from detector.model.stages.work import Work
 
 
@@ -13,12 +13,13 @@ class Sample(Record):
     skipped: Count = live()
     values: Table[Single] = live("sample", "width")
     hours: Table[Single] = live("sample")  # of the local week
+    faulty: Table[Flag] = live("sample")  # it came during an incident, in a model that had a context
 
 
 @compiled
-def learn(work: Work, sample: Sample) -> None:
+def learn(work: Work, sample: Sample, faulty: bool) -> None:
     if not sample.skipped and sample.count < sample.room:
         copy(sample.values + sample.count * padded(work.width), work.value, work.width)
-        sample.hours[sample.count] = work.hour
+        sample.hours[sample.count], sample.faulty[sample.count] = work.hour, faulty
         sample.count += 1
     sample.skipped = (sample.skipped + 1) % max(sample.stride, 1)

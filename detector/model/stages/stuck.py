@@ -135,10 +135,13 @@ def learn(work: Work, runs: Runs, long: bool) -> None:
         reading, run, lively = work.reading[i], runs.run[i], runs.liveliness[i]
         change = abs(reading - runs.last[i])
         changed, same = change > 0, change == 0
+        # A long rest or saturation must not excuse a freeze within the range.
+        inside = (runs.lowest[i] < runs.last[i]) & (runs.last[i] < runs.highest[i])
+        healthy = changed & (inside | (run <= LEAST_RUN / 2))
         runs.last[i] = where(reading == reading, reading, runs.last[i])
         runs.lowest[i] = where(reading < runs.lowest[i], reading, runs.lowest[i])
         runs.highest[i] = where(reading > runs.highest[i], reading, runs.highest[i])
-        runs.longest[i] = where(changed & (run > runs.longest[i]), run, runs.longest[i])
+        runs.longest[i] = where(healthy & (run > runs.longest[i]), run, runs.longest[i])
         runs.run[i] = where(changed, 0.0, where(same, run + 1, run))
         for age in range(3):
             changes = runs.changes + age * padded(work.width)

@@ -20,7 +20,7 @@ ANOMALY, DRIFT, STUCK, MISSING, NO_DATA, JOINED, LEFT, CLOCK = range(8)
 SILENT, FIRING, ESCALATED, ADOPTED, RESOLVED, SUPERSEDED = range(6)
 """What a note says of an incident."""
 
-NEW_SENSORS, SCALED, NOTES, OVERDUE, CITATIONS_FULL, REVIEW, GAP = (1 << bit for bit in range(7))
+NEW_SENSORS, SCALED, NOTES, OVERDUE, CITATIONS_FULL, REVIEW, GAP, DUE = (1 << bit for bit in range(8))
 """Why the kernel returned before the end of the batch. Python does what is needed and calls it again."""
 
 NO_VALUES, TOO_LARGE, TOO_MANY_KEYS, LATE = range(1, 5)
@@ -38,6 +38,8 @@ BLAMED_ROOM = 1024
 """Citations that the kernel gathers before Python must take them."""
 CAP = 1e6
 """The highest score and distance, and what breaking an exact relation gets."""
+DEFAULT_THRESHOLD = 3.1
+"""About the score of the default `alpha`."""
 NOTABLE = 3.0
 """Standard deviations from its expected value at which a sensor is no longer ordinary."""
 DOUBTFUL = 0.75
@@ -108,6 +110,8 @@ class Forecast(Record):
     features: Vector = cache("features")
     expected: Vector = cache("width")
     band: Vector = cache("width")
+    plain_band: Vector = cache("width")  # before it is widened for unusual conditions
+    whole: Flag  # every column has a value that can be trusted
     leverage: float  # as a multiple of the usual
 
 
@@ -152,6 +156,7 @@ class Work(Record):
     # The other settings.
     alpha: float
     threshold: float  # the score of alpha
+    stricter: float  # how far that is above the default's, so that a lower alpha also pages less
     lower_tail: Flag
     adapt: Flag
     needed: float  # multiplies the evidence that pages

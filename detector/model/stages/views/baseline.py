@@ -43,9 +43,12 @@ def has_moved(views: Views, j: int) -> bool:
 
 @compiled
 def release(work: Work, views: Views, j: int) -> None:
-    """The sensor's incident is over. If it is nearer its old baseline than the one that was taken, that returns."""
+    """The sensor's incident is over. If it is nearer its old baseline than the one that was taken, that returns.
+
+    So it does within the noise of a sensor that never wanders, since a baseline that was taken rests on few records.
+    """
     smooth, long_run = views.long_run.smooth[j], views.long_run
-    if abs(smooth - views.anchor[j]) < abs(smooth - views.mean[j]):
+    if abs(smooth - views.anchor[j]) < max(abs(smooth - views.mean[j]), views.sd[j] * (views.gain[j] == 0)):
         move(work, views, j, views.anchor[j])
     elif (views.mean[j] - long_run.mean[j]) ** 2 > NOTABLE**2 * long_run.variance[j]:
         long_run.mean[j] = views.mean[j]
@@ -91,7 +94,8 @@ def relate(work: Work, views: Views, lead: int, homes: Vector, slopes: Vector) -
     if abs(work.delta[lead]) < PLAIN * views.sd[lead] and views.step[lead] > 0:
         variance = marginal.regress(work.absent, views.inverse, views.precision, work.dims, lead, slopes)
     for j in range(work.dims):
-        if views.gain[j] > 2 * views.gain[lead]:  # a sensor has no part in the wandering of one that wanders much more
+        # A sensor has no part in the wandering of one that wanders much more, nor in another incident's fault.
+        if views.gain[j] > 2 * views.gain[lead] or (work.member[j] and work.member[j] != work.member[lead]):
             variance, slopes[j] = variance + (slopes[j] * views.sd[j]) ** 2, 0.0
         variance += slopes[j] ** 2 * roaming(views, j)
         intercept -= slopes[j] * homes[j]

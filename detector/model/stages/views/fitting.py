@@ -75,6 +75,11 @@ def _find_doubts(work: Work, views: Views, active: Table[Flag]) -> float:
     will fall on the dimensions, from 0 to 1: a small one only touches the few that a tight relation leaves empty.
     """
     dims, doubts, diagonal = work.dims, work.spare, work.absent.diagonal
+    free = 1 - dims / (views.weight * SMOOTHING)  # fitting takes the rest of the shift's variance
+    if free <= 0.5:
+        for j in range(dims):
+            doubts[j] = 1.0
+        return 1.0
     for view in range(2):
         for j in range(dims):
             least = 1e-6 * (1.0 if view == LEVEL else WHITE) * (views.covariance[row_start(j) + j] + views.step[j] ** 2)
@@ -84,9 +89,8 @@ def _find_doubts(work: Work, views: Views, active: Table[Flag]) -> float:
         weighted_squares(inverse, precision, dims, doubts if view == LEVEL else diagonal)
     gaussian, evenness = _looks_gaussian(work, views, active), 0.0
     least_doubt = max(LEAST_DOUBT, 0.0 if gaussian else (HEAVY / views.nulls[LEVEL].tail) ** 4)
-    free = 1 - dims / (views.weight * SMOOTHING)  # fitting takes the rest of the shift's variance
     for j in range(dims):
-        if free > 0.5 and doubts[j] > 0 and diagonal[j] > 0:
+        if doubts[j] > 0 and diagonal[j] > 0:
             colour = doubts[j] / (diagonal[j] * WHITE * free) - COLOURED
             unexplained = 1 / (doubts[j] * views.covariance[row_start(j) + j] + 1e-300)
             doubts[j] = min(max(max(colour, unexplained), least_doubt), 1.0)

@@ -5,7 +5,6 @@ the limit's duration, and ends at the first row where the condition is false. A 
 changes nothing. A held row starts the wait again, and leaves an open incident as it is.
 """
 
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
@@ -16,6 +15,8 @@ from numpy.typing import NDArray
 
 from detector.condition import FALSE, TRUE, UNKNOWN, Condition
 from detector.model.actions import Command
+from detector.model.engine.names import digest
+from detector.model.engine.steering import REASONS
 from detector.model.results import Blame, Event, KeyStatus, RowState, Verdicts
 from detector.model.rows import NO_TIME, Floats, Ints, Rows, iso_time
 from detector.model.settings import Limit, ModelSettings
@@ -180,7 +181,7 @@ class Limits:
         identity = repr((*self._stream, key, limit.name, offset, index, time or self.untimed))
         lasted = f" for {_duration(limit.duration)}" if limit.duration and time else ""
         return Event(
-            id=hashlib.blake2b(identity.encode(errors="surrogatepass"), digest_size=8).hexdigest(),
+            id=digest(identity).hex(),
             status="firing",
             kind="limit",
             key=key,
@@ -208,7 +209,7 @@ class Limits:
             breach.event = replace(event, note=command.note or event.note)
             return []
         breach.dismissed = True
-        return _resolve(breach, {"accept": "accepted", "reset": "reset", "mark": "false"}[command.verb])
+        return _resolve(breach, REASONS[command.verb])
 
     def _set_holds(self, command: Command, keys: Sequence[str]) -> None:
         """Resuming a whole key resumes its sensors too. A hold waits for a key that has yet to report."""

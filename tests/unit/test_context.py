@@ -1,0 +1,72 @@
+"""What a context expects, and what a lasting fault does to it."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from tests.support.driven import timed, wandering
+from tests.support.engine import engine
+from tests.support.history import machine
+
+NAMES = ("flow", "power", "speed")
+BLIP = (1000, 1008, "speed", 3)
+"""A steady machine gets a context only after an incident."""
+
+
+def follow(model, faults, seed=0):
+    return model.process(timed(machine(length=11_000, faults=faults, seed=seed)[list(NAMES)].to_numpy(), NAMES, 60))
+
+
+@pytest.mark.parametrize("size", [1, 3, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_lasting_fault_among_peers_is_one_incident_and_its_end_pages_nobody(seed, size):
+    model = engine()
+    events = [event for event in follow(model, [BLIP, (6100, 8000, "speed", size)], seed).events if event.offset > 1200]
+    assert model.table.models[0][0].shape.peers
+    assert [(event.status, event.sensors[0].name) for event in events] == [
+        (status, "speed") for status in ("firing", "adopted", "resolved")
+    ]
+    assert 8000 < events[-1].offset < 8200
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_adopted_fault_among_peers_hides_neither_another_nor_its_end(seed):
+    events = follow(engine(), [BLIP, (6100, 11_000, "speed", 6), (8000, 8200, "flow", 3)], seed).events
+    pages = [(event.sensors[0].name, event.offset // 100) for event in events if event.status == "firing"]
+    assert pages == [("speed", 10), ("speed", 61), ("flow", 80)]
+    assert (events[-1].reason, events[-1].sensors[0].name, 8200 < events[-1].offset < 8400) == (
+        "recovered",
+        "flow",
+        True,
+    )
+
+
+def test_a_fault_that_flaps_is_not_said_to_be_adopted_again_and_again():
+    flaps = [(first, first + 150, "speed", 2.5) for first in range(6100, 11_000, 400)]
+    said = [(event.id, event.status) for event in follow(engine(), [BLIP, *flaps]).events]
+    assert any(status == "adopted" for _, status in said) and all(first != second for first, second in pairwise(said))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_even_noise_gets_an_even_band(seed):
+    model = engine(inputs=("flow",))
+    model.process(timed(machine(length=1100, seed=seed)[list(NAMES)].to_numpy(), NAMES, 60))
+    assert model.table.models[0][0]["drivers.band_trust"][1:].max() < 0.5
+
+
+def test_a_sensor_is_not_expected_beyond_all_its_readings():
+    rng = np.random.default_rng(0)
+    wind = np.r_[np.clip(8 + 1.5 * wandering(3000, rng, 0.9), 0, 12), np.linspace(10, 16, 100)]
+    power = 100 * np.minimum(wind, 12) + 5 * rng.normal(size=len(wind))
+    verdicts = engine(inputs=("wind",)).process(timed(np.c_[power, wind], ("power", "wind"), 600), expected=True)
+    assert 1150 < verdicts.expected[-100::2].min() and verdicts.expected[-100::2].max() <= power.max()
+    assert verdicts.events == []
+
+
+def test_a_sensor_at_rest_is_expected_at_exactly_0():
+    sun = np.maximum(900 * np.sin(np.arange(3000) / 23), 0)
+    power = 0.37 * sun * (1 + 0.02 * np.random.default_rng(0).normal(size=len(sun)))
+    verdicts = engine(inputs=("sun",)).process(timed(np.c_[power, sun], ("power", "sun"), 600), expected=True)
+    expected = verdicts.expected[::2][1000:]
+    assert (expected == 0).sum() > 100 and not ((expected != 0) & (np.abs(expected) < 1e-5)).any()
