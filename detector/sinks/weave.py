@@ -2,21 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
 from numpy.typing import NDArray
 
 from detector.model.rows import Ints
 from detector.model.runtime import jit
-from detector.model.runtime.records import intrinsic
+from detector.model.runtime.text import PIECE, copy_piece
 
 Bytes = NDArray[np.uint8]
-
-PIECE = 32
-"""Bytes that are copied at once. The text and the lines have so many to spare at their ends."""
 
 
 class Column(NamedTuple):
@@ -50,27 +45,6 @@ def weave(parts: Sequence[Column | bytes], count: int) -> bytes:
     return lines[:length].tobytes()
 
 
-@intrinsic
-def _copy_piece(context: Any, lines: Any, length: Any, text: Any, place: Any, end: Any) -> Any:
-    """Copy PIECE bytes, and count those before the first `end` among them."""
-
-    def emit(context: Any, builder: Any, call: Any, given: Any) -> Any:
-        piece = ir.VectorType(ir.IntType(8), PIECE)
-        target, source = (
-            builder.bitcast(
-                builder.gep(context.make_array(kind)(context, builder, array).data, [at]), piece.as_pointer()
-            )
-            for kind, array, at in ((lines, *given[:2]), (text, *given[2:4]))
-        )
-        builder.store(letters := builder.load(source, align=1), target, align=1)
-        first = builder.insert_element(piece(None), given[4], ir.IntType(32)(0))
-        ends = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), PIECE)(None))
-        found = builder.bitcast(builder.icmp_unsigned("==", letters, ends), ir.IntType(PIECE))
-        return builder.zext(builder.cttz(found, ir.IntType(1)(0)), ir.IntType(64))
-
-    return types.int64(lines, types.int64, text, types.int64, types.uint8), emit
-
-
 @jit.entry
 def _fill(lines: Bytes, text: Bytes, label_starts: Ints, cursors: Ints, ends: Bytes, count: int) -> int:
     """What a piece copies beyond its cell or label is overwritten by the next."""
@@ -79,12 +53,12 @@ def _fill(lines: Bytes, text: Bytes, label_starts: Ints, cursors: Ints, ends: By
         for column in range(len(ends) + 1):
             start, size = label_starts[column], label_starts[column + 1] - label_starts[column]
             for done in range(0, size, PIECE):
-                _copy_piece(lines, length + done, text, start + done, 0)
+                copy_piece(lines, length + done, text, start + done, 0)
             length += size
             if column < len(ends):
                 place, size = cursors[column], PIECE
                 while size == PIECE:
-                    size = _copy_piece(lines, length, text, place, ends[column])
+                    size = copy_piece(lines, length, text, place, ends[column])
                     place, length = place + size, length + size
                 cursors[column] = place + 1
     return length

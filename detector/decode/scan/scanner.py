@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from detector.decode.record import LONGEST_NAME
 from detector.decode.scan.numbers import Letters, letter, plain_number
 from detector.decode.scan.template import CELL, VALUE
-from detector.decode.scan.words import WORD, word_at
 from detector.model.rows import Floats, Ints
 from detector.model.runtime.jit import compiled, entry, inlined
+from detector.model.runtime.text import WORD, word_at
 
 Spans = NDArray[np.int32]
 
