@@ -207,7 +207,7 @@ def forecast(context, values, hour):
     f, weight = np.array(f, float), context["weight"]
 
     # The leverage is the Mahalanobis distance of the conditions. For peers those are the other sensors' columns.
-    reach = 1 + len(x) if context["leaves_own"] else len(f)
+    reach = 1 + len(x) if context["leaves_own"] or not len(x) else len(f)
     factor = np.zeros((reach, reach))
     factor[np.tril_indices(reach)] = context["inverse"][: reach * (reach + 1) // 2]
     gram = np.linalg.inv(factor.T @ np.diag(context["precision"][:reach]) @ factor)
@@ -222,7 +222,7 @@ def forecast(context, values, hour):
     sensor, quick, margin = source["sensor"], f[1 + len(x) : 1 + 2 * len(x)], 1e-5 * context["swing"]
     pinned = ((values <= context["floor"] + margin) | (values >= context["ceiling"] - margin))[sensor]
     for j in range(len(values) if len(x) else 0):
-        kin, low, high = context["kin"][j] != 0, source["low"], source["high"]
+        kin, low, high = context["kin"][:, j] != 0, source["low"], source["high"]
         beyond = np.maximum(np.maximum(x, quick) - high, low - np.minimum(x, quick))[kin].max(initial=-8)
         levelling = ((x < low) | (x > high))[sensor == j].any() and beyond > -0.2
         untold = levelling or (context["leaves_own"] and pinned[kin].any())

@@ -60,7 +60,7 @@ def test_a_sensor_is_not_expected_beyond_all_its_readings():
     wind = np.r_[np.clip(8 + 1.5 * wandering(3000, rng, 0.9), 0, 12), np.linspace(10, 16, 100)]
     power = 100 * np.minimum(wind, 12) + 5 * rng.normal(size=len(wind))
     verdicts = engine(inputs=("wind",)).process(timed(np.c_[power, wind], ("power", "wind"), 600), expected=True)
-    assert 1150 < verdicts.expected[-100::2].min() and verdicts.expected[-100::2].max() <= power.max()
+    assert verdicts.expected[-100::2].min() > 1150 and verdicts.expected[-100::2].max() <= power.max()
     assert verdicts.events == []
 
 

@@ -265,7 +265,7 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         miss = np.nan_to_num(y - np.clip(free, floor, ceiling))
         fitted, target = target, free + np.clip(miss, -HUBER * band, HUBER * band)
 
-    reach = 1 + len(design.sensors) if leaves_own else size
+    reach = 1 + len(design.sensors) if leaves_own or not len(design.sensors) else size
     residuals, error = np.full((count, width), np.nan), np.full(width, np.inf)
     misses = np.zeros_like(y)
     for part in np.array_split(np.arange(count), FOLDS):
@@ -298,9 +298,9 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
         main[j] = _most_explaining(design, gram + ridge, slopes[:, k])
     columns = f[:, 1 : 1 + len(design.sensors)]
     moves = np.abs((target - target.mean(0)).T @ columns) > KIN * count * np.outer(swing, columns.std(0))
-    fields["kin"] = kin = (main[:, :, None] == design.sensors).any(1)
+    kin = (main[:, :, None] == design.sensors).any(1)
     kin[targets] |= moves & (np.array(targets)[:, None] != design.sensors)
-    return Fit(design, residuals, error, fields)
+    return Fit(design, residuals, error, fields | {"kin": kin.T})
 
 
 def _most_explaining(design: Design, gram: Floats, slopes: Floats) -> list[int]:

@@ -15,7 +15,7 @@ RELATION = 1e-11
 """A dimension with less than this share of its variance unexplained is an exact relation; the rest is rounding."""
 BREACH = 1e-9
 """A record breaks a relation when its squared miss is this share of the variance: ten times the rounding allowed."""
-WAITING = 8
+WAITING = LANES
 """Records that are added to a large table together, since fetching it costs more than the sums."""
 UNUSED = -1.0
 """In place of a diagonal loading, leaves the dimension out."""
@@ -64,27 +64,35 @@ def clear(target: Vector, size: int) -> None:
 
 
 @inlined
+def _add_rows(block: Vector, keep: float, scale: float, delta: Vector, first: int, count: int) -> None:
+    length = first + LANES
+    for i in lanes(length):
+        scaled = scale * delta[i]
+        for r in range(count):
+            row = block + r * length
+            row[i] = keep * row[i] + delta[first + r] * scaled
+
+
+@inlined
 def add_outer(scatter: Vector, keep: float, scale: float, delta: Vector, size: int) -> None:
     """scatter = keep · scatter + scale · δ δᵀ"""
     first = 0
-    while first < size:
-        length = first + LANES
-        for i in lanes(length):
-            scaled = scale * delta[i]
-            for r in range(LANES):
-                row = scatter + r * length
-                row[i] = keep * row[i] + delta[first + r] * scaled
-        scatter, first = scatter + LANES * length, length
+    while first + LANES <= size:
+        _add_rows(scatter, keep, scale, delta, first, LANES)
+        scatter, first = scatter + LANES * (first + LANES), first + LANES
+    if first < size:
+        _add_rows(scatter, keep, scale, delta, first, size - first)
 
 
 @inlined
 def add_waiting(target: Vector, keep: float, amounts: Vector, step: int, rows: Vector, stride: int, size: int) -> None:
     """target = keep · target + Σ amountᵣ · rowᵣ over WAITING records, whose amounts are `step` apart."""
+    a, b, c, d = amounts[0], amounts[step], amounts[2 * step], amounts[3 * step]
+    e, f, g, h = amounts[4 * step], amounts[5 * step], amounts[6 * step], amounts[7 * step]
     for i in lanes(size):
-        sums = keep * target[i]
-        for r in range(WAITING):
-            sums += amounts[r * step] * (rows + r * stride)[i]
-        target[i] = sums
+        sums = keep * target[i] + a * rows[i] + b * (rows + stride)[i]
+        sums = sums + c * (rows + 2 * stride)[i] + d * (rows + 3 * stride)[i] + e * (rows + 4 * stride)[i]
+        target[i] = sums + f * (rows + 5 * stride)[i] + g * (rows + 6 * stride)[i] + h * (rows + 7 * stride)[i]
 
 
 @compiled
@@ -93,6 +101,19 @@ def isolate(scatter: Vector, j: int, size: int, own: float) -> None:
     clear(scatter + row_start(j), j + 1)
     for r in range(j & -LANES, size):
         scatter[row_start(r) + j] = own if r == j else 0.0
+
+
+@inlined
+def _multiply_block(rows: Vector, delta: Vector, n: int) -> float:
+    """The products of δ with eight rows of length n, one in each lane."""
+    a = b = c = d = e = f = g = h = spread(0.0)
+    for i in lanes(n):
+        x = delta[i]
+        a, b = a + rows[i] * x, b + (rows + n)[i] * x
+        c, d = c + (rows + 2 * n)[i] * x, d + (rows + 3 * n)[i] * x
+        e, f = e + (rows + 4 * n)[i] * x, f + (rows + 5 * n)[i] * x
+        g, h = g + (rows + 6 * n)[i] * x, h + (rows + 7 * n)[i] * x
+    return totals((a, b, c, d, e, f, g, h))
 
 
 @compiled
@@ -108,8 +129,17 @@ def factor(scatter: Vector, size: int, loading: Vector, inverse: Vector, precisi
         precision[r], slack[r] = 0.0, inf
         if loading[r] == UNUSED:
             continue
-        left, earlier = column[r] + loading[r], inverse
-        for c in range(r):
+        left, earlier, whole = column[r] + loading[r], inverse, r & -LANES
+        for first in range(0, whole, LANES):  # eight earlier rows at once, with the row's last lane as scratch space
+            length, amounts = first + LANES, row + whole
+            for i in lanes(LANES):
+                parts = _multiply_block(earlier, column, length)
+                amounts[i] = -parts * (precision + first)[i]
+                left += total(amounts[i] * parts)
+            add_waiting(row, 1.0, amounts, 1, earlier, length, length)
+            earlier = earlier + LANES * length
+        clear(row + whole, 1)
+        for c in range(whole, r):
             if precision[c] > 0:
                 shared = dot(earlier, column, c + 1)
                 add_scaled(row, -shared * precision[c], earlier, c + 1)
@@ -133,15 +163,8 @@ def multiply(inverse: Vector, delta: Vector, size: int, parts: Vector) -> None:
     first = 0
     while first < size:
         n = first + LANES
-        a = b = c = d = e = f = g = h = spread(0.0)
-        for i in lanes(n):
-            x = delta[i]
-            a, b = a + inverse[i] * x, b + (inverse + n)[i] * x
-            c, d = c + (inverse + 2 * n)[i] * x, d + (inverse + 3 * n)[i] * x
-            e, f = e + (inverse + 4 * n)[i] * x, f + (inverse + 5 * n)[i] * x
-            g, h = g + (inverse + 6 * n)[i] * x, h + (inverse + 7 * n)[i] * x
         for i in lanes(LANES):
-            (parts + first)[i] = totals((a, b, c, d, e, f, g, h))
+            (parts + first)[i] = _multiply_block(inverse, delta, n)
         inverse, first = inverse + LANES * n, n
 
 

@@ -24,7 +24,7 @@ from detector.model.maths.triangle import (
     triangle_size,
 )
 from detector.model.runtime.jit import compiled, inlined
-from detector.model.runtime.records import Count, Flag, Record, Table, Triangle, Vector, learned, live
+from detector.model.runtime.records import Count, Flag, Record, Single, Table, Triangle, Vector, learned, live
 from detector.model.runtime.simd import clipped, every, lanes, spread, where
 from detector.model.stages.work import BY_CHARTS, DEFAULT_THRESHOLD, NOTABLE, Work, suspect
 
@@ -74,7 +74,7 @@ class Charts(Record):
     raised: Vector = learned("width")  # the share by which they are higher, since incidents keep ending by themselves
     sd: Vector = learned(CHARTS, "width")  # of each sensor given the others
     swing: Vector = learned(CHARTS, "width")  # and by itself
-    effects: Vector = learned(CHARTS, "width", "width")  # of each sensor's mean, on every sensor's miss
+    effects: Table[Single] = learned(CHARTS, "width", "width")  # of each sensor's mean, on every sensor's miss
     covariance: Vector = learned(CHARTS, Triangle("width"))
 
 
@@ -95,10 +95,11 @@ def loading_of(chart: int, variance: float, gains: Vector, noise: float, least: 
 def _given_others(work: Work, charts: Charts, chart: int, vector: Vector, misses: Vector) -> None:
     """Each sensor's miss of its mean given the others, in standard deviations."""
     width, stride = work.width, padded(work.width)
+    effects = charts.effects + chart * width * stride
     for i in lanes(width):
-        sums = spread(0.0)
-        for k in range(width):
-            sums += vector[k] * (charts.effects + (chart * width + k) * stride)[i]
+        sums = spread(0.0) if charts.joint else vector[i] / (charts.sd + chart * stride)[i]
+        for k in range(width if charts.joint else 0):
+            sums += vector[k] * (effects + k * stride)[i]
         misses[i] = sums
 
 
@@ -305,12 +306,13 @@ def learn(work: Work, charts: Charts) -> None:
         for chart in range(CHARTS):
             own, swing = taught + chart * stride, charts.swing + chart * stride
             own[i] = clipped(own[i], where(healthy, NOTABLE, CALM) * swing[i])
-    for chart in range(CHARTS):
-        covariance, own = charts.covariance + chart * triangle_size(width), taught + chart * stride
-        if charts.joint:
-            add_outer(covariance, 1 - rate, rate, own, width)
-        for j in range(0 if charts.joint else width):
-            covariance[row_start(j) + j] += rate * (own[j] ** 2 - covariance[row_start(j) + j])
+    size = triangle_size(width)
+    for chart in range(CHARTS if charts.joint else 0):
+        add_outer(charts.covariance + chart * size, 1 - rate, rate, taught + chart * stride, width)
+    for j in range(0 if charts.joint else width):
+        variances = charts.covariance + (row_start(j) + j)
+        for chart in range(CHARTS):
+            variances[chart * size] += rate * (taught[chart * stride + j] ** 2 - variances[chart * size])
     charts.due -= 1
 
 

@@ -27,7 +27,7 @@ from detector.model.maths.triangle import (
 )
 from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Single, Small, Table, Triangle, Vector, learned, live
-from detector.model.runtime.simd import lanes, spread, total
+from detector.model.runtime.simd import lanes, root, spread, total, where
 from detector.model.stages.work import DOUBTFUL, Forecast, Work
 
 LAGS = (0.3, 0.05)
@@ -54,7 +54,7 @@ FURTHEST = 8.0
 STEADY = 12
 """A peer with an adopted fault is used again, less its offset, once that has held for this many records."""
 SOLVE_EVERY = 96
-"""Learned records between solutions. Its half is a multiple of WAITING."""
+"""Learned records between solutions. A multiple of WAITING."""
 WAVES, DAYS, HOURS = 4, 7, 24
 """The clock's features: two harmonics of the day, then a flag for each weekday, then one for each hour."""
 
@@ -108,7 +108,7 @@ class Context(Record):
     made_of: Table[Small] = learned("features", 3)  # the sensors that each feature is made from, or −1
     explained: Table[Flag] = learned("width")
     main: Table[Small] = learned("width", 2)  # the sensors that most explain each, or −1
-    kin: Table[Flag] = learned("width", "sources")  # the columns of those, and the others that it moves with
+    kin: Table[Small] = learned("sources", "width")  # 1 where a column is one of those, or the sensor moves with it
     floor: Vector = learned("width")  # where the sensor rests, and where it saturates; else infinite
     ceiling: Vector = learned("width")
     lowest: Vector = learned("width")  # the range of its healthy values
@@ -186,19 +186,23 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
         f[1 + 2 * count + c] = source.slow + LAGS[1] / context.stride * (x - source.slow)
     if context.timed:
         _add_clock(work, context, f + (1 + 3 * count))
-    for h in range(context.linear, context.size):
-        hinge = context.hinges[h]
+    hinges, size, slopes = context.hinges, context.size, context.slopes
+    for h in range(context.linear, size):
+        hinge = hinges[h]
         f[h] = max(hinge.a * f[hinge.i] + hinge.b * f[hinge.j] + hinge.c * f[hinge.k] - hinge.knot, 0.0)
     for j in range(work.width):
         if context.explained[j]:
-            free = dot(context.slopes + j * padded(context.size), f, context.size)
+            free = dot(slopes + j * padded(size), f, size)
             forecast.expected[j] = _within_reach(context, j, free, work.value[j])
 
 
 @compiled
 def _reach(context: Context) -> int:
-    """The features behind the leverage. For peers they are the columns alone, so that one can be left out."""
-    return 1 + context.columns if context.leaves_own else context.size
+    """The features behind the leverage. For peers they are the columns alone, so that one can be left out.
+
+    The clock alone brings no new conditions, so it has only the constant.
+    """
+    return 1 + context.columns if context.leaves_own or not context.columns else context.size
 
 
 @compiled
@@ -209,20 +213,28 @@ def _tells(work: Work, context: Context, j: int) -> bool:
 
 
 @compiled
-def _allow_for_columns(work: Work, context: Context, forecast: Forecast, j: int, band: float) -> float:
-    """A wider band, if a column that explains the sensor is outside its range, or is a peer that tells nothing."""
-    beyond, untold, outside = -FURTHEST, False, False
-    for c in range(context.columns):
-        source, x = context.sources[c], forecast.features[1 + c]
-        if source.sensor == j:
-            outside |= not source.low <= x <= source.high
-        elif context.kin[j * padded(context.columns) + c]:
-            quick = forecast.features[1 + context.columns + c]
-            beyond = max(beyond, max(x, quick) - source.high, source.low - min(x, quick))
-            untold |= context.leaves_own != 0 and not _tells(work, context, source.sensor)
-    # A peer at the end of its range may be levelling off, as power does in a calm, while this sensor goes on.
-    untold |= outside and beyond > -AT_THE_END
-    return sqrt(band**2 + (EXTRAPOLATING * context.swing[j] * max(beyond, 0.0)) ** 2) * (UNTOLD if untold else 1.0)
+def _allow_for_columns(work: Work, context: Context, forecast: Forecast) -> None:
+    """Widen a band, if a column that explains its sensor is outside its range, or is a peer that tells nothing."""
+    stride, f, count = padded(work.width), forecast.features, context.columns
+    beyond, untold, outside = work.widening, work.widening + stride, work.widening + 2 * stride
+    for i in lanes(work.width):
+        beyond[i], untold[i], outside[i] = -FURTHEST, 0.0, 0.0
+    for c in range(count):
+        source, x, quick = context.sources[c], f[1 + c], f[1 + count + c]
+        far = max(max(x, quick) - source.high, source.low - min(x, quick))
+        silent = context.leaves_own != 0 and not _tells(work, context, source.sensor)
+        if not source.low <= x <= source.high:
+            outside[source.sensor] = 1.0
+        for i in lanes(work.width):
+            kin = (context.kin + c * stride)[i]
+            beyond[i] = where((kin > 0) & (far > beyond[i]), far, beyond[i])
+            untold[i] += kin * (1.0 if silent else 0.0)
+    for i in lanes(work.width):
+        # A peer at the end of its range may be levelling off, as power does in a calm, while this sensor goes on.
+        levelling = (outside[i] > 0) & (beyond[i] > -AT_THE_END)
+        added = EXTRAPOLATING * context.swing[i] * where(beyond[i] > 0, beyond[i], 0.0)
+        band = root(forecast.band[i] * forecast.band[i] + added * added)
+        forecast.band[i] = band * where(levelling | (untold[i] > 0), UNTOLD, 1.0)
 
 
 @compiled
@@ -243,18 +255,23 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
         squares += parts[i] * context.precision[i] * parts[i]
     usual = reach / context.weight
     forecast.leverage = total(squares) / usual * (1 + stale) ** 2
+    leverages = work.widening
+    for i in lanes(work.width):
+        leverages[i] = forecast.leverage
     if context.leaves_own:
         multiply_back(context.inverse, context.precision, parts, reach, pull)
+        for c in range(context.columns):
+            leverages[context.sources[c].sensor] -= pull[1 + c] ** 2 / (context.diagonal[1 + c] * usual)
     for j in range(work.width):
+        band = 0.0
         if context.explained[j]:
-            leverage, row = forecast.leverage, j * padded(size)
-            for c in range(context.columns if context.leaves_own else 0):
-                if context.sources[c].sensor == j:
-                    leverage -= pull[1 + c] ** 2 / context.diagonal[1 + c] / usual
             least = LEAST_BAND * mean_miss(context, j) + context.least_band[j]
-            band = forecast.plain_band[j] = 1.25 * max(dot(context.band_slopes + row, forecast.features, size), least)
-            band *= sqrt(max(leverage / USUAL_LEVERAGE, 1.0))
-            forecast.band[j] = _allow_for_columns(work, context, forecast, j, band)
+            band = 1.25 * max(dot(context.band_slopes + j * padded(size), forecast.features, size), least)
+        forecast.plain_band[j] = band
+    for i in lanes(work.width):
+        unusual = leverages[i] * (1 / USUAL_LEVERAGE)
+        forecast.band[i] = forecast.plain_band[i] * root(where(unusual > 1, unusual, 1.0))
+    _allow_for_columns(work, context, forecast)
 
 
 @compiled
@@ -287,31 +304,27 @@ def _load(context: Context, loading: Vector, left_out: int) -> None:
 @compiled
 def _solve(work: Work, context: Context) -> None:
     """Peers need a factor for each sensor, so they take turns."""
-    size, stride, peers = context.size, padded(context.size), context.leaves_own != 0
-    loading, parts, precision = work.solving, work.solving + stride, work.solving + 2 * stride
+    size, stride, reach, peers = context.size, padded(context.size), _reach(context), context.leaves_own != 0
+    loading, parts, inverse, weights = work.solving, work.solving + stride, context.inverse, context.precision
     _load(context, loading, -1)
-    factor(context.gram, _reach(context), loading, context.inverse, context.precision, parts)
-    inverse, weights = context.inverse, context.precision
-    if peers:
-        weighted_squares(context.inverse, context.precision, _reach(context), parts)
-        for f in range(_reach(context)):
-            context.diagonal[f] = parts[f]
-        context.turn = (context.turn + 1) % work.width
-        inverse, weights = work.solver, precision
+    factor(context.gram, reach, loading, inverse, weights, parts)
+    weighted_squares(inverse, weights, reach * peers, parts)
+    for f in range(reach * peers):
+        context.diagonal[f] = parts[f]
+    context.turn = (context.turn + 1) % work.width
+    if reach < size:
+        inverse, weights = work.solver, work.solving + 2 * stride
+        _load(context, loading, context.turn if peers else -1)
+        factor(context.gram, size, loading, inverse, weights, parts)
     for j in range(work.width):
         if context.explained[j] and (j == context.turn or not peers):
-            if peers:
-                _load(context, loading, j)
-                clear(weights, size)
-                factor(context.gram, size, loading, inverse, weights, parts)
             for band in range(2):
                 multiply(inverse, (context.band_moment if band else context.moment) + j * stride, size, parts)
-                multiply_back(
-                    inverse, weights, parts, size, (context.band_slopes if band else context.slopes) + j * stride
-                )
+                slopes = (context.band_slopes if band else context.slopes) + j * stride
+                multiply_back(inverse, weights, parts, size, slopes)
             rescale(context.band_slopes + j * stride, context.band_trust[j], size)
             context.band_slopes[j * stride] += (1 - context.band_trust[j]) * mean_miss(context, j)
-    context.due = SOLVE_EVERY // 2 if peers else SOLVE_EVERY
+    context.due = SOLVE_EVERY
 
 
 @compiled

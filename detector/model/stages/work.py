@@ -258,6 +258,7 @@ class Work(Record):
     loading: Vector = cache("dims")
     spare: Vector = cache("dims")
     other: Vector = cache("dims")
+    widening: Vector = cache(3, "width")
     solving: Vector = cache(4, "features")
     solver: Vector = cache(Triangle("features"))
 
