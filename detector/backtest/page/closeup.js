@@ -76,7 +76,8 @@ function showCloseUp(report, name) {
   const list = byId("choices");
   list.querySelector("[aria-current]")?.removeAttribute("aria-current");
   button.setAttribute("aria-current", "true");
-  list.scrollTop = Math.min(button.offsetTop, Math.max(list.scrollTop, button.offsetTop + button.offsetHeight - list.clientHeight));
+  const next = button.parentElement.nextElementSibling ?? button; // it stays in sight, so that one can click down the list
+  list.scrollTop = Math.min(button.offsetTop, Math.max(list.scrollTop, next.offsetTop + next.offsetHeight - list.clientHeight));
   byId("summary").textContent = subject.summary;
   byId("facts").textContent = subject.facts;
   byId("why").hidden = !subject.why;
