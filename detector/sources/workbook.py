@@ -4,6 +4,7 @@ import logging
 import zipfile
 from collections.abc import Iterator
 from datetime import date, time, timedelta
+from functools import partial
 from itertools import islice
 from typing import IO, Any
 
@@ -34,8 +35,8 @@ def read_workbook(file: IO[bytes], path: str, inputs: InputSettings) -> Iterator
     try:
         _check_size(file, path)
         book = CalamineWorkbook.from_filelike(file)
-        names = _chosen(book, path, inputs.sheet)
-        headers = {name: _header(book.get_sheet_by_name(name), path, inputs) for name in names}
+        names, sheet = _chosen(book, path, inputs.sheet), partial(book.get_sheet_by_name, load_merged_cells=False)
+        headers = {name: _header(sheet(name), path, inputs) for name in names}
         tables = {name: found for name, found in headers.items() if found}
         tables = {name: found for name, found in tables.items() if found[1]} or tables
         if not tables:
@@ -44,7 +45,7 @@ def read_workbook(file: IO[bytes], path: str, inputs: InputSettings) -> Iterator
             log.info("%s: not read, having no table of readings: the sheets %s", path, some(passed))
         for name, (header, _) in tables.items():
             framing = Framing("json", path, zone=header.zone, constants=((SHEET, name),))
-            yield _batches(book.get_sheet_by_name(name), header, framing)
+            yield _batches(sheet(name), header, framing)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise DetectorError(f"cannot read {path} as a workbook: {error}. If it is text, name it .csv") from None
 
