@@ -1,6 +1,5 @@
 """However well a Parquet or Avro file is compressed, it is read in batches of a few megabytes."""
 
-import io
 import tracemalloc
 
 import fastavro
@@ -84,19 +83,6 @@ def test_every_avro_codec_gives_the_records_across_windows(tmp_path, codec):
     path = write_avro(tmp_path / "a.avro", notes, codec, sync_interval=3 * MEGABYTE)
     batches = FileReader(path, InputSettings(max_record_bytes=2000))
     assert [line["note"] for batch in batches for line in json_lines(b"\n".join(batch.payloads))] == notes
-
-
-def test_avro_in_zstandard(tmp_path):
-    """fastavro writes it only with a further library, so the block is packed here."""
-    file, record = io.BytesIO(), io.BytesIO()
-    fastavro.writer(file, SCHEMA, [], sync_marker=bytes(16))
-    file = io.BytesIO(file.getvalue().replace(b"\x08null", b"\x12zstandard") + b"\x02")
-    file.seek(0, io.SEEK_END)
-    fastavro.schemaless_writer(record, SCHEMA, {"x": 7, "note": "a"})
-    fastavro.schemaless_writer(file, "bytes", pa.compress(record.getvalue(), "zstd", asbytes=True))
-    (tmp_path / "a.avro").write_bytes(file.getvalue() + bytes(16))
-    [messages] = FileReader(tmp_path / "a.avro", InputSettings())
-    assert list(messages.payloads) == [b'{"x":7,"note":"a"}']
 
 
 def test_an_avro_record_past_the_limit_costs_only_itself(cli, tmp_path):

@@ -13,12 +13,12 @@ from tests.inputs.test_exports import EXPORTS
 def inspect(cli, tmp_path):
     """inspect(source, ...) gives the report and its settings, after checking that they run as they are."""
 
-    def run(*arguments, rejects=False):
+    def run(*arguments, rejects=0):
         result = cli("inspect", *arguments)
         assert result.exit_code == 0, result.stderr
         (config := tmp_path / "config.yaml").write_text(result.stdout)
         ran = cli("run", "--config", config, *(["--stop-at-end"] if str(arguments[0]).startswith("kafka:") else []))
-        assert (ran.exit_code, rejects or " 0 rejected" in ran.stderr) == (0, True), ran.stderr
+        assert (ran.exit_code, f" {rejects} rejected" in ran.stderr) == (0, True), ran.stderr
         settings = yaml.safe_load(result.stdout)
         del settings["source"]
         return result.stdout, settings
@@ -64,7 +64,7 @@ def test_files_that_cover_the_same_time_are_a_key_each(inspect, tmp_path):
         (tmp_path / f"{name}.csv").write_text("time,flow\n" + "".join(part))
     assert inspect(tmp_path / "a.csv", tmp_path / "b.csv")[1] == {}
     assert inspect(tmp_path / "a.csv", tmp_path / "d.csv")[1] == {"key_by_file": True}
-    report, settings = inspect(tmp_path / "a.csv", tmp_path / "c.csv", rejects=True)
+    report, settings = inspect(tmp_path / "a.csv", tmp_path / "c.csv", rejects=25)
     assert (settings, "c.csv do from 2023-11-14T22:13:45Z to 2023-11-14T22:14:09Z" in report) == ({}, True)
     assert yaml.safe_load(inspect(tmp_path / "b.csv", tmp_path / "a.csv")[0])["source"][0].endswith("a.csv")
 
@@ -152,9 +152,9 @@ def test_gaps_flat_stretches_and_order(saved):
     assert "'flow' is flat at 30.5 for 200 rows from 2024-03-01T16:40:00Z." in report
     assert "read as UTC" in report
     assert "has the newest first" in saved(table[::-1])[0]
-    again = saved(table.loc[np.r_[:500, 400:1000]], rejects=True)[0]
+    again = saved(table.loc[np.r_[:500, 400:1000]], rejects=100)[0]
     assert "backward at 99 rows, first to 2024-03-01T06:40:00Z. It looks like an overlap" in again
-    assert "It looks like a back-fill" in saved(table.loc[np.r_[:400, 500:900, 400:500]], rejects=True)[0]
+    assert "It looks like a back-fill" in saved(table.loc[np.r_[:400, 500:900, 400:500]], rejects=100)[0]
 
 
 @pytest.mark.parametrize("shape", [lambda table: table, narrow], ids=["wide", "narrow"])
@@ -173,7 +173,7 @@ def test_the_zone_is_found_by_its_changes(saved, shape, zone, start, step, monke
 
 def test_a_zone_that_does_not_fit_and_times_in_the_future_are_pointed_out(saved):
     spring = pump(400, "10min", "2024-03-30")  # in that zone it has an hour twice, and the second is late
-    assert "skip 2024-03-31 02:00, but these" in saved(spring, "--timezone", "Europe/Berlin", rejects=True)[0]
+    assert "skip 2024-03-31 02:00, but these" in saved(spring, "--timezone", "Europe/Berlin", rejects=6)[0]
     soon = pd.Timestamp.now("UTC").tz_localize(None).floor("s") + pd.Timedelta("2h")
     assert "in the future. They are probably local" in saved(pump(100, "1s", soon))[0]
 
