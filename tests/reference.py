@@ -203,7 +203,8 @@ def forecast(context, values, hour):
         f += [int(hour % 24) == each for each in range(context["hours"])]
     for h in range(len(f), context["size"]):
         i, j, k, a, b, c, knot = (context[f"hinges.{name}"][h] for name in (*"ijkabc", "knot"))
-        f.append(max(a * f[i] + b * f[j] + c * f[k] - knot, 0))
+        keep, last = context["hinges.keep"][h], context["hinges.last"][h]
+        f.append(keep * last + (1 - keep) * max(a * f[i] + b * f[j] + c * f[k] - knot, 0))
     f, weight = np.array(f, float), context["weight"]
 
     # The leverage is the Mahalanobis distance of the conditions. For peers those are the other sensors' columns.

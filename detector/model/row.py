@@ -254,6 +254,8 @@ def _learn_series(work: Work, machine: Machine, model: Model, allowed: bool, dir
     if model.records % history.EVERY == 0 or model.records == model.warmup:
         step = work.zeros if work.projected else views.step
         history.refresh(work, model.history, max(model.records, 1), sd, step, machine.runs.liveliness)
+        for j in range(0 if machine.readings.plain else work.width):
+            history.wrap(model.history, j, machine.readings.sensors[j].turn / work.unit[j])
     if model.sample.room:
         sample.learn(work, model.sample, work.open != 0 and model.charts.size != 0)
 

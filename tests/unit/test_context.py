@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tests.support.driven import timed, wandering
+from tests.support.driven import OIL, POWER, ROTOR, WIND, timed, turbine, wandering
 from tests.support.engine import engine
 from tests.support.history import machine
 
@@ -70,3 +70,32 @@ def test_a_sensor_at_rest_is_expected_at_exactly_0():
     verdicts = engine(inputs=("sun",)).process(timed(np.c_[power, sun], ("power", "sun"), 600), expected=True)
     expected = verdicts.expected[::2][1000:]
     assert (expected == 0).sum() > 100 and not ((expected != 0) & (np.abs(expected) < 1e-5)).any()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_temperature_that_lags_behind_a_bent_curve_is_expected_within_its_noise(seed):
+    table = turbine(6000, seed)
+    verdicts = engine(inputs=("wind",)).process(timed(table[:, [WIND, OIL]], ("wind", "oil"), 600), expected=True)
+    assert (table[:, OIL] - verdicts.expected[1::2])[4000:].std() < 1.05 * 0.3
+
+
+def test_a_context_learns_nothing_from_its_own_guesses():
+    model, table = engine(inputs=("wind",)), turbine(3300)[:, [WIND, ROTOR]]
+    table[3000:, 1] *= 2
+    model.process(timed(table[:3050], ("wind", "rotor"), 600))
+    before = model.table.models[0][0]["drivers.gram"].copy()
+    model.process(timed(table[3050:], ("wind", "rotor"), 600, 3050))
+    assert (model.table.models[0][0]["drivers.gram"] == before).all()
+
+
+def test_a_slight_lasting_loss_seldom_ends_in_a_calm_or_pages_again_with_the_load():
+    """Below a quarter of full power, the loss is smaller than the noise."""
+    right = 0
+    for seed in range(20):
+        table = turbine(9000, seed)[:, [WIND, POWER]]
+        table[:, 1] += 60 * np.random.default_rng(seed).normal(size=9000)
+        table[5000:8000, 1] *= 0.88
+        events = engine(inputs=("wind",)).process(timed(table, ("wind", "power"), 600)).events
+        said = [(event.status, event.offset // 1000) for event in events if event.offset >= 5000]
+        right += said == [("firing", 5), ("adopted", 5), ("resolved", 8)]
+    assert right >= 15

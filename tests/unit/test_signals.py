@@ -139,8 +139,9 @@ def test_an_angle_wraps(seed, turn, centre, jump):
     assert all(0 <= x < turn for x in msgspec.structs.astuple(scene.events[0].sensors[0])[1:3])
 
 
-def test_an_angle_that_keeps_turning_is_normal(seed):
-    scene = Scene(8000, seed, rules={"vibration": SensorRule(wraps=360)})
+@pytest.mark.parametrize("draw", range(4))
+def test_an_angle_that_keeps_turning_is_normal(seed, draw):
+    scene = Scene(8000, 4 * seed + draw, rules={"vibration": SensorRule(wraps=360)})
     scene.table[:, VIBRATION] = np.cumsum(scene.rng.normal(0, 8, 8000)) % 360
     scene.play()
     scene.expect("firing")
@@ -178,6 +179,25 @@ def test_an_incident_leaves_nothing_that_would_split_the_next(seed):
     assert "resolved" in [event.status for event in events if event.offset > 4100 and event.sensors[0].name == "rotor"]
     model = detector.table.models[0][0]
     assert model["charts.fired"][ROTOR] == model["charts.peak"][ROTOR] == 0
+
+
+def test_a_lone_trend_does_not_make_gaussian_noise_look_heavy_tailed(seed):
+    scene = Scene(6000, 9 + seed)
+    scene.add(TEMPERATURE, 0, None, -0.02 * np.arange(6000))
+    scene.add(TEMPERATURE, 5000, 5030, 30)
+    scene.table, scene.names = scene.table[:, [TEMPERATURE]], ["temperature"]
+    scene.play()
+    only_page(scene.events, "temperature", 5000, 5005)
+
+
+def test_sensors_that_go_wrong_together_are_each_expected_at_their_own_level(seed):
+    scene = Scene(1000, seed)
+    for sensor, size in (FLOW, -20), (CURRENT, -26), (PRESSURE, 10):
+        scene.add(sensor, 900, None, size)
+    scene.play()
+    [page] = scene.events
+    expected = {sensor.name: sensor.expected for sensor in page.sensors}
+    assert expected == pytest.approx({"flow": 32, "current": 1.2, "pressure": 2.5}, rel=0.02)
 
 
 def test_a_steady_machine_has_no_context(seed):

@@ -180,11 +180,13 @@ def _own_error(values: Floats) -> Floats:
 
 
 def _duty_error(model: Block, values: Floats) -> Floats:
-    """Each sensor's mean miss once the recurring duties are taken off. Peers that do no better only see the duties."""
+    """Each sensor's mean miss given the others, less the recurring duties. The views do that well without peers."""
     offsets = model["duties.offsets"][model["duties.duties.recurs"] != 0].astype(float)
     if model.shape.drivers or not len(offsets):
         return np.full(values.shape[1], np.inf)
     misses = np.nan_to_num(values - model["duties.level"])
     shares = np.clip(misses @ offsets.T / (offsets**2).sum(1), 0, 1)
     left = misses - shares.T[:, :, None] * offsets[:, None]
-    return np.abs(left[(left**2).sum(2).argmin(0), np.arange(len(values))]).mean(0)
+    left = left[(left**2).sum(2).argmin(0), np.arange(len(values))]
+    precision = np.linalg.inv(left.T @ left + 1e-6 * len(left) * np.eye(left.shape[1]))
+    return np.abs(left @ precision / np.diag(precision)).mean(0)

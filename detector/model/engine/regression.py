@@ -12,6 +12,9 @@ from detector.model.stages.context import DAYS, FURTHEST, HOURS, HUBER, LAGS, LE
 HINGES, ROWS_A_HINGE = 40, 20
 POOL, CHOOSING_ROWS = 600, 3000
 """The hinges are chosen from that many random ones, on at most this many rows."""
+LAGGED_EVERY, LAGGED_CREDIT = 4, 0.5
+"""Of the inputs' hinges, one in that many lags: a temperature follows the load, which bends with the inputs.
+It is credited with this share of what it explains, since a smooth feature also fits slow misses by chance."""
 KNOT_ROWS = 500
 """A knot is a random quantile of this many rows."""
 RARE, EXTREME = 0.01, 0.001
@@ -47,25 +50,36 @@ def _filled(x: Floats) -> Floats:
     return np.where(np.isnan(filled), np.nanmedian(x, axis=0), filled) if x.size else x
 
 
-def _mixing(size: int, places: Ints, weights: Floats) -> Floats:
-    """The matrix that takes the linear features to what each hinge compares with its knot."""
-    mixing = np.zeros((size, len(places)))
-    np.add.at(mixing, (places, np.arange(len(places))[:, None]), weights)
-    return mixing
+class Hinges(NamedTuple):
+    """A row for each: three of the linear features, their weights, a knot, and whether it goes through an EWMA."""
 
+    places: Ints
+    weights: Floats
+    knots: Floats
+    lagged: NDArray[np.bool_]
 
-def _with_hinges(linear: Floats, places: Ints, weights: Floats, knots: Floats) -> Floats:
-    size = linear.shape[1]
-    mixing = _mixing(size, places, weights)
-    mixing[0] -= knots  # the first feature is 1
-    features = linear @ np.hstack([np.eye(size), mixing])
-    np.maximum(features[:, size:], 0.0, out=features[:, size:])
-    return features
+    def pick(self, which: NDArray) -> "Hinges":
+        return Hinges(*(field[which] for field in self))
 
+    def mixing(self, size: int) -> Floats:
+        """The matrix that takes the linear features, of which the first is 1, to what each hinge cuts at 0."""
+        mixing = np.zeros((size, len(self.places)))
+        np.add.at(mixing, (self.places, np.arange(len(self.places))[:, None]), self.weights)
+        mixing[0] -= self.knots
+        return mixing
 
-def _made_of(own: Ints, places: Ints) -> Ints:
-    """The three sensors behind each feature, given the one behind each linear feature."""
-    return np.vstack([np.repeat(own[:, None], 3, axis=1), own[places]])
+    def added_to(self, linear: Floats, gain: float, rows: Ints | slice = slice(None)) -> Floats:
+        """All the features of these rows. `gain` is that of the lagged hinges."""
+        size, mixing = linear.shape[1], self.mixing(linear.shape[1])
+        features = linear[rows] @ np.hstack([np.eye(size), mixing])
+        np.maximum(features[:, size:], 0.0, out=features[:, size:])
+        lagged = np.maximum(linear @ mixing[:, self.lagged], 0.0)
+        features[:, size + np.flatnonzero(self.lagged)] = ewma(lagged, gain, lagged[0])[rows]
+        return features
+
+    def made_of(self, own: Ints) -> Ints:
+        """The three sensors behind each feature, given the one behind each linear feature."""
+        return np.vstack([np.repeat(own[:, None], 3, axis=1), own[self.places]])
 
 
 def _groups(made_of: Ints, targets: list[int]) -> list[tuple[Ints, Ints]]:
@@ -75,8 +89,10 @@ def _groups(made_of: Ints, targets: list[int]) -> list[tuple[Ints, Ints]]:
     return [(np.flatnonzero((made_of != j).all(1)), np.array([k])) for k, j in enumerate(targets)]
 
 
-def _select(pool: Floats, fixed: int, y: Floats, groups: list[tuple[Ints, Ints]], count: int) -> Ints:
-    """Forward selection, as in Friedman's MARS: the columns after the `fixed` ones that most reduce the squares."""
+def _select(pool: Floats, credit: Floats, y: Floats, groups: list[tuple[Ints, Ints]], count: int) -> Ints:
+    """Forward selection, as in Friedman's MARS: the hinges that most reduce the squares, each times its `credit`."""
+    fixed = pool.shape[1] - len(credit)
+    credit = np.r_[np.ones(fixed), credit]
     low, high = np.quantile(y, [0.005, 0.995], axis=0)
     y = np.clip(y, low, high)
     whole, moments, chosen = pool.T @ pool + RIDGE * len(pool) * np.eye(pool.shape[1]), pool.T @ y, set()
@@ -86,7 +102,7 @@ def _select(pool: Floats, fixed: int, y: Floats, groups: list[tuple[Ints, Ints]]
         steps = first + max(1, count // len(groups))
         left, factor = np.diag(whole)[used], np.zeros((steps, len(used)))
         for step in range(steps):
-            gains = (moment**2 / (squares + 1e-12)).sum(1) / left
+            gains = (moment**2 / (squares + 1e-12)).sum(1) / left * credit[used]
             best = step if step < first else int(gains.argmax())
             if step == first and gains[best] * len(pool) < 3 * np.log(len(used)) + 2 * len(which):
                 break  # the best hinge does no more than it would for noise, so the relation is straight
@@ -95,7 +111,7 @@ def _select(pool: Floats, fixed: int, y: Floats, groups: list[tuple[Ints, Ints]]
             moment, squares, left = moment - np.outer(factor[step], part), squares - part**2, left - factor[step] ** 2
             left[best] = np.inf
             chosen.add(int(used[best]))
-    return np.array(sorted(each for each in chosen if each >= fixed), np.int64)
+    return np.array(sorted(each - fixed for each in chosen if each >= fixed), np.int64)
 
 
 class Design:
@@ -116,40 +132,36 @@ class Design:
         self.sensors = np.array([j for j, _ in sources], np.int64)
         self._phase = np.array([phase for _, phase in sources])
         self._frequency = np.array([2 * np.pi / turns[j] if turns[j] else 0.0 for j, _ in sources])
-        self.season, self.stride = season, stride
+        self.season, self.stride, self._quick = season, stride, min(1.0, LAGS[0] * stride)
         raw = _filled(values[:, self.sensors])
         raw = np.where(self._frequency > 0, np.sin(self._frequency * raw + self._phase), raw)
         ordinary = np.clip(raw, *np.quantile(raw, [0.002, 0.998], axis=0)) if raw.size else raw
         self._centre, self._unit = ordinary.mean(0), np.where(ordinary.std(0) > 0, ordinary.std(0), 1.0)
         x = np.clip((raw - self._centre) / self._unit, -FURTHEST, FURTHEST)
         self._range = np.quantile(x, [RARE, 1 - RARE], axis=0) if x.size else np.zeros((2, 0))
-        lags = [ewma(x, gain, x[0]) for gain in (min(1.0, LAGS[0] * stride), LAGS[1])]
+        lags = [ewma(x, gain, x[0]) for gain in (self._quick, LAGS[1])]
         self._days, self._hours = DAYS * (season == "week"), HOURS * (season != "none" and not sensors)
         linear = np.column_stack([np.ones(len(x)), x, *lags, *self._clock(hours)])
         self._last, self._linear = [each[-1] for each in (x, *lags)], linear.shape[1]
         own = np.r_[-1, np.tile(self.sensors, 3), np.full(self._linear - 1 - 3 * len(sources), -1)]
-        places, weights, knots = self._choose_hinges(linear, own, values, targets, np.random.default_rng(seed))
-        if self._hours and self._days:  # the weekend has hours of its own
-            first = self._linear - HOURS
-            places = np.vstack([places, [(first + hour, first - 2, first - 1) for hour in range(HOURS)]])
-            weights, knots = np.vstack([weights, np.ones((HOURS, 3))]), np.r_[knots, np.ones(HOURS)]
-        self._places, self._weights, self._knots = places, weights, knots
-        self.features, self.made_of = _with_hinges(linear, places, weights, knots), _made_of(own, places)
+        self._hinges = self._choose_hinges(linear, own, values, targets, seed) if sensors else self._weekend_hours()
+        self.features, self.made_of = self._hinges.added_to(linear, self._quick), self._hinges.made_of(own)
 
-    def _choose_hinges(
-        self, linear: Floats, own: Ints, values: Floats, targets: list[int], rng: np.random.Generator
-    ) -> tuple[Ints, Floats, Floats]:
-        """Their features, weights and knots. Those of the clock alone are taken as they are drawn."""
-        count = min(HINGES, len(linear) // ROWS_A_HINGE)
-        places, weights = self._draw(POOL if len(self.sensors) else count, rng)
+    def _weekend_hours(self) -> Hinges:
+        """The clock alone has a flag for each hour, and these give the weekend hours of its own."""
+        first, count = self._linear - HOURS, HOURS * bool(self._days)
+        places = np.c_[first + np.arange(count), np.full((count, 2), [first - 2, first - 1])]
+        return Hinges(places, np.ones((count, 3)), np.ones(count), np.zeros(count, bool))
+
+    def _choose_hinges(self, linear: Floats, own: Ints, values: Floats, targets: list[int], seed: int) -> Hinges:
+        rng, of_inputs = np.random.default_rng(seed), not np.isin(self.sensors, targets).any()
+        pool = Hinges(*self._draw(rng), np.zeros(POOL), (np.arange(POOL) % LAGGED_EVERY == 0) & of_inputs)
         rows = rng.permutation(len(linear))[:CHOOSING_ROWS]
-        ranked = np.sort(linear[rows[:KNOT_ROWS]] @ _mixing(self._linear, places, weights), axis=0)
-        knots = ranked[(rng.uniform(0.02, 0.98, len(places)) * len(ranked)).astype(int), np.arange(len(places))]
-        if not len(self.sensors):
-            return places, weights, knots
-        pool, groups = _with_hinges(linear[rows], places, weights, knots), _groups(_made_of(own, places), targets)
-        kept = _select(pool, self._linear, _filled(values[:, targets])[rows], groups, count) - self._linear
-        return places[kept], weights[kept], knots[kept]
+        ranked = np.sort(linear[rows[:KNOT_ROWS]] @ pool.mixing(self._linear), axis=0)
+        pool.knots[:] = ranked[(rng.uniform(0.02, 0.98, POOL) * len(ranked)).astype(int), np.arange(POOL)]
+        features, y = pool.added_to(linear, self._quick, rows), _filled(values[:, targets])[rows]
+        groups, count = _groups(pool.made_of(own), targets), min(HINGES, len(linear) // ROWS_A_HINGE)
+        return pool.pick(_select(features, np.where(pool.lagged, LAGGED_CREDIT, 1.0), y, groups, count))
 
     def _clock(self, hours: Floats) -> list[Floats]:
         if self.season == "none":
@@ -159,18 +171,15 @@ class Design:
         days, day_hours = hours // 24, np.floor(hours % 24)
         return [*waves, *(days == day for day in range(self._days)), *(day_hours == at for at in range(self._hours))]
 
-    def _draw(self, count: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    def _draw(self, rng: np.random.Generator) -> tuple[Ints, Floats]:
         """Each hinge mixes one, two or three features, in a random direction."""
         columns, timed = len(self.sensors), self.season != "none"
-        clock = [SIDE_ODDS] * 2 + [0.0 if columns else SIDE_ODDS] * (WAVES - 2) + [SIDE_ODDS / 2] * self._days
+        clock = [SIDE_ODDS] * 2 + [0.0] * (WAVES - 2) + [SIDE_ODDS / 2] * self._days
         odds = np.array([0.0] + [1.0] * columns + [SIDE_ODDS] * 2 * columns + clock * timed)
-        count = 0 if not odds.any() else count if columns else count // 2 * bool(self._days)
-        if not count:
-            return np.zeros((0, 3), np.int64), np.zeros((0, 3))
         # The first of some exponential waits to end are a draw without replacement, with their rates as its odds.
-        places = np.argsort(-odds / rng.exponential(size=(count, len(odds))), axis=1, kind="stable")[:, :3]
-        used = np.arange(3) <= np.arange(count)[:, None] % 3
-        weights = rng.normal(size=(count, 3)) * used
+        places = np.argsort(-odds / rng.exponential(size=(POOL, len(odds))), axis=1, kind="stable")[:, :3]
+        used = np.arange(3) <= np.arange(POOL)[:, None] % 3
+        weights = rng.normal(size=(POOL, 3)) * used
         return places * used, weights / np.linalg.norm(weights, axis=1, keepdims=True)
 
     def fields(self) -> dict[str, NDArray | int]:
@@ -178,7 +187,9 @@ class Design:
         sources = {"sensor": self.sensors, "frequency": self._frequency, "phase": self._phase, "centre": self._centre}
         sources |= {"unit": self._unit, "low": self._range[0], "high": self._range[1]}
         sources |= dict(zip(("last", "quick", "slow"), self._last, strict=True))
-        hinges = dict(zip("ijkabc", (*self._places.T, *self._weights.T), strict=True)) | {"knot": self._knots}
+        places, weights, knots, lagged = self._hinges
+        hinges = dict(zip("ijkabc", (*places.T, *weights.T), strict=True)) | {"knot": knots}
+        hinges |= {"keep": (1 - LAGS[0]) * lagged, "last": self.features[-1, self._linear :]}
         return {
             **{f"sources.{name}": value for name, value in sources.items()},
             **{f"hinges.{name}": np.r_[np.zeros(self._linear), value] for name, value in hinges.items()},

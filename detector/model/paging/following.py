@@ -2,7 +2,7 @@
 
 from detector.model import offsets
 from detector.model.layout import Machine, Model
-from detector.model.paging.misses import has_baseline, is_charted, measure, miss_of, relate
+from detector.model.paging.misses import forecast_of, has_baseline, is_charted, measure, miss_of, relate
 from detector.model.paging.moves import move, release, take_level
 from detector.model.runtime.jit import compiled
 from detector.model.stages import charts, history, incidents
@@ -28,6 +28,8 @@ PATIENCE, PATIENCE_SHARE = 1000, 0.2
 """An incident is adopted after so many records. A large one waits for this share of those learned, if longer."""
 SLOW_PATIENCE = 500
 """Records before adoption where the charts or the history judge the sensor. They are fewer, as those page late."""
+CONFIRMING = 8
+"""The last records of a return, which must be ones that could show the fault."""
 
 
 @compiled
@@ -71,6 +73,18 @@ def _is_overdue(work: Work, model: Model, incident: Incident, calm: bool) -> boo
 
 
 @compiled
+def _waits_for_load(work: Work, machine: Machine, model: Model, slot: int, size: float, calm: bool) -> bool:
+    """Whether the row is passed over. A lasting fault is not back at night, only because nothing could show it."""
+    incident = machine.incidents.slots[slot]
+    lead, first = incident.lead, incident.age == 1
+    load, band = abs(machine.incidents.suspects[lead].expected), forecast_of(work, model).plain_band[lead]
+    if first or (size * incident.sign > charts.CALM and not calm):
+        charts.note_fault(model.charts, lead, load, band, first)
+    nearly_back = calm and incident.age >= charts.BRIEF and incident.back >= incidents.BACK - CONFIRMING
+    return nearly_back and not charts.could_show(model.charts, lead, load, band)
+
+
+@compiled
 def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) -> None:
     """Escalate, adopt or resolve an incident, by a relation that learning never touches."""
     state, incident, relation = machine.incidents, machine.incidents.slots[slot], model.relations.relations[slot]
@@ -90,7 +104,8 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
     inside = inside or history.is_inside(model.history, lead, model.relations.homes[lead])
     by_charts = incident.witness == BY_CHARTS and is_charted(model, lead)
     frozen = work.long_run != 0 and work.frozen[lead] != 0  # it is then right only by chance
-    back = incidents.weigh_return(incident, 0.0 if by_charts else size, calm and inside and not frozen)
+    waits = by_charts and _waits_for_load(work, machine, model, slot, size, calm)
+    back = not waits and incidents.weigh_return(incident, 0.0 if by_charts else size, calm and inside and not frozen)
     if incident.state == EXCUSED:
         pages = abs(size) > NOTABLE and incidents.may_page(state, lead, incident.kind, miss * work.unit[lead])
         incident.worse = incident.worse + 1 if pages else 0

@@ -123,6 +123,9 @@ def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, wi
                 work.strength[j] = max(work.strength[j], min(alone, work.strength[lead] / 2))
         elif witness == BY_CHARTS and model.peers.size and not work.member[j]:  # the fault has skewed its forecast
             charts.restart(work, model.charts, j, 0.0)
+    plain = witness == BY_GAUSSIAN and not work.projected and abs(work.alone[lead]) > NOTABLE * work.alone_sd[lead]
+    if plain and incidents.members(work, state, slot) > 1:  # sensors that are at fault cannot say what to expect
+        work.miss[lead] = work.alone[lead]
     if incidents.move(work, state, slot, FIRE if pages else EXCUSE) != SILENT:
         cite_notable(work, lead, slot)
         cite_context(work, model, lead, witness)

@@ -39,12 +39,14 @@ CALM = 2.0
 """Within this many standard deviations, a sensor may be back."""
 QUICK_LOADING, SLOW_LOADING = 0.25, 0.08
 """The share of its variance that is added to each sensor. Sensors lag unequally, which breaks a relation briefly."""
-NOISE_LOADING = 0.05
-"""And this times the chart's gain: a tenth of the variance that white noise would give it."""
+NOISE_LOADING = 0.1
+"""And this times the chart's gain: a fifth of the variance that white noise would give it."""
 SEEN = 10.0
 """A chart is used once this many of its spans have been learned."""
 YOUNG, MOST_YOUTH = 500.0, 0.6
 """While the charts rest on not many more records than that, the bars are higher by up to this share."""
+SHOWING = 0.4
+"""A row can show a fault if that would be at least this share of its usual size in bands."""
 BRIEF = 100
 """An incident that ends by itself within this many records was a nuisance."""
 RAISE, MOST_RAISED, RAISED_FOR = 0.12, 0.5, 10_000.0
@@ -64,7 +66,9 @@ class Charts(Record):
     charted: Table[Flag] = learned("width")
     left_out: Table[Flag] = live("width")  # of the factors, while its incident fires
     fired: Vector = live("width")  # records for which it has been
-    peak: Vector = live("width")  # the furthest that its quick mean has been in that time, followed slowly
+    peak: Vector = live("width")  # the furthest that its quick mean was in that time, until the incident ends
+    fault_load: Vector = live("width")  # the size of the expected reading, and the band, where its fault has shown
+    fault_band: Vector = live("width")
     bias: Vector = live("width")  # the adopted level
     level: Vector = live("width")  # a running mean of the residual, not cut
     means: Vector = live(MEANS, "width")
@@ -193,6 +197,20 @@ def is_calm(work: Work, charts: Charts, j: int, sign: float, home: float, gradua
 
 
 @compiled
+def note_fault(charts: Charts, j: int, load: float, band: float, first: bool) -> None:
+    """This row shows the sensor's fault. `load` is the size of the reading that was expected."""
+    gain = 1.0 if first else charts.gains[MIDDLE]
+    charts.fault_load[j] += gain * (load - charts.fault_load[j])
+    charts.fault_band[j] += gain * (band - charts.fault_band[j])
+
+
+@compiled
+def could_show(charts: Charts, j: int, load: float, band: float) -> bool:
+    """A loss does not show in a calm, nor a bias where the band is wide."""
+    return min(load, charts.fault_load[j]) * charts.fault_band[j] >= SHOWING * charts.fault_load[j] * band
+
+
+@compiled
 def is_returning(work: Work, charts: Charts, j: int, home: float) -> bool:
     """Whether the sensor is nearer to the level `home` than its adopted level is."""
     mean = _mean_of(work.chart)
@@ -202,8 +220,13 @@ def is_returning(work: Work, charts: Charts, j: int, home: float) -> bool:
 
 @compiled
 def is_alike(work: Work, charts: Charts, j: int, home: float) -> bool:
-    """Whether this row's miss is the adopted fault still. A fault is seldom the same number of bands at every load."""
-    return abs(work.standard[j] - charts.bias[j]) < abs(charts.bias[j] - home)
+    """Whether this row's miss is the adopted fault still: on its side, and less than twice as far as it has been.
+
+    A fault is seldom the same number of bands at every load.
+    """
+    adopted = charts.bias[j] - home
+    miss = work.standard[j] - home if adopted > 0 else home - work.standard[j]
+    return 0 < miss < 2 * max(abs(adopted), charts.peak[j] - abs(home))
 
 
 @compiled
@@ -287,7 +310,8 @@ def advance(work: Work, charts: Charts) -> None:
         slowest[i] = where(firing == 0, (work.means + (MEANS - 1) * stride)[i], slowest[i])
         charts.level[i] += charts.gains[MIDDLE] * where(z == z, z - charts.level[i], 0.0)
         rise = abs((work.means + QUICK * stride)[i] + charts.bias[i]) - charts.peak[i]
-        charts.peak[i] = (charts.peak[i] + charts.gains[MIDDLE] * where(rise > 0, rise, 0.0)) * firing
+        peak = charts.peak[i] + charts.gains[MIDDLE] * where(rise > 0, rise, 0.0) * firing
+        charts.peak[i] = where(work.member[i] == 0, 0.0, peak)
         charts.fired[i] = (charts.fired[i] + 1) * firing
 
 

@@ -38,6 +38,9 @@ MEMORY = 6000.0
 """The records that the moments rest on."""
 HUBER = 3.0
 """A miss is cut to this many bands before it is learned."""
+GUESSED = 0.25
+"""The weight of a record in which a sensor's expected value stands in for its reading. At full weight, a wrong guess
+in new conditions would soon look well founded. A record of nothing but guesses is not learned."""
 LEAST_BAND = 0.25
 """No band is narrower than this share of the sensor's mean band."""
 USUAL_LEVERAGE = 3.0
@@ -79,7 +82,7 @@ class Source(Record):
 
 
 class Hinge(Record):
-    """max(a·f[i] + b·f[j] + c·f[k] − knot, 0)"""
+    """max(a·f[i] + b·f[j] + c·f[k] − knot, 0), or an EWMA of that"""
 
     i: Small
     j: Small
@@ -88,6 +91,8 @@ class Hinge(Record):
     b: float
     c: float
     knot: float
+    keep: float  # the share of its last value that lingers
+    last: float = live()
 
 
 class Context(Record):
@@ -189,7 +194,8 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
     hinges, size, slopes = context.hinges, context.size, context.slopes
     for h in range(context.linear, size):
         hinge = hinges[h]
-        f[h] = max(hinge.a * f[hinge.i] + hinge.b * f[hinge.j] + hinge.c * f[hinge.k] - hinge.knot, 0.0)
+        now = max(hinge.a * f[hinge.i] + hinge.b * f[hinge.j] + hinge.c * f[hinge.k] - hinge.knot, 0.0)
+        f[h] = now + hinge.keep * (hinge.last - now)
     for j in range(work.width):
         if context.explained[j]:
             free = dot(slopes + j * padded(size), f, size)
@@ -278,6 +284,8 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
 def advance(work: Work, context: Context, forecast: Forecast) -> None:
     """Keep the columns' EWMAs, and the offsets of peers at fault."""
     f, count = forecast.features, context.columns
+    for h in range(context.linear, 0 if context.leaves_own else context.size):
+        context.hinges[h].last = f[h]
     for c in range(count):
         source = context.sources[c]
         source.last, source.quick, source.slow = f[1 + c], f[1 + count + c], f[1 + 2 * count + c]
@@ -341,13 +349,27 @@ def _add_waiting(work: Work, context: Context) -> None:
 
 
 @compiled
+def _teaches(work: Work, context: Context, bias: Vector, j: int) -> bool:
+    """A fault that builds up slowly must not be learned before it pages.
+
+    Under a large bias, any error in the band would count as a miss, and so would feed on itself.
+    """
+    return _is_known(work, context, j) and work.doubt[j] < DOUBTFUL and abs(bias[j]) < HUBER
+
+
+@compiled
 def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> None:
     """`bias` is each sensor's adopted level, in plain bands. The old normal stays known without it."""
     context.skipped = (context.skipped + 1) % context.stride
-    if context.skipped:
+    explained = teaching = 0
+    for j in range(0 if context.skipped else work.width):
+        explained += context.explained[j]
+        teaching += context.explained[j] and _teaches(work, context, bias, j)
+    if not teaching:
         return
     size, f, context.due = context.size, forecast.features, context.due - 1
-    place, weight = context.due % WAITING, sqrt(min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage))
+    share = min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage) * (1.0 if teaching == explained else GUESSED)
+    place, weight = context.due % WAITING, sqrt(share)
     for i in lanes(size):
         (context.waiting + place * padded(size))[i] = weight * f[i]
     for c in range(context.columns):
@@ -358,9 +380,7 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
         if context.explained[j]:
             band, expected, at = forecast.band[j], forecast.expected[j], j * WAITING + place
             miss = min(max(work.value[j] - expected - bias[j] * forecast.plain_band[j], -HUBER * band), HUBER * band)
-            # A fault that builds up slowly must not be learned before it pages. Under a large bias, any error in the
-            # band would count as a miss, and so would feed on itself.
-            known = _is_known(work, context, j) and work.doubt[j] < DOUBTFUL and abs(bias[j]) < HUBER
+            known = _teaches(work, context, bias, j)
             if known:
                 context.lowest[j] += WIDENING * min(expected - context.lowest[j], 0.0)
                 context.highest[j] += WIDENING * max(expected - context.highest[j], 0.0)

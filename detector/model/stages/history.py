@@ -79,6 +79,15 @@ def stretch(history: History, j: int, records: int) -> None:
 
 
 @compiled
+def wrap(history: History, j: int, turn: float) -> None:
+    """An angle is never more than half a turn from anywhere, so a limit beyond that cannot be passed."""
+    if 0 < turn < 2 * history.bound[j]:
+        history.bound[j] = inf
+    if 0 < turn < 2 * history.range[j]:
+        history.range[j] = inf
+
+
+@compiled
 def is_on_trend(history: History, j: int, level: float) -> bool:
     """Whether a straight line through the reference and the long-run mean leads about to this level."""
     mean = history.moments.mean[j]

@@ -162,6 +162,9 @@ def refresh(work: Work, views: Views, active: Table[Flag]) -> None:
         dof = mean + even * (rank - mean) * mean / max(rank, 1)  # the loading shrinks dimensions, or removes them
         # The least mean keeps a lone sensor's loading from being divided out again.
         _fit_null(views, views.nulls[view], max(mean, 0.9), max(dof, 1.0), records)
+        # Beside a trend the loading outweighs the variance and keeps growing, which makes the distances look heavy.
+        if mean < 0.5 and _looks_gaussian(work, views, active):
+            views.nulls[view].tail = max(views.nulls[view].tail, HEAVY)
     sparing = min(max(1.0, (dims / 64) ** 2), 4.0)  # wide factors are dear
     soonest, latest = max(SOONEST, dims >> 3), max(LATEST, 4 * dims)
     views.fresh = min(max(soonest, int(sparing * views.weight / 20)), int(sparing * latest))
