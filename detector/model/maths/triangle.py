@@ -104,15 +104,20 @@ def isolate(scatter: Vector, j: int, size: int, own: float) -> None:
 
 
 @inlined
-def _multiply_block(rows: Vector, delta: Vector, n: int) -> float:
-    """The products of δ with eight rows of length n, one in each lane."""
-    a = b = c = d = e = f = g = h = spread(0.0)
+def _multiply_four(rows: Vector, delta: Vector, n: int) -> tuple[float, float, float, float]:
+    """Eight rows' sums would not fit the registers of a processor with half as many lanes."""
+    a = b = c = d = spread(0.0)
     for i in lanes(n):
         x = delta[i]
         a, b = a + rows[i] * x, b + (rows + n)[i] * x
         c, d = c + (rows + 2 * n)[i] * x, d + (rows + 3 * n)[i] * x
-        e, f = e + (rows + 4 * n)[i] * x, f + (rows + 5 * n)[i] * x
-        g, h = g + (rows + 6 * n)[i] * x, h + (rows + 7 * n)[i] * x
+    return a, b, c, d
+
+
+@inlined
+def _multiply_block(rows: Vector, delta: Vector, n: int) -> float:
+    """The products of δ with eight rows of length n, one in each lane."""
+    (a, b, c, d), (e, f, g, h) = _multiply_four(rows, delta, n), _multiply_four(rows + 4 * n, delta, n)
     return totals((a, b, c, d, e, f, g, h))
 
 
@@ -159,13 +164,12 @@ def factor(scatter: Vector, size: int, loading: Vector, inverse: Vector, precisi
 
 @compiled
 def multiply(inverse: Vector, delta: Vector, size: int, parts: Vector) -> None:
-    """parts = M δ"""
-    first = 0
-    while first < size:
-        n = first + LANES
+    """parts = M δ. The last rows come first, since an update of a wide M has left those in the nearest cache."""
+    n = padded(size)
+    while n > 0:
         for i in lanes(LANES):
-            (parts + first)[i] = _multiply_block(inverse, delta, n)
-        inverse, first = inverse + LANES * n, n
+            (parts + (n - LANES))[i] = _multiply_block(inverse + row_start(n - LANES), delta, n)
+        n -= LANES
 
 
 @compiled

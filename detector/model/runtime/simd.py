@@ -204,10 +204,11 @@ def totals(context: Any, values: Any) -> Any:
 
     def emit(context: Any, builder: Any, call: Any, given: Any) -> Any:
         values = cgutils.unpack_tuple(builder, given[0])
-        even, odd = (ir.Constant(ir.VectorType(_INDEX, LANES), list(range(first, 2 * LANES, 2))) for first in (0, 1))
-        while len(values) > 1:
-            pairs = zip(values[::2], values[1::2], strict=True)
-            values = [builder.fadd(*(builder.shuffle_vector(*pair, half) for half in (even, odd))) for pair in pairs]
+        while half := len(values) // 2:  # the widest halves first, which AVX2 has apart anyway
+            low = [lane + LANES - half if lane & half else lane for lane in range(LANES)]
+            orders = [ir.Constant(ir.VectorType(_INDEX, LANES), [lane + up for lane in low]) for up in (0, half)]
+            pairs = zip(values[:half], values[half:], strict=True)
+            values = [builder.fadd(*(builder.shuffle_vector(*pair, order) for order in orders)) for pair in pairs]
         return values[0]
 
     return _numbers(values), emit
