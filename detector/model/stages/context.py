@@ -174,6 +174,7 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
     f, count = forecast.features, context.columns
     clear(f, context.size)
     f[0] = 1.0
+    slow_gain = LAGS[1] / context.stride
     for c in range(count):
         source = context.sources[c]
         j, x = source.sensor, source.last
@@ -188,7 +189,7 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
             x = min(max((x - source.centre) / source.unit, -FURTHEST), FURTHEST)
         f[1 + c] = x
         f[1 + count + c] = source.quick + LAGS[0] * (x - source.quick)
-        f[1 + 2 * count + c] = source.slow + LAGS[1] / context.stride * (x - source.slow)
+        f[1 + 2 * count + c] = source.slow + slow_gain * (x - source.slow)
     if context.timed:
         _add_clock(work, context, f + (1 + 3 * count))
     hinges, size, slopes = context.hinges, context.size, context.slopes
@@ -231,7 +232,7 @@ def _allow_for_columns(work: Work, context: Context, forecast: Forecast) -> None
         silent = context.leaves_own != 0 and not _tells(work, context, source.sensor)
         if not source.low <= x <= source.high:
             outside[source.sensor] = 1.0
-        for i in lanes(work.width):
+        for i in lanes(work.width if silent or far > -AT_THE_END else 0):
             kin = (context.kin + c * stride)[i]
             beyond[i] = where((kin > 0) & (far > beyond[i]), far, beyond[i])
             untold[i] += kin * (1.0 if silent else 0.0)
@@ -360,11 +361,11 @@ def _teaches(work: Work, context: Context, bias: Vector, j: int) -> bool:
 @compiled
 def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> None:
     """`bias` is each sensor's adopted level, in plain bands. The old normal stays known without it."""
-    context.skipped = (context.skipped + 1) % context.stride
-    explained = teaching = 0
+    context.skipped = context.skipped + 1 if context.skipped + 1 < context.stride else 0
+    explained, teaching, teaches = 0, 0.0, work.widening
     for j in range(0 if context.skipped else work.width):
-        explained += context.explained[j]
-        teaching += context.explained[j] and _teaches(work, context, bias, j)
+        teaches[j] = context.explained[j] != 0 and _teaches(work, context, bias, j)
+        explained, teaching = explained + context.explained[j], teaching + teaches[j]
     if not teaching:
         return
     size, f, context.due = context.size, forecast.features, context.due - 1
@@ -380,7 +381,7 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
         if context.explained[j]:
             band, expected, at = forecast.band[j], forecast.expected[j], j * WAITING + place
             miss = min(max(work.value[j] - expected - bias[j] * forecast.plain_band[j], -HUBER * band), HUBER * band)
-            known = _teaches(work, context, bias, j)
+            known = teaches[j] != 0
             if known:
                 context.lowest[j] += WIDENING * min(expected - context.lowest[j], 0.0)
                 context.highest[j] += WIDENING * max(expected - context.highest[j], 0.0)
