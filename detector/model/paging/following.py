@@ -28,8 +28,8 @@ PATIENCE, PATIENCE_SHARE = 1000, 0.2
 """An incident is adopted after so many records. A large one waits for this share of those learned, if longer."""
 SLOW_PATIENCE = 500
 """Records before adoption where the charts or the history judge the sensor. They are fewer, as those page late."""
-CONFIRMING = 8
-"""The last records of a return, which must be ones that could show the fault."""
+CLEARING = 8
+"""Of the records of a return, this many must be ones that could show the fault."""
 
 
 @compiled
@@ -73,15 +73,19 @@ def _is_overdue(work: Work, model: Model, incident: Incident, calm: bool) -> boo
 
 
 @compiled
-def _waits_for_load(work: Work, machine: Machine, model: Model, slot: int, size: float, calm: bool) -> bool:
-    """Whether the row is passed over. A lasting fault is not back at night, only because nothing could show it."""
+def _is_cleared(work: Work, machine: Machine, model: Model, slot: int, size: float, calm: bool) -> bool:
+    """Whether the sensor has been calm where its fault would show. A lasting loss is not over because it is night."""
     incident = machine.incidents.slots[slot]
-    lead, first = incident.lead, incident.age == 1
-    load, band = abs(machine.incidents.suspects[lead].expected), forecast_of(work, model).plain_band[lead]
-    if first or (size * incident.sign > charts.CALM and not calm):
-        charts.note_fault(model.charts, lead, load, band, first)
-    nearly_back = calm and incident.age >= charts.BRIEF and incident.back >= incidents.BACK - CONFIRMING
-    return nearly_back and not charts.could_show(model.charts, lead, load, band)
+    lead, sensor = incident.lead, machine.incidents.suspects[incident.lead]
+    load, band = abs(sensor.expected), forecast_of(work, model).plain_band[lead]
+    if incident.age == 1:
+        charts.note_fault(model.charts, lead, load, band, 1.0)
+    elif size * incident.sign > charts.CALM and not calm:  # a small miss in a narrow band says little of the fault
+        share = min(1.0, abs((sensor.observed - sensor.expected) / sensor.peak))
+        charts.note_fault(model.charts, lead, load, band, share * model.charts.gains[charts.QUICK])
+    model.charts.cleared[lead] += charts.could_show(model.charts, lead, load, band)
+    model.charts.cleared[lead] *= calm and incident.age > 1
+    return model.charts.cleared[lead] >= CLEARING or incident.age < charts.BRIEF
 
 
 @compiled
@@ -104,8 +108,8 @@ def _follow(work: Work, machine: Machine, model: Model, slot: int, rows: int) ->
     inside = inside or history.is_inside(model.history, lead, model.relations.homes[lead])
     by_charts = incident.witness == BY_CHARTS and is_charted(model, lead)
     frozen = work.long_run != 0 and work.frozen[lead] != 0  # it is then right only by chance
-    waits = by_charts and _waits_for_load(work, machine, model, slot, size, calm)
-    back = not waits and incidents.weigh_return(incident, 0.0 if by_charts else size, calm and inside and not frozen)
+    back = incidents.weigh_return(incident, 0.0 if by_charts else size, calm and inside and not frozen)
+    back &= not by_charts or _is_cleared(work, machine, model, slot, size, calm)
     if incident.state == EXCUSED:
         pages = abs(size) > NOTABLE and incidents.may_page(state, lead, incident.kind, miss * work.unit[lead])
         incident.worse = incident.worse + 1 if pages else 0

@@ -69,6 +69,7 @@ class Charts(Record):
     peak: Vector = live("width")  # the furthest that its quick mean was in that time, until the incident ends
     fault_load: Vector = live("width")  # the size of the expected reading, and the band, where its fault has shown
     fault_band: Vector = live("width")
+    cleared: Vector = live("width")  # records since it was last off that could have shown its fault
     bias: Vector = live("width")  # the adopted level
     level: Vector = live("width")  # a running mean of the residual, not cut
     means: Vector = live(MEANS, "width")
@@ -197,9 +198,8 @@ def is_calm(work: Work, charts: Charts, j: int, sign: float, home: float, gradua
 
 
 @compiled
-def note_fault(charts: Charts, j: int, load: float, band: float, first: bool) -> None:
+def note_fault(charts: Charts, j: int, load: float, band: float, gain: float) -> None:
     """This row shows the sensor's fault. `load` is the size of the reading that was expected."""
-    gain = 1.0 if first else charts.gains[MIDDLE]
     charts.fault_load[j] += gain * (load - charts.fault_load[j])
     charts.fault_band[j] += gain * (band - charts.fault_band[j])
 
