@@ -1,22 +1,54 @@
 """Three real nodes, one of which is frozen and one killed. `make failover` is the long form."""
 
+import time
+from contextlib import ExitStack, closing
+
 import pytest
 
+from detector.config.kafka import KafkaSettings
+from detector.kafka.clients import connect
+from detector.kafka.port import Ownership
 from tests.support import broker as brokers
+from tests.support.command import wait_for
 from tests.support.failover import CATCH_UP_SECONDS, weather
+from tests.support.fleet import at_once
+from tests.support.topics import Topics
 
 BRISK_NODES = "broker.session.timeout.ms=3000\nbroker.heartbeat.interval.ms=500\n"
 PATIENT = {"kafka.timeout": 30, "kafka.session_timeout": 3, "kafka.snapshot_interval": 2, "warmup": 30}
 """A commit that waits for longer than the session lasts is what gets a member fenced."""
 
 
-def test_both_clients_outlast_a_frozen_and_a_killed_coordinator(tmp_path):
+@pytest.fixture
+def cluster():
     try:
         brokers.jars()
     except brokers.Unavailable as why:
         pytest.skip(str(why))
+    with brokers.three_nodes(BRISK_NODES) as started:
+        yield started
+
+
+def test_both_clients_outlast_a_frozen_and_a_killed_coordinator(cluster, tmp_path):
     kinds, troubles = [("confluent", PATIENT), ("kafka-python", PATIENT)], [("freeze", "group"), ("kill", "group")]
-    with brokers.three_nodes(BRISK_NODES) as cluster:
-        longest, compared = weather(cluster, kinds, troubles, tmp_path, members=1, freeze=6)
+    longest, compared = weather(cluster, kinds, troubles, tmp_path, members=1, freeze=6)
     assert longest < CATCH_UP_SECONDS
     assert all(counts["scores"] > 20_000 and counts["events"] > 200 for counts in compared)
+
+
+def test_a_commit_that_finds_its_coordinator_dead_goes_on_to_the_next(cluster):
+    topic, libraries = cluster.topic(), {"Aa": "confluent", "BB": "kafka-python"}  # Java hashes these ids alike
+    with ExitStack() as stack:
+        writers = []
+        for name, library in libraries.items():
+            client = stack.enter_context(connect(cluster.address, KafkaSettings(client=library, timeout=30)))
+            writers.append(writer := stack.enter_context(closing(client.writer(name, 30))))
+            writer.begin()
+            writer.send(topic, [None], [library.encode()])
+            writer.flush()
+        cluster.coordinator("__transaction_state", "Aa").kill()
+        time.sleep(0.5)  # the clients have seen their connections close, and the cluster has yet to notice
+        at_once(writers, lambda writer: writer.commit({}, Ownership(frozenset(), None)))
+    onlooker = Topics(cluster.address)
+    wait_for(lambda: onlooker.ends(topic, stable=True) == {0: 4}, CATCH_UP_SECONDS)  # two records and two markers
+    assert [record.value.decode() for record in onlooker.read(topic)] == list(libraries.values())

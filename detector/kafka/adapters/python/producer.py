@@ -1,5 +1,6 @@
 """Writing, with or without transactions, through kafka-python."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -17,6 +18,8 @@ from detector.kafka.port import Commit, NoTransactions, Ownership, Place
 
 LINGER_MS = 1000
 """Messages go out at a flush or when a batch is full. A sender thread that woke sooner would only contend."""
+LOOKUP_PAUSE_SECONDS = 0.1
+"""A cluster names a dead coordinator for some seconds, until it has chosen the next."""
 
 
 @lru_cache(maxsize=2**17)
@@ -48,6 +51,7 @@ class PythonWriter:
         }
         self._producer = connection.build(KafkaProducer, defaults, fixed)
         if transactional_id is not None:
+            _keep_unsent_requests(self._producer._sender._client)
             try:
                 self._init_transactions()
             except DetectorError:
@@ -103,6 +107,23 @@ class PythonWriter:
         # Its close starts with a flush. If that timed out, it would stay open and send its stale messages later.
         self._producer.flush = lambda timeout: None
         self._producer.close(0)
+
+
+def _keep_unsent_requests(network: Any) -> None:
+    """The library drops a transaction's request if connecting to its coordinator raises, and the call then hangs.
+
+    Told that the node is not ready, it looks for the coordinator again and sends the request there.
+    """
+    await_ready = network.await_ready
+
+    def is_ready(node: int, timeout_ms: float) -> bool:
+        try:
+            return bool(await_ready(node, timeout_ms))
+        except errors.KafkaConnectionError:
+            time.sleep(LOOKUP_PAUSE_SECONDS)
+            return False
+
+    network.await_ready = is_ready
 
 
 def _within(seconds: float, call: Callable[[], None]) -> None:
