@@ -108,7 +108,7 @@ def _of_split_frame(document: dict[str, Any]) -> list[Any]:
         records = [dict(zip(map(str, frame.columns), row, strict=True)) for row in frame.data or frame.values]
         if frame.index and looks_like_time(frame.index[0]):
             return [{"time": time} | record for time, record in zip(frame.index, records, strict=True)]
-    except ValueError:
+    except (msgspec.ValidationError, ValueError):
         return []
     return records
 
