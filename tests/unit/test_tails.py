@@ -41,8 +41,7 @@ def f_tails(f, above, below):
 
 
 def quantiles(law):
-    points = np.concatenate([law.ppf(SHARES), law.isf(SHARES), law.isf([1e-15])])
-    return points[np.isfinite(points)]  # scipy before 1.17 gives up on the last for some laws
+    return np.concatenate([law.ppf(SHARES), law.isf(SHARES), law.isf([1e-15])])
 
 
 def test_the_score_is_the_normal_quantile_long_after_p_underflows():
@@ -79,6 +78,10 @@ def test_chi_squared_after_p_underflows(q, dof):
 @pytest.mark.parametrize("above", [1.0, 2.0, 8.0, 52.5, 2000.0])
 @pytest.mark.parametrize("below", [3.0, 22.0, 448.0, 1e5, 1e7])
 def test_both_tails_of_f(above, below):
-    law = stats.f(above, below)
-    f = quantiles(law)
-    assert_allclose([f_tails(x, above, below) for x in f], np.c_[law.logsf(f), law.logcdf(f)], rtol=1e-6, atol=1e-9)
+    """By way of the beta law, since scipy before 1.17 loses the far tails of F itself."""
+    low, high = stats.beta(above / 2, below / 2), stats.beta(below / 2, above / 2)
+    x, y = low.ppf(SHARES), high.ppf(np.append(SHARES, 1e-15))
+    f = np.concatenate([x / (1 - x), (1 - y) / y]) * below / above
+    lower, upper = low.cdf(x), high.cdf(y)
+    expected = np.r_[np.c_[np.log1p(-lower), np.log(lower)], np.c_[np.log(upper), np.log1p(-upper)]]
+    assert_allclose([f_tails(each, above, below) for each in f], expected, rtol=1e-6, atol=1e-9)
