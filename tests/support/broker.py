@@ -98,10 +98,17 @@ def jars():
     return folder
 
 
+_given_ports = set()
+
+
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Never the same twice: the system may offer a port again until its server has bound it."""
+    while True:
+        with socket.socket() as listener:
+            listener.bind(("127.0.0.1", 0))
+            if (port := listener.getsockname()[1]) not in _given_ports:
+                _given_ports.add(port)
+                return port
 
 
 class Broker(Topics):
@@ -144,7 +151,9 @@ class Broker(Topics):
     def _format(self, cluster_id):
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
         tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}"]
-        subprocess.run([*self._java, *tool, "-c", self._properties, *users], check=True, capture_output=True)
+        done = subprocess.run([*self._java, *tool, "-c", self._properties, *users], capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"the broker's folder could not be formatted:\n{(done.stdout + done.stderr)[-3000:]}")
 
     def start(self):
         """Start, or start again on the same data and ports."""
@@ -179,10 +188,7 @@ class Cluster(Topics):
     """Three nodes, each a broker and a controller. Every topic has three replicas, and a write needs two."""
 
     def __init__(self, folder, more=""):
-        ports = set()
-        while len(ports) < 6:
-            ports.add(free_port())
-        ports, cluster_id = list(ports), new_cluster_id()
+        ports, cluster_id = [free_port() for _ in range(6)], new_cluster_id()
         more += "offsets.topic.num.partitions=3\ntransaction.state.log.num.partitions=3\n"
 
         def node(number):
