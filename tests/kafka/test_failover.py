@@ -1,19 +1,20 @@
-"""Three real nodes, one of which is frozen and one killed. `make failover` is the long form."""
+"""Three real nodes, of which one at a time is frozen or killed. `make failover` is the long form."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
 from detector.config.kafka import KafkaSettings
 from detector.kafka.clients import connect
-from detector.kafka.port import Ownership
+from detector.kafka.port import Interrupted, Ownership, Place
 from tests.support import broker as brokers
 from tests.support.command import wait_for
 from tests.support.failover import CATCH_UP_SECONDS, weather
 from tests.support.fleet import at_once
 from tests.support.topics import Topics
 
+LIBRARIES = ("confluent", "kafka-python")
 BRISK_NODES = "broker.session.timeout.ms=3000\nbroker.heartbeat.interval.ms=500\n"
 PATIENT = {"kafka.timeout": 30, "kafka.session_timeout": 3, "kafka.snapshot_interval": 2, "warmup": 30}
 """A commit that waits for longer than the session lasts is what gets a member fenced."""
@@ -52,3 +53,23 @@ def test_a_commit_that_finds_its_coordinator_dead_goes_on_to_the_next(cluster):
     onlooker = Topics(cluster.address)
     wait_for(lambda: onlooker.ends(topic, stable=True) == {0: 4}, CATCH_UP_SECONDS)  # two records and two markers
     assert [record.value.decode() for record in onlooker.read(topic)] == list(libraries.values())
+
+
+def test_offsets_are_true_or_refused_while_a_leader_is_dead(cluster):
+    topic = cluster.topic(6)
+    cluster.send(topic, [(None, b"1", number) for number in range(6)])
+    ends = {Place(topic, number): 1 for number in range(6)}
+
+    def outlast(client):
+        while time.monotonic() < deadline:
+            with suppress(Interrupted):
+                return client.offsets(ends, "end")
+            time.sleep(0.1)
+
+    with ExitStack() as stack:
+        kinds = [KafkaSettings(client=each, timeout=seconds) for each in LIBRARIES for seconds in (1, 30)]
+        clients = [stack.enter_context(connect(cluster.address, settings)) for settings in kinds]
+        assert [client.offsets(ends, "end") for client in clients] == [ends] * 4
+        cluster.nodes[cluster.admin.list_topics(topic).topics[topic].partitions[0].leader].kill()
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        assert at_once(clients, outlast) == [ends] * 4

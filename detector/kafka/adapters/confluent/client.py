@@ -17,6 +17,8 @@ from detector.kafka.port import Bound, Place, Topic
 
 CONTACT_SECONDS = 0.5
 """Between looks for a refused login, while waiting for the first answer."""
+EARLY_TRIES = (0.1, 0.2)
+"""Shares of the timeout. The library waits on a former leader until it is made to look the topic up again."""
 
 
 class ConfluentClient:
@@ -24,7 +26,6 @@ class ConfluentClient:
         self.brokers, self._settings, self._seconds = brokers, settings, settings.timeout
         self._connection = Connection(brokers, settings)
         self._admin = self._connection.build(AdminClient, {}, {})
-        self._is_stale = False
         self._make_contact()
 
     def _make_contact(self) -> None:
@@ -78,22 +79,20 @@ class ConfluentClient:
         asked = {TopicPartition(*place): spec for place in places}
         with self._connection.errors(f"get offsets from {self.brokers}"):
             self._admin.poll(0)  # logs and errors queue up until they are served
-            try:
-                return self._offsets(asked, isolation)
-            except KafkaException as error:
-                if error.args[0].code() == KafkaError._TIMED_OUT:
-                    self._is_stale = True
-                    raise
-            self._is_stale = True
-            return self._offsets(asked, isolation)
+            for attempt, share in enumerate(EARLY_TRIES):
+                with suppress(KafkaException, TimeoutError):
+                    return self._offsets(asked, isolation, share * self._seconds, look_up=attempt > 0)
+            return self._offsets(asked, isolation, self._seconds, look_up=True)
 
-    def _offsets(self, asked: dict[TopicPartition, Any], isolation: Any) -> dict[Place, int]:
-        """The library goes on asking a former leader for a minute or more, unless it is made to look the topic up."""
-        for topic in {at.topic for at in asked} if self._is_stale else ():
-            self._admin.list_topics(topic, self._seconds)
-        answers = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=self._seconds)
+    def _offsets(
+        self, asked: dict[TopicPartition, Any], isolation: Any, seconds: float, look_up: bool
+    ) -> dict[Place, int]:
+        for topic in {at.topic for at in asked} if look_up else ():
+            self._admin.list_topics(topic, seconds)
+        answers = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=seconds)
         found = {Place(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
-        self._is_stale = False
+        if min(found.values()) < 0:  # for a leader that does not answer, the library gives -1001 and no error
+            raise TimeoutError
         return found
 
     def reader(self) -> ConfluentReader:
