@@ -54,7 +54,8 @@ class Intake:
         self._ends = self._client.offsets(owned, "end")
         self._scanner.reader.assign(starts)
         self._looked_at = now = self._clock()
-        self._heard_at = {place: self._heard_at.get(place, now) for place in owned}
+        # Since we last read them, another member may have, or the brokers may have been down. Neither is a silence.
+        self._heard_at = dict.fromkeys(owned, now)
         self.partitions = owned
 
     def lag(self) -> dict[tuple[str, int], int]:

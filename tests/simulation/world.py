@@ -53,7 +53,7 @@ class Process:
         if world.happens(world.crash_rate) or world.steps == world.crash_at:
             self.silent_since = world.cluster.now
             raise Crash
-        if world.happens(world.failure_rate):
+        if world.is_down or world.happens(world.failure_rate):
             raise Interrupted("the connection dropped")
         if world.freezes and len(world.running) < 2 and world.happens(0.01):
             self.silent_since = world.cluster.now
@@ -70,8 +70,11 @@ class Process:
             pipeline.run(self.feed, self.sinks, self.stop)
             return False
         ends = {place: log.end for place, log in self.world.cluster.logs.items()}
+        spoke_at = dict(self.world.spoke_at)
         for stream, step in self.feed.poll():
-            assert not isinstance(step, Silence) or stream.next >= ends[stream.place], "lag was taken for silence"
+            if isinstance(step, Silence):
+                assert stream.next >= ends[stream.place], "lag was taken for silence"
+                assert step.seconds <= self.world.cluster.now - spoke_at[stream.place], "a silence was overstated"
             output = stream.step(step)
             self.trace.append((stream.place, self.config, step))
             for sink in self.sinks:
@@ -102,6 +105,9 @@ class World:
             self.cluster.create(topic, partitions, "compact" if chance.random() < 0.05 else "delete")
             self.cluster.inputs += self.cluster.places(topic)
         self.processes, self.running, self.history, self.commands = {}, [], [], []
+        self.spoke_at = dict.fromkeys(self.cluster.inputs, 0.0)
+        """When each input partition last got a usable record, or came back from an outage."""
+        self.is_down = False
         self.steps, self.crash_at = 0, None
         self.join_rate, self.stop_rate, self.doubt_rate = 0.03, 0.02, 0.05
 
@@ -139,6 +145,14 @@ class World:
                 return self
         raise AssertionError("the group never caught up")
 
+    def outage(self, seconds):
+        """Every request fails for so long."""
+        self.is_down = True
+        for _ in range(seconds):
+            self.turn()
+            self.cluster.advance(1)
+        self.is_down, self.spoke_at = False, dict.fromkeys(self.spoke_at, self.cluster.now)
+
     def turn(self):
         self._disturb()
         idle = [name for name in self.processes if name not in self.running]
@@ -175,6 +189,7 @@ class World:
 
     def _produce(self, place):
         log, chance = self.cluster.logs[place], self.random
+        self.spoke_at[place] = self.cluster.now
         for _ in range(chance.randint(1, 8)):
             key = f"{place.partition}-{chance.randrange(KEYS_PER_PARTITION)}".encode()
             time, values = 1_700_000_000 + log.end / 100, {name: chance.gauss(0, 1) ** 3 for name in "xy"}
