@@ -35,6 +35,8 @@ class Notifier(Receiver):
     def __init__(self, url: str, number: int) -> None:
         for name in TALKATIVE_LIBRARIES:
             logging.getLogger(name).propagate = False
+        if _is_login_cut_short(url):
+            raise UsageError(f"notify URL number {number} needs its login percent-encoded, and any other @ as %40")
         # A redirect to a login page would count as a success.
         asset = apprise.AppriseAsset(app_id="detector", http_redirects=False, async_mode=False, interpret_emojis=False)
         if (service := apprise.Apprise.instantiate(url, asset)) is None:
@@ -82,6 +84,17 @@ class Notifier(Receiver):
                 for secret in self._secrets:
                     cause = re.sub(re.escape(secret), "…", cause, flags=re.IGNORECASE)
                 raise DetectorError(f"{self.name} failed: {cause.rstrip('.')}")
+
+
+def _is_login_cut_short(url: str) -> bool:
+    """Whether Apprise would take part of a password for the host, as it does after an unquoted @ / ? or #.
+
+    A later @ may also name a person. It is taken so after a host with a dot, as `/@NAME`, and in an option's value.
+    """
+    address = re.sub(r"[?&][^?&=@]*=[^&]*", "", url.partition("://")[2])
+    authority = re.split("[/?#]", address)[0]
+    has_stray_at = re.search("[^/]@", address[len(authority) :]) and "." not in authority.rpartition("@")[2]
+    return ":" in authority and bool(authority.count("@") > 1 or has_stray_at)
 
 
 def _news(told: Sequence[Letter], new: Sequence[Letter]) -> News | None:

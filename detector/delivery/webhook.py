@@ -9,7 +9,6 @@ import time
 from collections.abc import Sequence
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
-from urllib.parse import unquote, urlsplit
 
 import msgspec
 
@@ -17,6 +16,7 @@ from detector.delivery.receiver import Receiver, Refused
 from detector.errors import DetectorError, UsageError
 from detector.http_client import Client, NoAnswer
 from detector.model.results import Event
+from detector.monitor.web import split_login
 from detector.state.outbox import Queue
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,10 @@ log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 15.0
 LONGEST_RETRY_AFTER = 3600.0
 SECRET_PREFIX = "whsec_"
+WRONG_ADDRESS = (
+    "a webhook must be http(s)://[USER:PASSWORD@]HOST[:PORT]/PATH, with the login percent-encoded "
+    "and any other @ as %40"
+)
 
 
 def signing_keys(secrets: Sequence[str]) -> list[bytes]:
@@ -49,19 +53,9 @@ class Webhook(Receiver):
     for_people = False
 
     def __init__(self, url: str, keys: Sequence[bytes]) -> None:
-        try:
-            parts = urlsplit(url)
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            usable = False
-        # An unquoted / ? or # in a password would move its start into the part that is shown.
-        if not usable or (":" in parts.netloc and "@" not in parts.netloc and "@" in url):
-            raise UsageError("a webhook must be http(s)://[USER:PASSWORD@]HOST[:PORT]/PATH, with any other @ as %40")
-        host = parts.netloc.rpartition("@")[2]
-        login = (unquote(parts.username or ""), unquote(parts.password or "")) if "@" in parts.netloc else None
-        self.name, self._keys = f"webhook {parts.scheme}://{host}", keys
-        address = parts._replace(netloc=host).geturl()
-        self._client = Client(address, TIMEOUT_SECONDS, {"Content-Type": "application/json"}, login)
+        parts, login = split_login(url, WRONG_ADDRESS)
+        self.name, self._keys = f"webhook {parts.scheme}://{parts.netloc}", keys
+        self._client = Client(parts.geturl(), TIMEOUT_SECONDS, {"Content-Type": "application/json"}, login)
 
     def serve(self, queues: Sequence[Queue], hurry: bool) -> int | None:
         taken = 0

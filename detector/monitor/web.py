@@ -1,7 +1,7 @@
 """A server at an address that the user gave, whose failures are one line that holds no password."""
 
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import msgspec
 
@@ -13,22 +13,30 @@ QUOTED_BYTES = 200
 """How much of a refusal's body goes into the error."""
 
 
+def split_login(url: str, refusal: str) -> tuple[SplitResult, tuple[str, str] | None]:
+    """An HTTP address without its login, and that user and password. Raises UsageError with `refusal`."""
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    # An unquoted / ? or # in a login ends the host early, so part of the login would be shown and connected to.
+    if not usable or "@" in parts.path + parts.query + parts.fragment:
+        raise UsageError(refusal)
+    credentials, _, host = parts.netloc.rpartition("@")
+    user, _, password = credentials.partition(":")
+    return parts._replace(netloc=host), (unquote(user), unquote(password)) if credentials else None
+
+
 class Endpoint:
     """`http[s]://[USER:PASSWORD@]HOST[:PORT][/PREFIX]`, which may already end in `route`."""
 
     def __init__(self, url: str, name: str, route: str) -> None:
-        try:
-            parts = urlsplit(url if "://" in url else f"http://{url}")
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        except ValueError:
-            usable = False
-        # An unquoted / ? or # in a password would move the rest of it into the part that is shown.
-        if not usable or parts.query or parts.fragment or "@" in parts.path:
-            raise UsageError(f"the address of {name} must be http://HOST:PORT or https://USER:PASSWORD@HOST:PORT")
-        credentials, _, host = parts.netloc.rpartition("@")
-        self._name, self._base = name, f"{parts.scheme}://{host}{parts.path.rstrip('/').removesuffix(route)}"
-        user, _, password = credentials.partition(":")
-        login = (unquote(user), unquote(password)) if credentials else None
+        refusal = f"the address of {name} must be http://HOST:PORT or https://USER:PASSWORD@HOST:PORT"
+        parts, login = split_login(url if "://" in url else f"http://{url}", refusal)
+        if parts.query or parts.fragment:
+            raise UsageError(refusal)
+        self._name, self._base = name, f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix(route)}"
         self._client = Client(self._base, TIMEOUT_SECONDS, {"Content-Type": "application/json"}, login)
 
     def __str__(self) -> str:
