@@ -32,6 +32,8 @@ class OutputFile(LineSink):
         self.sift: Callable[[bytes], bytes] = lambda lines: lines
         """Leaves out the lines that the file already has."""
         self._replaced: bytes | None = None
+        self._inherited = 0
+        """Bytes that a file already had when it took the place of a rotated one."""
         with writing(path):
             super().__init__(open(path, "a+b", buffering=0), path, encode)  # noqa: SIM115
 
@@ -71,23 +73,29 @@ class OutputFile(LineSink):
         super().flush()
 
     def replace(self) -> None:
-        """Empty the file, if this run has not begun on it. What no run could make again is kept in a copy."""
+        """Empty the file, if this run has not begun on it. What no run could make again is kept in a copy.
+
+        A file that has moved with its folder is added to, since there is no name to judge it or to copy it by.
+        """
         if self.has_begun:
             return
+        self._follow_rotation()
         content = content_of(self.name)
         with writing(self.name):
             if content != EMPTY and (content != self.kind or self._is_history or self._held_history()):
                 keep_a_copy(self.name)
             elif not self._is_history and self.size <= MOST_UNDONE:
                 self._replaced = os.pread(self.file.fileno(), self.size, 0)
-            self.file.truncate(0)
+            if self._has_its_name():
+                self.file.truncate(0)
+        self._inherited = 0
         self._begin()
 
     def undo(self) -> None:
         """Put back what was replaced."""
         if self._replaced:
             with writing(self.name):
-                self.file.truncate(0)
+                self.file.truncate(min(self._inherited, self.size))
             self.send(self._replaced)
 
     def close(self) -> None:
@@ -125,11 +133,15 @@ class OutputFile(LineSink):
             else:
                 self.send(b"\n")
 
+    def _has_its_name(self) -> bool:
+        with suppress(OSError):
+            return os.path.samestat(os.stat(self.name), os.fstat(self.file.fileno()))
+        return False
+
     def _follow_rotation(self) -> None:
         """Go on in a new file if this one was renamed or deleted. If its folder has moved, stay with it."""
-        with suppress(OSError):
-            if os.path.samestat(os.stat(self.name), os.fstat(self.file.fileno())):
-                return
+        if self._has_its_name():
+            return
         try:
             new = open(self.name, "a+b", buffering=0)  # noqa: SIM115
         except OSError:
@@ -137,6 +149,7 @@ class OutputFile(LineSink):
         super().flush()
         self.close()
         self.file = new
+        self._inherited = self.size
         self.hold()
         if self.has_begun:
             self._begin()
