@@ -51,7 +51,7 @@ class Continuity:
         names = {name for layout in rows.layouts for name in layout} & self._sensors
         if self._no_longer_pivoted and self._sensors and not names:
             raise self._refusal(f"--pivot {','.join(ledger.pivot)}", "none, so its records have none of the sensors")
-        were, are = Patterns(self._no_longer_counted), Patterns(inputs.counters)
+        were, are = Patterns(self._no_longer_counted).among(names), Patterns(inputs.counters).among(names)
         if raw := sorted(name for name in names if name in were and name not in are):
             raise self._refusal(
                 f"--counters {','.join(ledger.counters)}",

@@ -1,14 +1,15 @@
 """Digests of the start of a file: of its bytes, and of its records however they are packed or cut into batches."""
 
+import copy
 import hashlib
 import zlib
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import IO, Any
 
-import numpy as np
-
+from detector.decode.formats.parquet import ParquetRows
 from detector.decode.lines import Lines
+from detector.decode.names import as_spelled, fields_in
 from detector.errors import DetectorError
 from detector.records import Messages
 from detector.sources.chunks import CHUNK
@@ -18,10 +19,11 @@ LF, SPACE = b"\n "
 
 
 class RecordDigest:
-    """Of a file's first `count` records."""
+    """Of a file's first `count` records. A sheet's name is part of its rows if the setting `key` names it."""
 
-    def __init__(self) -> None:
-        self.count = 0
+    def __init__(self, key: str | None) -> None:
+        self.count, self._key = 0, key
+        self._keyed_by: list[str] = []
         self._hash = hashlib.sha256()
 
     def add(self, messages: Messages, start: int = 0, stop: int | None = None) -> None:
@@ -30,10 +32,15 @@ class RecordDigest:
         places = range(len(payloads))[start:stop]
         if not places:
             return
+        constants = dict(messages.framing.constants if messages.framing else ())
+        fields = as_spelled(fields_in(self._key), constants).values()
+        if (keyed_by := [constants[field] for field in fields if field in constants]) != self._keyed_by:
+            self._keyed_by = keyed_by
+            self._hash.update(repr(keyed_by).encode())
         if isinstance(payloads, Lines):
             self._hash.update(_text(payloads[start:stop]))
-        elif names := getattr(payloads, "names", None):  # a table, whose rows are slow to spell out
-            self._hash.update(np.ascontiguousarray(payloads.numbers(names)[start:stop]).data)
+        elif isinstance(payloads, ParquetRows) and payloads.names:  # its rows are slow to spell out
+            self._hash.update(payloads.fingerprints()[start:stop].data)
         else:
             self._hash.update(b"".join(payloads[place] + b"\n" for place in places))
         self.count += len(places)
@@ -42,8 +49,8 @@ class RecordDigest:
         return self._hash.digest()[:16]
 
     def copy(self) -> "RecordDigest":
-        twin = RecordDigest()
-        twin.count, twin._hash = self.count, self._hash.copy()
+        twin = copy.copy(self)
+        twin._hash = self._hash.copy()
         return twin
 
 
@@ -53,9 +60,9 @@ def first_record(messages: Messages) -> bytes:
     return hashlib.sha256(named).digest()[:16]
 
 
-def record_digests(batches: Iterable[Messages], counts: Collection[int]) -> dict[int, RecordDigest]:
+def record_digests(batches: Iterable[Messages], counts: Collection[int], key: str | None) -> dict[int, RecordDigest]:
     """At each count. If the file has fewer records, there is one at its end instead."""
-    digest, left = RecordDigest(), sorted(set(counts) - {0}, reverse=True)
+    digest, left = RecordDigest(key), sorted(set(counts) - {0}, reverse=True)
     found = {0: digest.copy()}
     with quietly(), suppress(DetectorError):
         for messages in batches if left else ():

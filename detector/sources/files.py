@@ -111,13 +111,13 @@ class FileReader:
         conventions, framing = Conventions(self._inputs), Framing("")
         with opened(self._path, self._size) as file:
             for payloads, own in filter(lambda batch: len(batch[0]), chain.from_iterable(self._tables(file))):
-                framing = replace(own, constants=own.constants + _partitions(self._path))
+                framing = replace(own, constants=own.constants + partitions_of(self._path))
                 conventions.see(payloads[:PEEKED_RECORDS], framing)
                 break
         return conventions, framing
 
     def _batches(self, file: IO[bytes]) -> Iterator[Batch]:
-        partitions = _partitions(self._path)
+        partitions = partitions_of(self._path)
         for table in self._tables(file):
             placed = ((payloads, replace(own, constants=own.constants + partitions)) for payloads, own in table)
             batches = settled(placed, self._inputs, is_pipe(file))
@@ -151,7 +151,7 @@ class FileReader:
             yield lines, framing
 
 
-def _partitions(path: str) -> tuple[tuple[str, str], ...]:
+def partitions_of(path: str) -> tuple[tuple[str, str], ...]:
     """The fields of the folders named FIELD=VALUE, as Hive and Spark write them."""
     folders = path_as_text(os.path.dirname(path)).split("/")
     pairs = [tuple(map(unquote, folder.split("=", 1))) for folder in folders if "=" in folder[1:]]

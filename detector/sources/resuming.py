@@ -6,10 +6,11 @@ import os
 import time
 import zlib
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 
@@ -21,7 +22,7 @@ from detector.model.rows import NO_TIME
 from detector.records import Messages, Output, Reject
 from detector.sources.chunks import opened, unpacked
 from detector.sources.digests import RecordDigest, byte_digests, first_record, record_digests
-from detector.sources.files import FileReader, is_plain_text
+from detector.sources.files import FileReader, is_plain_text, partitions_of
 from detector.sources.last_line import Look, last_line, splits_a_line
 from detector.sources.quiet import quietly
 from detector.state.directory import FolderLedger
@@ -50,6 +51,9 @@ class Sighting:
     mark: InputMark | None = None
     """Of a file whose bytes this one begins with."""
     first: bytes = b""
+    counts: set[int] = field(default_factory=set)
+    digests: dict[int, RecordDigest] = field(default_factory=dict)
+    """At those counts of records. They share a reading with `first`, since each reading may have to sort the file."""
     is_done: bool = False
 
 
@@ -112,7 +116,10 @@ class InputMarks:
             seen.is_done = not mark.rejected or mark.settings == self._settings
         if not seen.is_done:
             with quietly(), suppress(DetectorError):
-                seen.first = next((first_record(batch) for batch in self._reader(seen) if len(batch.offsets)), b"")
+                batches = (batch for batch in self._reader(seen) if len(batch.offsets))
+                if (batch := next(batches, None)) is not None:
+                    seen.first = first_record(batch)
+                    self._take_digests(seen, self._vouched_for(seen), chain([batch], batches))
         return seen
 
     def is_known(self, seen: Sighting) -> bool:
@@ -122,8 +129,7 @@ class InputMarks:
     def begin(self, seen: Sighting) -> Bookmark:
         """The file's own mark, whose `records` are those to pass over."""
         earlier, skip = seen.mark, self._vouched_for(seen)
-        alike = [mark for mark in self._alike(seen) if mark.judged > skip]
-        digests = record_digests(self._reader(seen), {skip, *(mark.judged for mark in alike)})
+        alike, digests = self._take_digests(seen, skip, self._reader(seen)), seen.digests
         if (length := max(digests)) < skip:  # these settings misread the file, so its mark is left as it is
             return Bookmark(InputMark(b"", 0, 0, b"", skip), b"", digests[length], 0)
         for mark in sorted(alike, key=lambda mark: -mark.records):
@@ -142,6 +148,13 @@ class InputMarks:
         mark.records, mark.rejected = skip, max(0, skip - mark.judged)
         self.index(mark)
         return Bookmark(mark, seen.first, digests[skip], reported)
+
+    def _take_digests(self, seen: Sighting, skip: int, batches: Iterable[Messages]) -> list[InputMark]:
+        """Returns the marks that may vouch for more than `skip` records. A file read since may have added to them."""
+        alike = [mark for mark in self._alike(seen) if mark.judged > skip]
+        if (counts := {skip, *(mark.judged for mark in alike)}) != seen.counts:
+            seen.counts, seen.digests = counts, record_digests(batches, counts, self._inputs.key)
+        return alike
 
     def _own_mark(self, seen: Sighting, earlier: InputMark) -> InputMark:
         """A file that grew or moved keeps its mark. A copy gets another, since the original may go on growing."""
@@ -205,14 +218,14 @@ class InputMarks:
         """Where a file's place says whose records it holds, the same records in another place are another's."""
         if self._inputs.key_by_file and mark.path != seen.real and os.path.exists(mark.path):
             return False
-        return _partitions(mark.path) == _partitions(seen.real)
+        return partitions_of(os.fsdecode(mark.path)) == partitions_of(os.fsdecode(seen.real))
 
     def _content(self, mark: InputMark, count: int) -> bytes:
         """The digest of a marked file's first records. Short of its mark, only the file itself can tell."""
         if count == mark.judged:
             return mark.content
         reader = FileReader(os.fsdecode(mark.path), self._inputs) if os.path.isfile(mark.path) else ()
-        digests = record_digests(reader, {count, mark.judged})
+        digests = record_digests(reader, {count, mark.judged}, self._inputs.key)
         is_intact = mark.judged in digests and digests[mark.judged].value() == mark.content
         return digests[count].value() if is_intact else b""
 
@@ -225,11 +238,6 @@ def _is_distinctive(output: Output, messages: Messages) -> bool:
         return True
     different = set(filter(None, islice(messages.payloads, SAMPLE)))
     return len(different) >= VARIED and sum(map(len, different)) >= VARIED_BYTES
-
-
-def _partitions(path: bytes) -> list[bytes]:
-    """The folders named FIELD=VALUE."""
-    return [part for part in path.split(b"/")[:-1] if b"=" in part]
 
 
 def _digest_of(config: Config) -> bytes:

@@ -5,13 +5,18 @@ import json
 import os
 import shutil
 import time
+from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path
 from subprocess import PIPE
+from unittest.mock import Mock
 
+import fastavro
 import pandas as pd
 import pytest
 
-from detector.sources import resuming
+from detector.sinks.output_file import OutputFile
+from detector.sources import order, resuming
 from detector.state import entry_file, format, models
 from tests.support import readings
 from tests.support.command import json_lines, started, wait_for
@@ -213,6 +218,47 @@ def test_an_output_that_is_rotated_under_a_run_goes_on_in_a_new_file():
     assert [line["offset"] for line in json_lines(SCORES)] == list(range(10, 30))
 
 
+@contextmanager
+def scores_file(is_history=False):
+    """Its lines are whatever is written to it."""
+    with closing(OutputFile("in/scores", "scores", bytes, is_history)) as file:
+        yield file
+
+
+EARLIER, LATER = (b'{"offset":%d,"key":"","score":1,"p_value":1}\n' % offset for offset in (1, 2))
+
+
+@pytest.mark.parametrize("is_history", [False, True])
+@pytest.mark.parametrize("is_created", [False, True])
+def test_an_output_that_is_rotated_before_the_first_line_keeps_its_lines(is_history, is_created):
+    (path := Path("in/scores")).write_bytes(EARLIER)
+    with scores_file(is_history) as file:
+        path.rename("rotated")
+        if is_created:
+            path.touch()
+        file.write(LATER)
+    assert snapshot() == {Path("rotated"): EARLIER, path: LATER}
+
+
+def test_an_output_whose_folder_moves_before_the_first_line_keeps_its_lines():
+    Path("in/scores").write_bytes(EARLIER)
+    with scores_file(is_history=True) as file:
+        os.rename("in", "out")
+        file.write(LATER)
+    assert snapshot() == {Path("out/scores"): EARLIER + LATER}
+
+
+def test_undoing_a_run_spares_a_file_that_was_moved_into_the_place_of_its_output():
+    (path := Path("in/scores")).write_bytes(EARLIER)
+    with scores_file() as file:
+        file.write(b"wrong\n")
+        Path("other").write_bytes(LATER)
+        os.rename("other", path)
+        file.write(b"wrong\n")
+        file.undo()
+    assert snapshot() == {path: LATER + EARLIER}
+
+
 # Flags
 
 
@@ -247,6 +293,7 @@ def table(rows):
         ("--sensors flow", "--sensors flow --key pump", "made with no --key"),
         ("--key pump --mode duty", "--key pump", "made with --mode duty"),
         ("--key pump --counters total", "--key pump", "total as plain readings"),
+        ("--key pump --counters TOTAL", "--key pump", "total as plain readings"),
         ("--key pump --pivot duty,flow", "--key pump", "made with --pivot duty,flow"),
     ],
 )
@@ -268,6 +315,12 @@ def test_a_flag_may_change_on_purpose(cli, run):
         if flags == "pump":
             assert cli("reset", "*", "--sensor", "total", "--state", "models").exit_code == 0
         run(f"{number}.csv", "--state", "models", "--key", *flags.split())
+
+
+def test_a_counter_may_be_spelled_anew(run):
+    for number, name in enumerate(["total", "TOTAL", "Total"]):
+        table(slice(100 * number, 100 * number + 100)).to_csv(f"{number}.csv", index=False)
+        run(f"{number}.csv", "--state", "models", "--key", "pump", "--counters", name)
 
 
 # Inputs
@@ -403,6 +456,64 @@ def test_an_export_that_is_written_anew_with_more_records_continues(run, name, u
         EXPORTS[name](RECORDS[:count], name)
         run(name, *SAVED)
     assert (judged(), pages(), json_lines(REJECTS)) == (undisturbed, 1, [])
+
+
+def to_workbook(frame, name, sheet="one"):
+    frame.to_excel(name, sheet_name=sheet, index=False, engine="xlsxwriter")
+
+
+def to_avro(frame, name):
+    kinds = {"O": "string", "f": "double", "i": "long", "b": "boolean"}
+    fields = [{"name": field, "type": kinds[column.dtype.kind]} for field, column in frame.items()]
+    with open(name, "wb") as file:
+        fastavro.writer(file, {"type": "record", "name": "row", "fields": fields}, frame.to_dict("records"))
+
+
+TABLES = {"a.parquet": pd.DataFrame.to_parquet, "a.avro": to_avro, "a.xlsx": to_workbook}
+
+
+@pytest.mark.parametrize(
+    ("name", "field"),
+    [*product(TABLES, ["pump", "time", "running"]), *product(["a.parquet"], ["stamp", "serial", "span"])],
+)
+def test_an_export_that_is_written_anew_with_other_keys_or_times_is_read_anew(run, name, field):
+    frame = pd.DataFrame(RECORDS[:101]).assign(running=True, serial=2**60)
+    if name == "a.parquet":
+        frame = frame.assign(stamp=pd.to_datetime(frame.time), span=pd.period_range("2024", periods=101, freq="D"))
+    TABLES[name](frame[:100], name)
+    run(name, *SAVED)
+    frame.loc[99, field] = {"pump": "pump-9", "running": False, "serial": 2**60 + 1}.get(field, frame[field][0])
+    TABLES[name](frame, name)
+    assert "rewritten" in run(name, *SAVED)
+
+
+def test_a_parquet_export_continues_though_an_empty_column_has_gained_a_type(run, undisturbed):
+    for count in (700, 1200):
+        pd.DataFrame(RECORDS[:count]).assign(note=([None] * 700 + ["n"] * 500)[:count]).to_parquet("a.parquet")
+        run("a.parquet", *SAVED)
+    assert (judged(), json_lines(REJECTS)) == (undisturbed, [])
+
+
+@pytest.mark.parametrize(("key", "count"), [("sheet", 200), ("Sheet,pump", 200), ("pump", 100)])
+def test_the_same_rows_on_a_sheet_of_another_name_are_new_if_that_is_their_key(run, key, count):
+    for sheet in ("north", "south"):
+        to_workbook(pd.DataFrame(RECORDS[:100]), "a.xlsx", sheet)
+        run("a.xlsx", *SAVED, "--key", key)
+    assert (len(judged()), json_lines(REJECTS)) == (count, [])
+
+
+def test_a_partition_is_the_same_however_its_folder_is_quoted(run):
+    for folder in ("in/site=a b", "in/site=a%20b", "in/site=c"):
+        os.mkdir(folder)
+        run(write(f"{folder}/a.csv", LINES[:100]), *SAVED, "--key", "site,pump")
+    assert (len(judged()), json_lines(REJECTS)) == (200, [])
+
+
+def test_a_file_with_the_newest_first_is_put_in_order_once_to_know_it_and_once_to_read_it(run, monkeypatch):
+    run(write("a.csv", LINES[699::-1]), *SAVED)
+    monkeypatch.setattr(order, "in_order", in_order := Mock(wraps=order.in_order))
+    run(write("a.csv", LINES[::-1]), *SAVED)
+    assert (in_order.call_count, len(judged()), json_lines(REJECTS)) == (2, len(LINES), [])
 
 
 def test_files_that_are_alike_by_chance_or_belong_to_other_machines_are_all_judged(run):

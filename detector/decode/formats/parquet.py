@@ -1,5 +1,6 @@
 """A batch of Parquet rows: a table for the fast path, and each row as JSON for whatever needs the record."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -58,6 +59,16 @@ class ParquetRows(Sequence[bytes]):
                 numbers[:, at] = _floats(column.cast("float64", safe=False))
         return numbers
 
+    def fingerprints(self) -> Floats:
+        """A number for each cell: its own if a double holds that exactly, NaN for a null, or else its text's CRC."""
+        numbers = self.numbers(tuple(self._columns))
+        for at, column in enumerate(self._columns.values()):
+            if column.null_count < len(column) and str(column.type) != "double":
+                places = np.flatnonzero(~(np.abs(numbers[:, at]) < 2**53) & _present(column))
+                texts = _texts(column) if len(places) else []
+                numbers[places, at] = [zlib.crc32(texts[place]) for place in places.tolist()]
+        return numbers
+
     def values(self, field: Field, rows: Any = slice(None)) -> list[Any]:
         values = self._columns[field].to_pylist()
         if str(self._columns[field].type) == "double":  # as JSON has them
@@ -108,11 +119,20 @@ def _with_maps(value: Any, kind: Any) -> Any:
     return [_with_maps(item, kind.value_type) for item in value]
 
 
+def _texts(array: Any) -> list[bytes]:
+    if str(array.type) in ("string", "large_string"):
+        return array.cast("large_binary").to_pylist()
+    return [str(value).encode() for value in array.to_pylist()]
+
+
 def _floats(array: Any) -> Floats:
     """From the buffers, because Arrow's own conversion imports pandas where it is installed."""
-    valid, data = array.buffers()
-    values = np.frombuffer(data, np.float64, len(array), 8 * array.offset)
+    values = np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset)
+    return np.where(_present(array), values, np.nan) if array.null_count else values
+
+
+def _present(array: Any) -> Any:
     if not array.null_count:
-        return values
-    present = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")
-    return np.where(present[array.offset :][: len(array)], values, np.nan)
+        return np.ones(len(array), bool)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[0], np.uint8), bitorder="little")
+    return bits[array.offset :][: len(array)].astype(bool)
