@@ -77,6 +77,8 @@ class Expected:
                 is_seen = name not in self._unlimited()
             elif flag in ("rules", "--inputs"):
                 is_seen = any(map(pattern.__contains__, sensors))
+            elif flag in ("--counters", "--on-change"):  # these apply to rows, which narrow records have become
+                is_seen = any(map(pattern.among(names).__contains__, names))
             else:
                 is_seen = spelled[name] in names or spelled.get(wholes.get(flag) or "") in names
                 is_seen = is_seen or any(map(pattern.__contains__, names))

@@ -54,7 +54,7 @@ class Notices:
             if new or others:
                 self._announce(new, others)
         for name in filter(looks_like_label, new[:MOST_NAMES]):
-            if name not in self._roles.wanted.names:
+            if name not in self._roles.wanted.among(new).names:
                 log.warning("%s is named like a label but used as a sensor: see --label and --ignore", shown(name))
 
     def _count(self, rows: Rows) -> list[str]:

@@ -1,6 +1,7 @@
 """Joins narrow records, of one sensor each, into rows. No wall clock has a part in it."""
 
 import heapq
+from functools import lru_cache
 
 import msgspec
 
@@ -21,6 +22,8 @@ MOST_OPEN_ROWS = 100_000
 CLOCK_RESET = 100
 """After this many readings in a row from before their own sensor's last, the key's clock was set back. Its rows then
 go on to the model, whose rule for time decides on them."""
+LAYOUTS = 64
+"""Sets of sensors whose counters are remembered."""
 MOST_DEPARTURES = 4
 SHORT_LEAP = 60 * SECOND
 """Such a one is likelier a pause between bursts than a wrong clock, so no row waits on it."""
@@ -90,7 +93,7 @@ class Pivot:
         self._wait = self._step + round(inputs.lateness * SECOND)
         max_age = HELD_STEPS * (inputs.grid or 0) if inputs.max_age is None else inputs.max_age
         self._max_age = round(max_age * SECOND)
-        self._counters = Patterns(inputs.counters)
+        self._counters_among = lru_cache(LAYOUTS)(Patterns(inputs.counters).among)
 
     def add_message(self, samples: list[Sample], rows: list[Row]) -> list[tuple[int, BadRecord]]:
         """Take in one message's readings, and append the rows that they complete. Returns the refused, by index."""
@@ -223,7 +226,8 @@ class Pivot:
     def _still_held(self, held: dict[str, tuple[int, float]], now: int) -> dict[str, tuple[int, float]]:
         """A counter is never held: it would seem to stop, then leap."""
         fresh = {name: reading for name, reading in held.items() if now - reading[0] <= self._max_age}
-        return {name: reading for name, reading in fresh.items() if name not in self._counters}
+        counters = self._counters_among(frozenset(held))
+        return {name: reading for name, reading in fresh.items() if name not in counters}
 
 
 def _depart(joining: Joining, departure: Departure) -> None:

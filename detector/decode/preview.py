@@ -88,6 +88,12 @@ class Preview:
         return type(self.records[0].fields.get(name)) is Tag
 
     @cached_property
+    def claimed(self) -> set[str]:
+        """The columns that `sensors` names outright or that are ignored. No other role is sought for them."""
+        wanted, ignored = self.roles.wanted.among(self.names), self.roles.ignored.among(self.names)
+        return {name for name in self.names if name in wanted.names or name in ignored}
+
+    @cached_property
     def plan(self) -> Plan | None:
         """None if a field that the settings name is not among the columns."""
         with suppress(BadRecord):

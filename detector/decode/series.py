@@ -119,10 +119,10 @@ def _measurements(preview: Preview) -> list[str]:
 def _codes(preview: Preview) -> list[str]:
     """The free columns of texts, and of whole numbers that are named like a code, with few enough values."""
     assert preview.plan is not None
-    found, taken = [], preview.plan.placed | preview.roles.wanted.names | preview.roles.context
+    found, taken = [], preview.plan.placed | preview.claimed | {field for _, field in preview.plan.tested}
     for name in preview.names:
         is_named = _names_machine(name) or is_identifier(name) or TAG_NAME.fullmatch(words_of(name))
-        if name in taken or name in preview.roles.ignored or looks_like_label(name):
+        if name in taken or looks_like_label(name):
             continue
         if not (is_text := preview.is_text(name)) and not is_named:
             continue

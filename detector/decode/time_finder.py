@@ -68,8 +68,8 @@ def find_time(preview: Preview) -> Found:
     inputs, plan = preview.roles.inputs, preview.plan
     if plan is None or not preview.records or preview.records[0].time is not None or inputs.time == "":
         return Found()
-    taken = plan.placed - set(plan.time) | preview.roles.wanted.names
-    free = [name for name in preview.names if name not in taken and name not in preview.roles.ignored]
+    taken = plan.placed - set(plan.time) | preview.claimed
+    free = [name for name in preview.names if name not in taken]
     candidates = list(_candidates(preview, list(plan.time) if inputs.time else free, plan.time))
     usable = [each for each in candidates if each.fields == plan.time or (not inputs.time and _in_order(preview, each))]
     if not usable:
@@ -88,9 +88,9 @@ def find_qualifiers(preview: Preview) -> tuple[str, ...]:
     """The columns of zones, and of AM and PM if the clock has twelve hours: otherwise that is a shift."""
     if (plan := preview.plan) is None or not plan.time:
         return ()
-    found, roles = [], preview.roles
+    found = []
     for name in preview.names:
-        if name in plan.placed or name in roles.wanted.names or name in roles.ignored:
+        if name in plan.placed or name in preview.claimed:
             continue
         if type(preview.records[0].fields.get(name)) in (int, float) or not (cells := set(preview.texts(name)) - {""}):
             continue

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from detector.decode.names import Patterns
 from detector.decode.record import some
 from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile, Series
@@ -21,7 +20,7 @@ COPY_DIGITS = 6
 
 def advise(proposal: Proposal, profile: Profile) -> list[str]:
     """Turn counters into rates. Returns this and other warnings."""
-    chosen = Patterns(proposal.inputs.counters).among(profile.sensors)
+    chosen = profile.named_by(proposal.inputs.counters)
     rest = {name: series for name, series in profile.sensors.items() if name not in chosen}
     counters, warnings = [name for name, series in rest.items() if is_counter(series)], []
     if counters:

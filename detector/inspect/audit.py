@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from detector.decode.names import Patterns
 from detector.decode.record import shown
 from detector.decode.settings import InputSettings
 from detector.decode.times import DAY, HOUR, SECOND
@@ -26,7 +25,7 @@ UNITS = (("day", DAY), ("hour", HOUR), ("minute", 60 * SECOND), ("second", SECON
 def findings(profile: Profile, sample: Sequence[Messages], inputs: InputSettings, is_whole: bool) -> list[str]:
     return [
         *_gaps(profile, is_whole),
-        *_flat_stretches(profile, Patterns([*inputs.on_change, *inputs.counters])),
+        *_flat_stretches(profile, profile.named_by([*inputs.on_change, *inputs.counters])),
         *_order(profile, sample),
         *_rejects(profile),
     ]
@@ -47,7 +46,7 @@ def _gaps(profile: Profile, is_whole: bool) -> Iterator[str]:
         yield f"{counted(len(gaps), 'gap')} in time{total}. The longest is {_duration(steps[longest])}, {where}."
 
 
-def _flat_stretches(profile: Profile, passed: Patterns) -> Iterator[str]:
+def _flat_stretches(profile: Profile, passed: set[str]) -> Iterator[str]:
     found = [(name, flat) for name, series in profile.sensors.items() if name not in passed and (flat := _flat(series))]
     for name, (first, length, count) in sorted(found, key=lambda pair: -pair[1][1])[:LISTED]:
         series = profile.sensors[name]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detector.decode.names import Patterns, words_of
+from detector.decode.names import words_of
 from detector.decode.settings import InputSettings
 from detector.inspect.profile import Profile
 from detector.model.rows import Floats
@@ -94,7 +94,7 @@ class _Table:
 
 
 def find_drivers(profile: Profile, inputs: InputSettings, sentinels: Mapping[str, list[float]]) -> Drivers:
-    if (table := _table(profile, Patterns(inputs.counters), sentinels)) is None:
+    if (table := _table(profile, profile.named_by(inputs.counters), sentinels)) is None:
         return Drivers({}, [])
     signs = {name: sign for name in table.names if (sign := _sure_sign(table, name))}
     for name in sorted(table.names, key=lambda name: (_load_rank(name), table.explained(name, signs))):
@@ -151,7 +151,7 @@ def _moving_together(table: _Table, driven: list[str], inputs: Iterable[str]) ->
     return largest if len(largest) > 1 else []
 
 
-def _table(profile: Profile, counters: Patterns, sentinels: Mapping[str, list[float]]) -> _Table | None:
+def _table(profile: Profile, counters: set[str], sentinels: Mapping[str, list[float]]) -> _Table | None:
     """The rows in which the usual sensors all have values, key by key."""
     names = [name for name, series in profile.sensors.items() if len(series.rows) > len(profile.times) / 2]
     if not 1 < len(names := [name for name in names if name not in counters]) <= MOST_SENSORS:

@@ -147,7 +147,8 @@ def _guess_labels(proposal: Proposal, seen: Preview) -> None:
         seen.plan.placed if seen.plan else (),
     )
     labels = [name for name in names if looks_like_label(name) and name not in placed and not seen.roles.pivot]
-    labels = [name for name in labels if seen.roles.is_sensor(name) and name not in seen.roles.wanted.names]
+    wanted, ignored = seen.roles.wanted.among(names), seen.roles.ignored.among(names)
+    labels = [name for name in labels if seen.roles.is_sensor(name) and not (name in wanted.names or name in ignored)]
     labels = [name for name in labels if len(set(seen.texts(name))) <= FEW_CLASSES]
     if labels and proposal.inputs.label is None:
         proposal.set("label", labels.pop(0), "It is named like a label: `backtest` reads it, and it is no sensor.")

@@ -52,7 +52,8 @@ def _late(profile: Profile) -> int:
 
 
 def _grid(inputs: InputSettings, profile: Profile) -> float | None:
-    polled = [series for name, series in profile.sensors.items() if name not in inputs.on_change and series.interval]
+    held = profile.named_by(inputs.on_change)
+    polled = [series for name, series in profile.sensors.items() if name not in held and series.interval]
     if not inputs.narrow or inputs.grid or not polled or np.mean(list(map(profile.missing_share, polled))) < PATCHY:
         return None
     usual = float(np.median([series.interval or 0 for series in polled]))

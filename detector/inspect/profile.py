@@ -1,12 +1,13 @@
 """The sample after decoding, sensor by sensor."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from detector.decode.names import Patterns
 from detector.decode.times import SECOND
 from detector.model.rows import NO_TIME, Floats, Ints
 from detector.records import Decoded, Reject
@@ -65,6 +66,10 @@ class Profile:
         return cls(
             list(numbers), row_keys, times, files, sensors, [each for batch in batches for each in batch.rejects]
         )
+
+    def named_by(self, patterns: Iterable[str]) -> set[str]:
+        """The sensors that a setting such as `counters` means."""
+        return set(filter(Patterns(patterns).among(self.sensors).__contains__, self.sensors))
 
     def missing_share(self, series: Series) -> float:
         """Among the rows of the keys that have the sensor at all."""

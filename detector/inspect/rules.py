@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detector.decode.names import Patterns, words_of
+from detector.decode.names import words_of
 from detector.inspect.profile import Profile, Series
 from detector.model.settings import ModelSettings
 
@@ -40,8 +40,7 @@ def find_sentinels(profile: Profile, model: ModelSettings) -> list[Sentinels]:
     """Less those that the rules already have."""
     found = []
     for name, series in profile.sensors.items():
-        known = {value for key, rule in model.rules.items() if name in Patterns([key]) for value in rule.sentinels}
-        if values := [value for value in _sentinels(series) if value not in known]:
+        if values := [value for value in _sentinels(series) if value not in model.rule_for(name).sentinels]:
             found.append(Sentinels(name, values, int(np.isin(series.values, values).sum())))
     return found
 

@@ -34,7 +34,7 @@ PIPE_SECONDS = 10
 
 
 class Source:
-    """Files are read again each time. What cannot be is sampled once."""
+    """Files are read again whenever the settings change. What cannot be is sampled once."""
 
     def __init__(self, config: Config, count: int | None) -> None:
         if not config.source:
@@ -43,6 +43,8 @@ class Source:
         self.paths: list[str] = []
         self.is_whole = False
         """Whether the last sample holds every record."""
+        self._last: list[Messages] = []
+        self._last_read_with: tuple[InputSettings, list[str]] | None = None
         self._kept: list[Messages] | None = None
         self._count = count or STREAM_RECORDS
         if any(map(is_mqtt, config.source)):
@@ -60,17 +62,26 @@ class Source:
                 self._count = count or FILE_RECORDS
             else:
                 self._kept = list(self._read(config.inputs, self._count, MOST_BYTES))
-        if not (self._kept if self._kept is not None else list(self._read(config.inputs, self._count, MOST_BYTES))):
+        if self._kept is None:
+            self._last = list(self._read(config.inputs, self._count, MOST_BYTES))
+            self._last_read_with = config.inputs, self.paths
+        if not (self._kept or self._last):
             raise DetectorError(f"{', '.join(config.source)} holds no records")
 
     def sample(self, inputs: InputSettings) -> list[Messages]:
         """Its first records, as `run` would read them with these settings."""
         if self._kept is not None:
             return [_with_format(messages, inputs) for messages in self._kept]
-        sample: list[Messages] = []
-        with quietly(), suppress(DetectorError):
-            sample += self._read(inputs, self._count, MOST_BYTES)
-        return sample or list(self._read(inputs, self._count, MOST_BYTES))
+        if self._last_read_with != (inputs, self.paths):
+            self._last, self._last_read_with = [], (inputs, self.paths)
+            try:
+                with quietly():
+                    self._last += self._read(inputs, self._count, MOST_BYTES)
+            except DetectorError:
+                if not self._last:
+                    self._last_read_with = None
+                    raise
+        return self._last
 
     def skim(self, inputs: InputSettings) -> Iterator[Messages]:
         """As much as can be had quickly, of which the caller keeps little."""
@@ -79,6 +90,7 @@ class Source:
             return
         with quietly(), suppress(DetectorError):
             yield from self._read(inputs, 2**62, SKIMMED_BYTES)
+        self.is_whole = False
 
     def conventions(self, inputs: InputSettings) -> list[Framing]:
         """What the reader of each file decides. For a topic, what it would."""

@@ -121,8 +121,9 @@ class Conventions:
         for record in records:
             if self._proofs >= ENOUGH_CELLS:
                 return
+            ignored = self.roles.ignored.among(record.fields)
             for name, cell in record.fields.items():
-                if type(cell) is str and ("," in cell or "." in cell) and name not in self.roles.ignored:
+                if type(cell) is str and ("," in cell or "." in cell) and name not in ignored:
                     if EITHER_MARK.fullmatch(cell):
                         self._either.setdefault(cell[-4], cell)
                     elif mark := decimal_mark(cell):

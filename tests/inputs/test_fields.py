@@ -140,3 +140,15 @@ def test_a_label_that_is_about_to_be_a_sensor_is_pointed_out(caplog):
 def test_an_unnamed_time_is_pointed_out(caplog):
     decode(['{"a": 1, "when": 1700000000}'])
     assert "'when' seems to hold times" in caplog.text
+
+
+def test_what_a_file_shows_is_not_sought_in_a_field_that_is_set_aside_in_another_letter_case(file, caplog):
+    def table(name, cell):
+        return f"{name};flow;fault\n" + "".join(f"{cell(row)};1.{100 + row * 7 % 13};0\n" for row in range(60))
+
+    dates = table("Built", lambda row: f"2024-01-01T00:{row:02}:00Z")
+    assert set(file(dates, ignore=("built",)).column("time")) == {None}
+    assert file(table("Note", lambda row: "2,5"), ignore=("note",)).values[0]["flow"] == 1.1
+    caplog.clear()
+    file(table("Machine", lambda row: "ab"[row % 2]), ignore=("machine",), sensors=("flow", "FAULT"))
+    assert ("apart" in caplog.text, "like a label" in caplog.text) == (False, False)

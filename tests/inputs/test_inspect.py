@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pytest
 import yaml
 
 from detector.demo import replay
+from detector.inspect import source
 from tests.inputs.test_exports import EXPORTS
 
 
@@ -249,3 +251,27 @@ def test_a_label_that_the_first_file_lacks_is_found(inspect, tmp_path):
     pump(900).to_csv(tmp_path / "a.csv", index=False)
     pump(100, start="2024-03-01 15:00").assign(anomaly=[0, 1] * 50).to_csv(tmp_path / "b.csv", index=False)
     assert inspect(tmp_path / "a.csv", tmp_path / "b.csv")[1] == {"label": "anomaly"}
+
+
+def test_a_name_in_another_letter_case_gives_the_same_findings(saved):
+    rows, chance = np.arange(3000), np.random.default_rng(0)
+    table = pump(3000).assign(fault=rows % 2, energy=chance.uniform(1, 2, 3000).cumsum())
+    table.loc[1000:1199, "energy"] = table.energy[1000]
+    table["load"] = table.energy.diff().fillna(0) + table.flow
+    flags = "flow,amps,fault,energy,load", "energy"
+    exact, other = (
+        saved(table, "--sensors", spell(flags[0]), "--counters", spell(flags[1]))[0] for spell in (str, str.upper)
+    )
+    assert other.lower() == exact.lower()
+
+
+def test_a_sentinel_in_a_rule_that_another_overrides_is_still_suggested(saved):
+    table = pump(2000)
+    table.loc[100:109, "flow"] = 65535
+    assert "65535 may" in saved(table, "--set", "rules={fl*: {sentinels: [65535]}, flow: {sentinels: [-1]}}")[0]
+
+
+def test_a_sample_is_read_once_for_each_set_of_settings(saved, monkeypatch):
+    monkeypatch.setattr(source, "FileReader", reader := Mock(wraps=source.FileReader))
+    saved(pump(100))
+    assert reader.call_count == 1

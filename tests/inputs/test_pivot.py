@@ -40,6 +40,13 @@ def test_a_grid_takes_the_last_value_and_holds_it_up_to_max_age():
     assert result.column("nanoseconds") == [seconds * 10**9 for seconds in (10, 20, 30, 40)]
 
 
+@pytest.mark.parametrize("spelled", ["total", "TOTAL"])
+def test_a_grid_holds_no_counter(spelled, caplog):
+    readings = [(0, "total", 0), (1, "total", 5), (2, "a", 1), (3, "total", 15)]
+    assert join(readings, grid=1, counters=(spelled,)).values == [{}, {"total": 5}, {"a": 1}, {"a": 1, "total": 5}]
+    assert "no record has" not in caplog.text
+
+
 def test_a_bad_reading_ends_the_holding_of_the_one_before():
     assert join([(0, "a", 1), (1, "a", "Bad"), (2, "b", 2)], grid=1).values == [{"a": 1}, {}, {"b": 2}]
 
