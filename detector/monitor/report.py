@@ -106,6 +106,8 @@ def count(streams: Sequence["Stream"]) -> tuple[Counts, list[list[Event]]]:
 
 def status_of(engine: "Engine", key: str) -> KeyStatus | None:
     """Of exactly this key, if it is still there."""
+    if key not in engine.table:  # or else it would be matched, as a glob, against every key
+        return None
     return next((status for status in engine.status("[*]" if key == "*" else key, 1) if status.key == key), None)
 
 

@@ -93,6 +93,7 @@ def still_stream(statuses, keyless=(), partition=0):
         census=lambda: Census(len(states), states.count("warming"), states.count("held")),
         incidents=lambda: incidents,
         awaited_holds=list,
+        table=by_name,
         keys=lambda pattern: list(by_name),
         status=lambda pattern, limit: statuses[:limit] if pattern == "*" else [by_name[pattern]],
     )

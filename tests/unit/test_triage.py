@@ -11,6 +11,7 @@ from detector.model.results import Blame
 from detector.model.settings import Limit
 from detector.monitor import arrivals, chart, commands, roll, trails
 from detector.monitor.arrivals import Arrivals
+from detector.monitor.report import status_of
 from detector.monitor.roll import Query, Roll
 from detector.monitor.trails import Trails
 from detector.sinks.terminal import event_line
@@ -99,6 +100,13 @@ def test_a_limit_is_listed_and_followed_even_after_its_key_is_evicted(monkeypatc
     feed.send([{"machine": "fan", "time": f"2030-01-01T00:{minute:02}:00Z", "heat": 1} for minute in range(1, 30)])
     assert feed.stream.engine.keys("*") == ["fan"]
     assert [event.key for event in Roll().report(feed.streams(), Query()).incidents] == ["oven"]
+
+
+def test_a_key_that_is_gone_is_not_sought_among_all_the_others(monkeypatch):
+    feed = LiveFeed()
+    feed.send(Pumps().healthy("pump", 1))
+    monkeypatch.setattr(type(feed.stream.engine.table), "matching", lambda *_: pytest.fail("every key was searched"))
+    assert status_of(feed.stream.engine, "gone") is None
 
 
 def test_a_trail_spans_its_incident_in_bounded_memory_and_ends_with_it(monkeypatch):
