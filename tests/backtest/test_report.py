@@ -6,7 +6,7 @@ import pytest
 from selenium.webdriver import ActionChains
 
 from detector.backtest import report, timeline
-from tests.support.browser import console_errors, illegible, open_report, screen
+from tests.support.browser import console_errors, illegible, open_report, screen, texts
 from tests.support.command import wait_for
 from tests.support.history import START, backtest, blips, machine, minute, write
 
@@ -32,10 +32,6 @@ def show(cli, browser, tmp_path):
 
 def find(browser, selector):
     return browser.find_element("css selector", selector)
-
-
-def texts(browser, selector):
-    return [each.text for each in browser.find_elements("css selector", selector)]
 
 
 def is_on_screen(browser, selector):

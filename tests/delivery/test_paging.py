@@ -10,7 +10,8 @@ import pytest
 
 from tests.support.broker import free_port
 from tests.support.command import COMMAND, wait_for
-from tests.support.servers import DEPLOY, Alertmanager, Prometheus, fetch, listening, samples, total
+from tests.support.receivers import hooked
+from tests.support.servers import DEPLOY, Alertmanager, Prometheus, fetch, samples, total
 from tests.support.stack import localised, started
 from tests.support.watched import HOSTILE_KEY, HOSTILE_SENSOR, WARMUP, Pumps
 
@@ -23,14 +24,15 @@ KEY, SENSOR = HOSTILE_KEY + "{{ $value }}é", HOSTILE_SENSOR
 
 
 @pytest.fixture
-def plant(broker, webhook, hook, tmp_path):
+def plant(broker, hook, tmp_path):
     topic, environment, _ = localised(broker)
     address = f"127.0.0.1:{free_port()}"
     environment |= {"DETECTOR_METRICS": address, "DETECTOR_WARMUP": str(WARMUP), "DETECTOR_NO_DATA_AFTER": "0"}
     with ExitStack() as stack:
-        direct = stack.enter_context(listening())  # stands for an Alertmanager that the detector calls itself
+        refusing = stack.enter_context(hooked())
+        direct = stack.enter_context(hooked())  # stands for an Alertmanager that the detector calls itself
         environment["DETECTOR_ALERTMANAGER"] = direct.url
-        environment["DETECTOR_WEBHOOK"], hook.status = hook.url, 503
+        environment["DETECTOR_WEBHOOK"], refusing.status = refusing.url, 503
 
         def start_detector():
             return stack.enter_context(started([*COMMAND, "run"], env=os.environ | environment))
@@ -39,7 +41,7 @@ def plant(broker, webhook, hook, tmp_path):
             broker.send(topic, [(record.pop("machine"), record) for record in records])
 
         detector = start_detector()
-        manager = stack.enter_context(Alertmanager(tmp_path, webhook))
+        manager = stack.enter_context(Alertmanager(tmp_path, hook))
         prometheus = stack.enter_context(Prometheus(tmp_path, address, manager))
         url = f"http://{address}"
         wait_for(lambda: fetch(f"{url}/-/ready")[0] == 200, 120)
@@ -52,23 +54,24 @@ def plant(broker, webhook, hook, tmp_path):
             send=send,
             prometheus=prometheus,
             direct=direct,
+            refusing=refusing,
         )
 
 
-def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolves(plant, webhook, hook, cli):
+def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolves(plant, hook, cli):
     pumps = Pumps(SENSOR)
     plant.send(pumps.healthy("pump-1") + pumps.healthy(KEY) + pumps.healthy("pump-3", 10))
     wait_for(lambda: plant.prometheus.query("detector_records_total == 611"), 120)
-    assert webhook.bodies == []
+    assert hook.bodies() == []
 
     plant.send(pumps.faulty(KEY))
-    (page,) = wait_for(lambda: webhook.notified("firing"))
+    (page,) = wait_for(lambda: hook.notified("firing"))
     expected = {"alertname": "DetectorIncident", "key": KEY, "sensor": SENSOR, "severity": "critical"}
     assert expected.items() <= page["labels"].items()
     subject, *readings = re.split(", which read |, expected ", page["annotations"]["summary"])
     assert subject == f"{KEY}: anomaly in {SENSOR}"
     assert list(map(float, readings)) == pytest.approx([20, 32], abs=2)
-    direct = wait_for(lambda: next(filter(None, plant.direct.bodies), None))[0]["labels"]
+    direct = wait_for(lambda: next(filter(None, plant.direct.bodies()), None))[0]["labels"]
     assert direct | {"job": "detector"} == page["labels"] | {"group": plant.environment["DETECTOR_GROUP"]}
     wait_for(lambda: total(plant.url, "detector_records_total") == 651)
     every_dashboard_query_has_an_answer(plant.prometheus)
@@ -80,42 +83,44 @@ def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolve
     assert {key["key"]: key["records"] for key in saved["keys"]} == {"pump-1": 300, KEY: 340, "pump-3": 10}
     assert [lag["records"] for lag in saved["lag"]] == [0, 0, 0]
 
-    hook.status = 200
+    plant.refusing.status = 200
     plant.start()
     wait_for(lambda: plant.prometheus.query("detector_incident_firing == 1"), 120)
-    assert not webhook.notified("resolved")
+    assert not hook.notified("resolved")
     plant.send(pumps.healthy(KEY))
-    (end,) = wait_for(lambda: webhook.notified("resolved"))
+    (end,) = wait_for(lambda: hook.notified("resolved"))
     assert end["fingerprint"] == page["fingerprint"]
-    assert [body["status"] for body in webhook.bodies] == ["firing", "resolved"]
-    wait_for(lambda: len(hook.taken()) > 1)
     assert [body["status"] for body in hook.bodies()] == ["firing", "resolved"]
-    assert hook.taken()[0].body == hook.requests[0].body
+    wait_for(lambda: len(plant.refusing.taken()) > 1)
+    assert [body["status"] for body in plant.refusing.bodies()] == ["firing", "resolved"]
+    assert plant.refusing.taken()[0].body == plant.refusing.requests[0].body
     assert samples(plant.url, "detector_records_total") == [({}, 300)]
 
     assert cli("hold", "pump-*", env=plant.environment).exit_code == 0
     wait_for(lambda: plant.prometheus.query("detector_keys_held == 2"))
 
 
-def test_a_fault_that_grows_much_worse_pages_again_by_every_way_and_ends_once(plant, webhook, hook):
-    pumps, hook.status = Pumps(), 200
+def test_a_fault_that_grows_much_worse_pages_again_by_every_way_and_ends_once(plant, hook):
+    pumps, plant.refusing.status = Pumps(), 200
     plant.send(pumps.healthy("pump-1") + pumps.faulty("pump-1"))
-    (page,) = wait_for(lambda: webhook.notified("firing"), 120)
+    (page,) = wait_for(lambda: hook.notified("firing"), 120)
 
     plant.send(pumps.records("pump-1", 40, fault=300))
-    worse = wait_for(lambda: [alert for alert in webhook.notified("firing") if "escalation" in alert["labels"]])[0]
+    worse = wait_for(lambda: [alert for alert in hook.notified("firing") if "escalation" in alert["labels"]])[0]
     assert worse["labels"] == page["labels"] | {"escalation": worse["labels"]["escalation"]}
     assert "anomaly in flow has become worse" in worse["annotations"]["summary"]
-    direct = wait_for(lambda: [each for body in plant.direct.bodies for each in body if "escalation" in each["labels"]])
+    direct = wait_for(
+        lambda: [each for body in plant.direct.bodies() for each in body if "escalation" in each["labels"]]
+    )
     assert direct[0]["labels"]["escalation"] == worse["labels"]["escalation"]
     assert total(plant.url, "detector_incidents_total") == total(plant.url, "detector_incidents_open") == 1
     every_rule_is_sound(plant.prometheus)
 
     plant.send(pumps.healthy("pump-1"))
     ended = {page["fingerprint"], worse["fingerprint"]}
-    wait_for(lambda: {alert["fingerprint"] for alert in webhook.notified("resolved")} == ended)
-    wait_for(lambda: len(hook.taken()) > 2)
-    assert [body["status"] for body in hook.bodies()] == ["firing", "escalated", "resolved"]
+    wait_for(lambda: {alert["fingerprint"] for alert in hook.notified("resolved")} == ended)
+    wait_for(lambda: len(plant.refusing.taken()) > 2)
+    assert [body["status"] for body in plant.refusing.bodies()] == ["firing", "escalated", "resolved"]
 
 
 def every_dashboard_query_has_an_answer(prometheus):

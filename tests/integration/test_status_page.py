@@ -16,7 +16,7 @@ from detector.monitor import page as status_page
 from detector.monitor import trails
 from detector.monitor.server import serve
 from detector.text import printable
-from tests.support.browser import console_errors, illegible, screen
+from tests.support.browser import console_errors, illegible, screen, texts
 from tests.support.command import started, wait_for
 from tests.support.servers import tool
 from tests.support.watched import (
@@ -51,11 +51,6 @@ def watch(browser, monkeypatch):
 
         yield serve_and_open
         browser.get("about:blank")
-
-
-def texts(browser, selector):
-    script = "return [...document.querySelectorAll(arguments[0])].map((each) => each.innerText.trim())"
-    return browser.execute_script(script, selector)
 
 
 def states(browser):

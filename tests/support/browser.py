@@ -49,6 +49,12 @@ def console_errors(browser):
     return [entry["message"] for entry in browser.get_log("browser") if entry["level"] == "SEVERE"]
 
 
+def texts(browser, selector):
+    """What a reader sees in each element that matches, all at one moment. A hidden one has no text."""
+    seen = "(each) => each.checkVisibility() ? each.innerText.trim() : ''"
+    return browser.execute_script(f"return [...document.querySelectorAll(arguments[0])].map({seen})", selector)
+
+
 def open_report(browser, path):
     """Open a backtest's report, and wait for its charts."""
     from selenium.webdriver.support.wait import WebDriverWait

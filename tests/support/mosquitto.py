@@ -14,7 +14,7 @@ import pytest
 from paho.mqtt import client as paho
 
 from tests.support.broker import free_port
-from tests.support.command import COMMAND, wait_for
+from tests.support.command import json_lines, started, wait_for
 from tests.support.servers import ROOT
 
 PROGRAM = shutil.which("mosquitto", path=os.environ["PATH"] + os.pathsep + "/usr/sbin")
@@ -103,17 +103,12 @@ def _packet(kind, body):
 @contextmanager
 def running(log, *arguments, subscribed=True, **options):
     """`detector run` as a process, once it has subscribed. It is killed at the end of the block."""
-    with log.open("w") as errors:
-        process = subprocess.Popen([*COMMAND, "run", *map(str, arguments)], stderr=errors, **options)
-    try:
+    with log.open("w") as errors, started("run", *arguments, stderr=errors, **options) as process:
         wait_for(lambda: not subscribed or process.poll() is not None or "subscribed to" in log.read_text(), 120)
         assert process.poll() is None, log.read_text()
         yield process
-    finally:
-        process.kill()
-        process.wait()
 
 
 def lines_in(path):
     """The whole lines of a file that is being written."""
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]] if path.exists() else []
+    return json_lines(path.read_bytes().rpartition(b"\n")[0]) if path.exists() else []

@@ -91,6 +91,10 @@ class Hook(ThreadingTCPServer):
     def bodies(self):
         return [json.loads(request.body) for request in self.taken()]
 
+    def notified(self, status):
+        """The alerts with this status that an Alertmanager has notified of."""
+        return [alert for body in self.bodies() for alert in body["alerts"] if alert["status"] == status]
+
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):

@@ -10,6 +10,7 @@ from detector.monitor import health
 from detector.monitor.server import serve
 from tests.support.broker import free_port
 from tests.support.command import COMMAND, wait_for
+from tests.support.receivers import hooked
 from tests.support.servers import fetch, total
 from tests.support.watched import (
     HOSTILE_KEY,
@@ -164,7 +165,7 @@ def test_status_reads_a_state_folder_as_the_port_would_show_it(cli, running, tmp
         assert saved[part] == live[part]
 
 
-def test_each_mistake_of_status_is_one_line(cli, running, webhook, tmp_path):
+def test_each_mistake_of_status_is_one_line(cli, running, tmp_path):
     mistakes = [
         ((), 2, "say where to look"),
         (("--state", tmp_path, "--metrics", running), 2, "give only one of --state and --metrics"),
@@ -172,12 +173,13 @@ def test_each_mistake_of_status_is_one_line(cli, running, webhook, tmp_path):
         (("", "--metrics", running), 2, "no key matches ''"),
         (("--state", tmp_path), 2, "holds no saved state"),
         (("--metrics", f":{free_port()}"), 1, "Connection refused"),
-        (("--metrics", webhook.url), 1, "did not answer with a detector's status"),
         (("--metrics", running, "--limit", 10**6), 1, "lists from 0 to 10,000 keys"),
         (("--metrics", running, "--only", "ill"), 2, "only must be incident, silent, warming, held, off or normal"),
         (("--group", "g"), 2, "kafka://"),
     ]
-    for arguments, status, said in mistakes:
-        result = cli("status", *arguments)
-        assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (status, "", 1), result.stderr
-        assert said in result.stderr
+    with hooked() as other:
+        mistakes.append((("--metrics", other.url), 1, "did not answer with a detector's status"))
+        for arguments, status, said in mistakes:
+            result = cli("status", *arguments)
+            assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (status, "", 1), result.stderr
+            assert said in result.stderr
