@@ -23,10 +23,18 @@ _NUMBERS = (int, Real, Decimal, np.bool_)
 """`int` comes first because the test for `Real` is slow."""
 
 
-@lru_cache(maxsize=16)
 def names_of(labels: tuple[Any, ...]) -> Names:
     """Labels as text, since that is what a saved model holds."""
-    names = tuple(map(str, labels))
+    return _if_text(labels) or _distinct(tuple(map(str, labels)))
+
+
+@lru_cache(maxsize=16)
+def _if_text(labels: tuple[Any, ...]) -> Names | None:
+    """Only text is cached: the labels 1, 1.0 and True are equal, and their names are not."""
+    return _distinct(tuple(map(str, labels))) if all(isinstance(label, str) for label in labels) else None
+
+
+def _distinct(names: Names) -> Names:
     if len(set(names)) < len(names):
         raise UsageError(f"two sensors have the name {Counter(names).most_common(1)[0][0]!r}")
     return names
@@ -40,12 +48,12 @@ def positions(width: int) -> Names:
 
 def is_named(record: Any) -> bool:
     """Whether it is a dict, or something like one, such as a row of a pandas frame."""
-    return hasattr(record, "items") and not hasattr(record, "columns")
+    return hasattr(record, "items") and not hasattr(type(record), "columns")
 
 
 def number(value: Any, place: str) -> float:
-    """None and pandas' NA are missing. Text is refused even where it spells a number."""
-    if value is None or type(value).__name__ == "NAType":
+    """None, pandas' NA and a masked value are missing. Text is refused even where it spells a number."""
+    if value is None or value is np.ma.masked or type(value).__name__ == "NAType":
         return math.nan
     if isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64):
         with suppress(OverflowError):
@@ -55,15 +63,16 @@ def number(value: Any, place: str) -> float:
 
 def numbers(given: Any, place: str) -> Floats:
     """An array of any shape, with NaN for whatever is missing."""
+    has_masks = isinstance(given, list | tuple) and np.ma.MaskedArray in map(type, given)
     try:
-        values = np.asanyarray(given)
+        values = np.ma.asanyarray(given) if has_masks else np.asanyarray(given)
     except ValueError:
         raise UsageError(f"the items of {place} differ in length") from None
     if values.dtype.kind in "fiub":
         return np.asarray(np.ma.filled(values.astype(float, copy=False), math.nan))
     if values.dtype.kind in "mM":
         raise UsageError(f"{place} holds times, not numbers: pass those as time=")
-    items = np.asarray(given, object)
+    items = np.where(np.ma.getmask(values), np.array(None), np.asarray(given, object))
     found = [number(item, place + "".join(f"[{i}]" for i in at)) for at, item in np.ndenumerate(items)]
     return np.reshape(found, items.shape)
 

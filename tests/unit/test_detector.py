@@ -21,6 +21,7 @@ RECORDS = correlated(120, 3)
 RECORDS[[70, 90], [0, 2]] = np.nan
 DICTS = [{name: None if np.isnan(x) else x for name, x in zip(NAMES, row, strict=True)} for row in RECORDS.tolist()]
 FRAME = pd.DataFrame(RECORDS, columns=NAMES)
+MASKED = np.ma.array(np.nan_to_num(RECORDS), mask=np.isnan(RECORDS))
 
 
 def new(**settings):
@@ -43,7 +44,10 @@ def test_importing_the_package_does_not_import_numpy():
         RECORDS.tolist(),
         np.asfortranarray(RECORDS),
         RECORDS.astype(">f8"),
-        np.ma.array(np.nan_to_num(RECORDS), mask=np.isnan(RECORDS)),
+        MASKED,
+        list(MASKED),
+        MASKED.astype(object),
+        [dict(zip(NAMES, row, strict=True)) for row in MASKED],
         DICTS,
         [{name: x for name, x in row.items() if x is not None} for row in DICTS],
         [{name: x and Decimal(x) for name, x in row.items()} for row in DICTS],
@@ -70,6 +74,17 @@ def test_columns_are_matched_by_name_and_vectors_by_the_keys_order(frame):
     parts = [model.update_many(frame[:50]), model.update_many(frame[50:100][NAMES[::-1]])]
     assert_identical([*parts, model.update_many(RECORDS[100:])], [new().update_many(RECORDS)])
     assert model.sensors == tuple(NAMES)
+
+
+def test_a_sensors_name_is_its_own_label_whatever_other_models_were_given():
+    for label in 1, 1.0, True:
+        (model := new()).update({label: 5.0})
+        assert model.sensors == (str(label),)
+
+
+def test_a_row_of_a_frame_keeps_its_names_if_one_of_them_is_columns():
+    (model := new()).update(pd.Series({"rows": 1.0, "columns": 2.0}))
+    assert model.sensors == ("rows", "columns")
 
 
 def test_each_key_has_its_own_order_and_width():
