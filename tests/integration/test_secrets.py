@@ -1,5 +1,6 @@
 """No mistake in spelling a password brings it into the log."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -38,5 +39,5 @@ def test_no_error_shows_a_password(cli, tmp_path, monkeypatch, flags, log):
         Path("c.yaml").write_text(f"registry_password: {flags.split(' ')[1]}\n".replace("\xa0", " "))
         flags = "--config c.yaml"
     result = cli("run", readings.write(Path("a.csv"), readings.lines(5)), *flags.split(), *log)
-    assert result.exit_code
-    assert "ter2" not in result.stderr + result.stdout
+    assert result.exit_code and isinstance(result.exception, SystemExit) and result.stderr
+    assert not re.search(r"\bhun|ter2", result.stdout + result.stderr)

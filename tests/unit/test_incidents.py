@@ -5,7 +5,7 @@ import pytest
 
 from detector.model.actions import Command
 from detector.model.settings import SensorRule
-from detector.model.stages.incidents import FLAPS, SLOTS
+from detector.model.stages.incidents import SLOTS
 from detector.state import models
 from tests.support.engine import FLOW, LEVELS, SD, TEMPERATURE, VIBRATION, engine, healthy, rows, run, story
 
@@ -195,6 +195,7 @@ def test_a_sensor_that_joined_an_incident_by_chance_pages_for_a_fault_of_its_own
 
 
 @every_profile
-def test_a_fault_that_flaps_up_and_down_is_one_incident(profile):
+def test_a_fault_that_flaps_up_and_down_pages_three_times(profile):
     table = faulty(6000, *[(FLOW, 2000 + 200 * n, 2010 + 200 * n, 20 * (-1) ** n) for n in range(15)])
-    assert 1 <= sum(event.status == "firing" for event in run(table, profile=profile).events) <= FLAPS
+    pages = [event.offset for event in run(table, profile=profile).events if event.status == "firing"]
+    assert [offset // 10 * 10 for offset in pages] == [2000, 2200, 2400]

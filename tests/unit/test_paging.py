@@ -193,7 +193,9 @@ def test_an_accepted_frozen_feed_does_not_page_again(new, frozen):
     scene.play(3100)
     scene.order("accept")
     assert scene.play().events == []
-    assert len(scene.said("firing")) <= 1
+    pages = ["stuck"] if scene.engine.settings.profile == "sensors" else []  # no other looks for stuck sensors
+    assert [event.kind for event in scene.events if event.status == "firing"] == pages
+    assert len(scene.said("accepted")) == len(pages)
 
 
 def test_a_held_sensor_pages_nobody_in_any_mode_until_its_hold_ends(new):
