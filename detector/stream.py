@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,8 +59,11 @@ class Stream:
 
     def incidents(self) -> list[Event]:
         """The latest event of each open incident. Only the loop, or a holder of the lock, may ask."""
-        opened = self.engine.incidents() + self.blindness.incidents
-        return [replace(event, source=self.source or event.source, partition=self.partition) for event in opened]
+        return self.placed(self.engine.incidents() + self.blindness.incidents)
+
+    def placed(self, events: Iterable[Event]) -> list[Event]:
+        """Copies of open incidents' events, with the stream's source and partition."""
+        return [replace(event, source=self.source or event.source, partition=self.partition) for event in events]
 
     def step(self, step: Step) -> Output:
         """Score and learn a batch, or apply an action."""

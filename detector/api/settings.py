@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from datetime import timedelta
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from detector.condition import Condition
+from detector.decode.names import Patterns
 from detector.decode.zones import is_region
 from detector.errors import UsageError
 from detector.model.settings import ModelSettings
@@ -32,7 +32,7 @@ def settings_from(base: ModelSettings, keywords: Mapping[str, Any]) -> ModelSett
 def unmatched(settings: ModelSettings, sensors: Collection[str]) -> Iterator[str]:
     """A sentence for each name in `inputs` and `limits` that is none of these sensors."""
     for glob in settings.inputs:
-        if glob not in sensors and not any(fnmatchcase(name, glob) for name in sensors):
+        if not any(map(Patterns([glob]).__contains__, sensors)):
             yield f"inputs: no sensor of the first record matches {glob!r}"
     for limit in settings.limits:
         for name in Condition(limit.when).absent(sensors, texts=False):

@@ -1,7 +1,7 @@
 """Leaves the periods of a file like `--faults` out of a fit: their rows reach the model as if the machine were off."""
 
 import logging
-from fnmatch import fnmatchcase
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from detector.backtest import fault_file, intervals
 from detector.backtest.groups import Carried
 from detector.backtest.truth import Fault, during, spans_of
+from detector.decode.names import Patterns
 from detector.decode.settings import InputSettings
 from detector.errors import UsageError
 from detector.model.rows import NO_TIME, Ints, Rows, iso_time
@@ -39,7 +40,7 @@ class Exclusion:
         keys = np.array(rows.keys or [""] * len(rows), object)
         for number, inside in during((self._times if self._timed else self._numbers).take(rows), self._spans):
             if (pattern := self._periods[number].key) is not None:
-                own = {key for key in set(keys[inside]) if _matches(key, pattern)}
+                own = _matching(pattern, set(keys[inside]))
                 inside = inside[[key in own for key in keys[inside]]]
             covered[inside] = True
             self._used[number] |= len(inside) > 0
@@ -49,7 +50,7 @@ class Exclusion:
         """Call at the end. A period that names no key of the history is a slip that would teach a fault as normal."""
         unused = [period for period, used in zip(self._periods, self._used, strict=True) if not used]
         for period in unused:
-            if period.key is not None and not any(_matches(key, period.key) for key in keys):
+            if period.key is not None and not _matching(period.key, keys):
                 known = "the history has no keys; see --key" if keys == [""] else f"the keys are {listed(keys)}"
                 raise UsageError(f"{period.place}: no key is {period.key!r}; {known}")
         if unused:
@@ -79,5 +80,6 @@ class Numbers:
         return self._file_start * self._runs_on + rows.offset
 
 
-def _matches(key: str, pattern: str) -> bool:
-    return key == pattern or fnmatchcase(key, pattern)
+def _matching(pattern: str, keys: Iterable[str]) -> set[str]:
+    wanted = Patterns([pattern])
+    return {key for key in keys if key in wanted}
