@@ -17,12 +17,12 @@ from detector.api.verdicts import Verdict, Verdicts
 from detector.api.warn import warn
 from detector.errors import UsageError
 from detector.fit.findings import Fit, Tally
-from detector.fit.replacing import entries_of, replace_keys
+from detector.fit.replacing import replace_keys
 from detector.model import results
 from detector.model.engine import moments
 from detector.model.rows import NO_TIME, Floats, Ints
 from detector.model.settings import ModelSettings, Profile
-from detector.state.models import saved_settings
+from detector.state.models import entries_of, saved_settings
 
 
 class Detector(Steering):

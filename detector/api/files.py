@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from detector.errors import StateError
-from detector.state import format, limits, models
+from detector.state import format, models
 
 
 def write(path: str | os.PathLike[str], entries: Mapping[str, bytes]) -> None:
@@ -17,10 +17,7 @@ def write(path: str | os.PathLike[str], entries: Mapping[str, bytes]) -> None:
     directory = StateDirectory(Path(path))
     with directory.lock():
         old, ledger = directory.load()
-        others = {
-            name: entry for name, entry in old.items() if not name.startswith((models.KEY, models.FLEET, limits.WATCH))
-        }
-        directory.save(others | dict(entries), ledger)
+        directory.save(models.without_models(old) | dict(entries), ledger)
 
 
 def read(path: str | os.PathLike[str]) -> dict[str, bytes]:

@@ -44,7 +44,7 @@ class Session:
         orders: dict[Names, list[str]] = {}
         for key in sorted(self.columns.keys() & self.engine.table.keys()):
             orders.setdefault(self.columns[key], []).append(key)
-        entries = {name: entry for name, entry in sorted(models.snapshot(self.engine).items()) if entry is not None}
+        entries = dict(sorted(models.entries_of(self.engine).items()))
         return entries | {ENTRY: serialise(_Saved(self.offset, list(orders.items())))}
 
     @classmethod

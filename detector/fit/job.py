@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from detector import pipeline
 from detector.config import Config
+from detector.decode import decoder
 from detector.errors import DetectorError
 from detector.fit.exclusion import Exclusion
 from detector.fit.feed import FitFeed
 from detector.fit.findings import Fit, Tally
-from detector.fit.replacing import entries_of, replace_keys
+from detector.fit.replacing import replace_keys
 from detector.monitor.progress import progress_bar
 from detector.records import Output
 from detector.sinks.summary import Summary
-from detector.state import limits, models
+from detector.state import models
 from detector.state.directory import FolderLedger, StateDirectory
 from detector.text import counted, listed
 
@@ -65,11 +66,22 @@ def _save(directory: StateDirectory, earlier: Mapping[str, bytes], ledger: Folde
     engine, events = replace_keys(earlier, fitted)
     if replaced := [key for key in fitted.keys() if models.KEY + key in earlier]:  # noqa: SIM118
         log.info("replacing the earlier models of %s", listed(replaced))
-    others = {
-        name: entry for name, entry in earlier.items() if not name.startswith((models.KEY, models.FLEET, limits.WATCH))
-    }
+    keys, decoded = set(fitted.keys()), feed.decoder.snapshot()
+    others = {name: entry for name, entry in models.without_models(earlier).items() if _decoded_key(name) not in keys}
+    if engine is not fitted and decoder.ENTRY in others:  # the kept keys' records are read as before
+        decoded.pop(decoder.ENTRY, None)
     ledger.unsent += events
     ledger.inputs = read.inputs if engine is fitted else ledger.inputs + read.inputs
     ledger.waiting |= read.waiting
     ledger.keyed_by, ledger.mode, ledger.pivot, ledger.counters = read.keyed_by, read.mode, read.pivot, read.counters
-    directory.save(feed.decoder.snapshot() | others | entries_of(engine), ledger)
+    directory.save({**others, **decoded, **models.entries_of(engine)}, ledger)
+
+
+def _decoded_key(name: str) -> str | None:
+    """The key of one of the decoder's entries.
+
+    >>> _decoded_key("decoder/counters/plant/pump"), _decoded_key("decoder"), _decoded_key("key/plant/pump")
+    ('plant/pump', None, None)
+    """
+    parts = name.split("/", 2)
+    return parts[2] if parts[0] == decoder.ENTRY and len(parts) == 3 else None

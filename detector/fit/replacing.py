@@ -19,17 +19,14 @@ def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, 
     troubled = {event.key for event in old.incidents() if event.key is not None} & keys
     patterns = sorted(troubled) if kept else ["*"]
     events = old.pending + [event for key in patterns for event in old.apply(Command(verb="reset", key=key))]
-    if not kept:
-        if old.fleet.blocks and not fitted.fleet.blocks:
-            models.seed(fitted, earlier, lambda key: False)  # the fleet's model alone
-        fitted.table.waiting = old.table.waiting
-        return fitted, events
     old.pending, replaced = [], {prefix + key for key in keys for prefix in (models.KEY, limits.WATCH)}
-    engine = Engine(fitted.settings)
-    models.restore(engine, {name: entry for name, entry in entries_of(old).items() if name not in replaced})
-    models.seed(engine, entries_of(fitted), keys.__contains__)
-    return engine, events
-
-
-def entries_of(engine: Engine) -> dict[str, bytes]:
-    return {name: entry for name, entry in models.snapshot(engine).items() if entry is not None}
+    old.table.waiting = {key: holds for key, holds in old.table.waiting.items() if key not in keys}
+    left = {name: entry for name, entry in models.entries_of(old).items() if name not in replaced}
+    if kept:
+        models.restore(engine := Engine(fitted.settings), left)
+        models.add(engine, models.entries_of(fitted))
+        return engine, events
+    # With no earlier model left, the fit may have another profile, which `seed` would refuse.
+    take_over = models.seed if old.fleet.blocks and not fitted.fleet.blocks else models.seed_holds
+    take_over(fitted, left, lambda key: True)
+    return fitted, events

@@ -1,6 +1,6 @@
 """An engine's limits as named entries of saved state: one for each key that has a watch, and one for a count."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from detector.model.engine import Engine
 from detector.model.engine.limits import Watch
@@ -19,9 +19,21 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
 
 def restore(engine: Engine, entries: Mapping[str, bytes]) -> None:
     limits = engine.limits
+    limits.watches.update(_watches(entries))
+    limits.untimed = deserialise(entries[COUNT], int, "the saved limits") if COUNT in entries else 0
+    limits.configure(engine.settings)
+
+
+def seed(engine: Engine, entries: Mapping[str, bytes], belongs: Callable[[str], bool]) -> None:
+    """Take over the sensors' holds of some keys. The breaches stay behind, with the records that began them."""
+    for key, watch in _watches(entries):
+        if watch.holds and belongs(key):
+            engine.limits.watches[key] = Watch(holds=watch.holds)
+            engine.limits.changed.add(key)
+
+
+def _watches(entries: Mapping[str, bytes]) -> Iterator[tuple[str, Watch]]:
     for name in entries:
         if name.startswith(WATCH):
             key = name.removeprefix(WATCH)
-            limits.watches[key] = deserialise(entries[name], Watch, f"the saved limits of {key!r}")
-    limits.untimed = deserialise(entries[COUNT], int, "the saved limits") if COUNT in entries else 0
-    limits.configure(engine.settings)
+            yield key, deserialise(entries[name], Watch, f"the saved limits of {key!r}")

@@ -80,6 +80,16 @@ def snapshot(engine: Engine, changed_only: bool = False) -> dict[str, bytes | No
     return entries | limits.snapshot(engine, changed_only)
 
 
+def entries_of(engine: Engine) -> dict[str, bytes]:
+    """A whole snapshot."""
+    return {name: entry for name, entry in snapshot(engine).items() if entry is not None}
+
+
+def without_models(entries: Mapping[str, bytes]) -> dict[str, bytes]:
+    """What is left of a saved state for another engine's entries to be laid over."""
+    return {name: entry for name, entry in entries.items() if not name.startswith((KEY, FLEET, limits.WATCH))}
+
+
 def _saved_blocks(machine: Block, models: tuple[Block, ...]) -> _Blocks:
     saved = [_Model(model.mode, _lengths(model.shape), fields.saved(model.plan, model.memory)) for model in models]
     return _Blocks(machine.names, fields.saved(machine.plan, machine.memory), saved)
@@ -116,6 +126,19 @@ def seed(engine: Engine, entries: Mapping[str, bytes], belongs: Callable[[str], 
     for field, value in (dict.fromkeys(TIMES, NO_TIME) | {"heard": 0, "patience": math.inf, "changed": True}).items():
         records[field][slots] = value
     engine.fleet.changed = True
+    seed_holds(engine, entries, lambda key: KEY + key not in entries or belongs(key))  # a new key may come anywhere
+
+
+def seed_holds(engine: Engine, entries: Mapping[str, bytes], belongs: Callable[[str], bool]) -> None:
+    """Take over the holds that are in no key's entry: those that wait for their key or sensor, and the limits'."""
+    engine.table.waiting |= {key: holds for key, holds in _header(entries).waiting.items() if belongs(key)}
+    limits.seed(engine, entries, belongs)
+
+
+def add(engine: Engine, entries: Mapping[str, bytes]) -> None:
+    """Give an engine the keys of a fit. Each keeps its latest time, and is idle from now by this stream's clock."""
+    slots = _load_keys(engine, entries, _header(entries), lambda key: True)
+    engine.table.records["heard"][slots] = engine.workspace.stream["clock"]
 
 
 def _header(entries: Mapping[str, bytes]) -> _Engine:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -105,13 +106,45 @@ def test_fitting_one_key_again_ends_its_incident_and_keeps_the_other(cli):
     fit(cli, a=columns(0, 800), b=columns(0, 800, seed=1))
     low = {"loss": range(850, 5000)}
     _, opened = run(cli, a=columns(800, 900, **low), b=columns(800, 900, seed=1, **low))
-    fit(cli, a=columns(900, 1600, **low))
+    fit(cli, a=columns(200, 900, loss=range(900)))
     assert [event.key for event in directory.read("models")[0].engine.incidents()] == ["b"]
     scores, events = run(cli, a=columns(901, 910, **low), b=columns(901, 910, seed=1, **low))
     assert [(event["id"], event["reason"]) for event in events] == [
         (event["id"], "reset") for event in opened if event["key"] == "a"
     ]
     assert {(line["key"], line["score"] > 6) for line in scores} == {("a", False), ("b", True)}
+
+
+@pytest.mark.parametrize("earlier", ["a", "ab"], ids=["alone", "beside another"])
+@pytest.mark.parametrize(("flags", "first"), [((), 590), (("--counters", "oil"), 600)], ids=["overlap", "counter"])
+def test_a_key_that_is_fitted_again_goes_on_as_after_its_first_fit(cli, earlier, flags, first):
+    def counting(*span):
+        own = columns(0, 700)
+        return {name: column[slice(*span)] for name, column in (own | {"oil": own["oil"].cumsum()}).items()}
+
+    def scores():
+        fit(cli, *flags, a=counting(100, 600))
+        return run(cli, *flags, a=counting(first, 700))[0]
+
+    expected = scores()
+    assert [line["time"] for line in expected] == [when(number) for number in range(600, 700)]
+    shutil.rmtree("models")
+    fit(cli, *flags, **dict.fromkeys(earlier, counting(0, 50)))
+    assert scores() == expected
+
+
+def test_fitting_one_key_again_keeps_the_others_counters(cli):
+    fit(cli, "--counters", "oil", a=columns(0, 50), b=columns(0, 50))
+    before = directory.saved_entries("models")["decoder/counters/b"]
+    fit(cli, "--counters", "oil", a=columns(0, 60))
+    assert directory.saved_entries("models")["decoder/counters/b"] == before
+
+
+def test_a_key_that_is_fitted_beside_a_longer_history_is_not_evicted_at_once(cli):
+    fit(cli, b=columns(0, 1000))
+    fit(cli, a=columns(0, 500))
+    run(cli, "--set", "evict_after=1d", b=columns(1000, 1010))
+    assert directory.read("models")[0].engine.keys() == ["a", "b"]
 
 
 def test_a_new_key_starts_from_the_fleet(cli):
@@ -136,7 +169,7 @@ def test_without_adapting_the_same_records_get_the_same_verdicts_later(cli):
     fit(cli, *frozen, a=columns(0, 1000))
     again = columns(1000, 1600) | {"time": columns(1600, 2200)["time"]}
     first, second = (run(cli, *frozen, a=each)[0] for each in (columns(1000, 1600), again))
-    assert [line["score"] for line in second[-50:]] == pytest.approx([line["score"] for line in first[-50:]], abs=0.3)
+    assert [line["score"] for line in second[-50:]] == pytest.approx([line["score"] for line in first[-50:]], abs=1e-4)
 
 
 def test_a_backtest_starts_from_it_and_leaves_it_alone(cli):
