@@ -6,7 +6,8 @@ from detector.api.labels import read_key, read_time
 from detector.api.session import Session
 from detector.errors import UsageError
 from detector.model.actions import Command
-from detector.model.engine.marks import MARKABLE
+from detector.model.engine import marks
+from detector.model.engine.steering import called_off
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.text import listed
@@ -28,8 +29,9 @@ class Steering:
         """Say whether the incident with this id is false or real. It may have ended."""
         if verdict not in ("false", "real"):
             raise UsageError(f"a verdict is 'false' or 'real', not {verdict!r}")
-        if incident not in self._session.engine.markable():
-            raise UsageError(f"no incident has the id {incident!r}; {MARKABLE}")
+        engine = self._session.engine
+        if incident not in engine.markable():
+            raise marks.refusal(incident, bool(engine.settings.limits))
         return self._send("mark", "*", None, note, incident=incident, verdict=verdict)
 
     def accept(self, key: str | int = "", sensor: str | None = None, *, note: str | None = None) -> list[Event]:
@@ -62,13 +64,14 @@ class Steering:
 
     def _send(self, verb: Any, key: str | int, sensor: str | None, note: str | None, **more: Any) -> list[Event]:
         engine, pattern = self._session.engine, read_key(key)
-        keys = engine.keys(pattern)
-        may_wait = not set(pattern) & set("*?[") if verb == "hold" else verb == "resume" and pattern in engine.awaited()
-        if not (keys or may_wait):
-            raise UsageError(f"no key matches {pattern!r}; the keys are {listed(engine.keys()) or 'none yet'}")
-        if keys and sensor is not None and not any(sensor in engine.sensors(each) for each in keys):
-            raise UsageError(f"{pattern!r} has no sensor {sensor!r}")
         command = Command(verb=verb, key=pattern, sensor=sensor, note=note and str(note), **more)
+        keys, waiting = engine.keys(pattern), called_off(command, engine.table, engine.table)
+        if keys or waiting:
+            held = {hold.sensor for holds in waiting.values() for hold in holds}
+            if sensor not in (None, *held) and not any(sensor in engine.sensors(each) for each in keys):
+                raise UsageError(f"{pattern!r} has no sensor {sensor!r}")
+        elif verb != "hold" or set(pattern) & set("*?["):
+            raise UsageError(f"no key matches {pattern!r}; the keys are {listed(engine.keys()) or 'none yet'}")
         if command.until is not None:
             from detector.state.steering import check_span  # which imports every decoder
 

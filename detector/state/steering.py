@@ -5,13 +5,13 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
 from fnmatch import fnmatchcase
 
 from detector.errors import UsageError
 from detector.model.actions import Command
-from detector.model.engine import Engine
-from detector.model.engine.marks import MARKABLE
+from detector.model.engine import Engine, marks
+from detector.model.engine.steering import called_off
+from detector.model.engine.wording import seconds_of
 from detector.model.results import KeyStatus
 from detector.model.rows import iso_time
 from detector.spelling import nearest
@@ -37,17 +37,24 @@ def check(folder: str, command: Command) -> list[str]:
 
 
 def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str]:
-    """The saved keys that match and have the sensor, if one is named. The error for none suggests what was meant."""
+    """The keys that match and have the sensor, if one is named. The error for none suggests what was meant.
+
+    They are the saved keys, and for `resume` also those whose holds wait.
+    """
     matches = [matching(entries, command.key) for entries in states]
     if command.verb == "mark":
         return [_key_of(command.incident or "", states, matches)]
-    if not any(matches):
+    saved = {key for keys in matches for key in keys}
+    tables = [models_of(entries, ()).engine.table for entries in states] if command.verb == "resume" else []
+    waiting = [hold for table in tables for holds in called_off(command, table, saved).values() for hold in holds]
+    if not (saved or waiting):
         return [_awaited(command, states)]
     if command.start is not None or command.until is not None:
         check_span([status for engine in _engines(states, matches) for status in engine.status("*")], command)
     if command.sensor is None:
-        return sorted({key for keys in matches for key in keys})
-    found, sensors = set(), set()
+        return sorted(saved | {hold.key for hold in waiting})
+    found = {hold.key for hold in waiting if hold.sensor == command.sensor}
+    sensors = {hold.sensor for hold in waiting if hold.sensor is not None}
     for engine in _engines(states, matches):
         for key in engine.keys("*"):
             sensors.update(own := engine.sensors(key))
@@ -64,15 +71,14 @@ def _key_of(incident: str, states: Sequence[Mapping[str, bytes]], matches: Seque
     for engine in _engines(states, matches):
         known |= engine.markable()
     if incident not in known:
-        near = nearest(incident, known)
-        raise UsageError(f"no incident has the id {incident!r}; {f'did you mean {near}?' if near else MARKABLE}")
+        if near := nearest(incident, known):
+            raise UsageError(f"no incident has the id {incident!r}; did you mean {near}?")
+        raise marks.refusal(incident, any(models.saved_settings(entries).limits for entries in states))
     return known[incident] or ""
 
 
 def _awaited(command: Command, states: Sequence[Mapping[str, bytes]]) -> str:
-    """A key that has yet to report can be held, unless it is a known one misspelt, and that hold called off."""
-    if command.verb == "resume" and any(command.key in models_of(entries, ()).engine.awaited() for entries in states):
-        return command.key
+    """A key that has yet to report can be held, unless it is a known one misspelt."""
     known = [key for entries in states for key in matching(entries, "*")]
     hint = _hint(command.key, known, "keys")
     if command.verb != "hold" or set(command.key) & set("*?["):
@@ -144,7 +150,7 @@ def check_span(statuses: Sequence[KeyStatus], command: Command) -> None:
 
 
 def _check_end(statuses: Sequence[KeyStatus], until: int) -> None:
-    timed = [(datetime.fromisoformat(status.time).timestamp(), status) for status in statuses if status.time]
+    timed = [(seconds_of(status.time), status) for status in statuses if status.time]
     if not timed:
         return
     now, end = time.time(), until / 1e9

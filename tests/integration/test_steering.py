@@ -208,10 +208,26 @@ def test_a_hold_can_be_set_ahead(cli):
     assert carry_on(cli)["pump-0"] == [None] * 50 + ["held"] * 60 + [None] * 140
 
 
-@pytest.mark.parametrize(("called_off", "state"), [(False, "held"), (True, "warming")])
-def test_a_hold_waits_for_a_key_that_has_yet_to_report(cli, called_off, state):
+@pytest.mark.parametrize(
+    ("resumed", "named", "state"),
+    [
+        (None, None, "held"),
+        ("pump-[01]", "pump-0, pump-1", "held"),
+        ("pump-2", "pump-2", "warming"),
+        ("*-2", "pump-2", "warming"),
+        ("pump-*", "pump-0, pump-1, pump-2", "warming"),
+    ],
+)
+def test_a_hold_waits_for_a_key_that_has_yet_to_report(cli, resumed, named, state):
     assert "'pump-2' has not reported yet" in cli("hold", "pump-2", *MODELS).stderr
-    if called_off:
-        assert cli("resume", "pump-2", *MODELS).exit_code == 0
+    if resumed:
+        assert cli("resume", resumed, *MODELS).stderr == f"resume {named}: done\n"
     carry_on(cli, rows=[line.replace("pump-0", "pump-2") for line in LINES[CUT:800]])
     assert {line["state"] for line in json_lines(Path("scores")) if line["key"] == "pump-2"} == {state}
+
+
+def test_a_sensors_hold_can_be_ended_while_it_waits_after_a_reset(cli):
+    cli("hold", "pump-0", "--sensor", "flow", *MODELS)
+    cli("reset", "pump-0", *MODELS)
+    assert cli("resume", "pump-0", "--sensor", "flow", *MODELS).stderr == "resume flow of pump-0: done\n"
+    assert directory.read("models")[0].engine.status("pump-0")[0].holds == []

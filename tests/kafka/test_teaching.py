@@ -52,3 +52,19 @@ def test_a_mark_and_a_waiting_hold_apply_once_across_a_crash(job):
         ("resolved", "a test of the valve"),
     ]
     assert [line["state"] for line in job.lines("scores", "pump-5")] == ["held"] * 10 + ["warming"] * 10
+
+
+def test_holds_that_wait_in_a_folder_reach_the_group_and_a_glob_calls_one_off(job, cli, tmp_path):
+    history, folder = tmp_path / "history.jsonl", tmp_path / "state"
+    history.write_text("".join(json.dumps(record | {"pump": key}) + "\n" for key, record in readings(range(30))))
+    assert cli("fit", history, "--key", "pump", "--state", folder).exit_code == 0
+    for key in "new-fan", "new-pump":
+        assert cli("hold", key, "--state", folder).exit_code == 0
+    job.send(readings(range(30, 35)))
+    job.run(state=folder)
+    job.command("resume", "*-fan")
+    job.run()
+    job.send(readings(range(35, 37), ("new-fan", "new-pump")))
+    job.run()
+    states = {key: [line["state"] for line in job.lines("scores", key)] for key in ("new-fan", "new-pump")}
+    assert states == {"new-fan": ["warming"] * 2, "new-pump": ["held"] * 2}

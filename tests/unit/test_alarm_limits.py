@@ -117,6 +117,24 @@ def test_a_hold_suspends_it_and_the_wait_starts_again(sensor):
     assert steps(feed(model, [BAD] * 20, 3)) == [("firing", 4)]
 
 
+@pytest.mark.parametrize("key", ["known", "new"])
+def test_a_sensors_hold_goes_with_the_models_to_another_stream(key):
+    model, seeded = watching(), watching()
+    feed(model, [GOOD], keys=["known"])
+    model.apply(Command(verb="hold", key=key, sensor="power", until=10 * SECOND))
+    models.seed(seeded, models.snapshot(model), lambda key: True)
+    assert steps(feed(seeded, [BAD] * 20, 3, keys=[key] * 20)) == [("firing", 13)]
+
+
+@pytest.mark.parametrize(("verdict", "ends"), [("false", "false"), ("real", "recovered")])
+def test_a_mark_reaches_an_open_limit_and_teaches_it_nothing(verdict, ends):
+    model = watching()
+    (fired,) = feed(model, [BAD] * 5)
+    events = model.apply(Command(verb="mark", key="*", incident=fired.id, verdict=verdict, note="seen"))
+    ended, again = events + feed(restarted(model), [BAD] * 5 + [GOOD] + [BAD] * 4, 5)
+    assert (ended.id, ended.reason, ended.note, steps([again])) == (fired.id, ends, "seen", [("firing", 14)])
+
+
 @pytest.mark.parametrize(("verb", "reason", "again"), [("accept", "accepted", 16), ("reset", "reset", 9)])
 def test_an_operator_ends_it(verb, reason, again):
     model = watching()
@@ -164,8 +182,19 @@ def test_a_wait_outlasts_a_run(cli, tmp_path):
         lines = [f"2024-01-01T{minute // 60:02}:{minute % 60:02}Z,{95 + minute / 10}" for minute in minutes]
         (path := tmp_path / f"{minutes[0]}.csv").write_text("\n".join(["time,oil", *lines, ""]))
         said.append(json_lines(cli("run", path, "--config", config, "--state", tmp_path / "s").stdout))
-    assert [[event["summary"] for event in events] for events in said] == [[], ["hot: oil > 90 for 1 h (oil is 101)"]]
+    assert [[event["summary"] for event in events] for events in said] == [
+        [],
+        ["hot: oil > 90 for 60 min (oil is 101)"],
+    ]
     assert "hot: oil > 90" in cli("status", "--state", tmp_path / "s").stdout
+
+
+def test_the_command_line_says_why_an_ended_limit_takes_no_mark(cli, tmp_path):
+    (tmp_path / "in.csv").write_text("time,oil\n2024-01-01T00:00Z,95\n2024-01-01T00:01Z,50\n")
+    state, limits = ("--state", tmp_path / "s"), "limits=[{name: hot, when: oil > 90}]"
+    fired, _ = json_lines(cli("run", tmp_path / "in.csv", "--set", limits, *state).stdout)
+    result = cli("mark", fired["id"], "false", *state)
+    assert result.exit_code == 2 and "A limit learns nothing from a mark" in result.stderr
 
 
 def test_for_cannot_be_negative():

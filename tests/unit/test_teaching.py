@@ -219,6 +219,38 @@ def test_a_hold_is_set_ahead_for_a_key_that_has_yet_to_report():
     assert_array_equal(states, ["warming", "warming", "held", "held", "warming"])
 
 
+@pytest.mark.parametrize("sensor", [None, "oil"])
+@pytest.mark.parametrize(
+    ("pattern", "left"), [("pump-*", ["fan", "pump1"]), ("pump[1]", ["fan", "pump-3", "pump1"]), ("*", [])]
+)
+def test_resume_calls_off_the_waiting_holds_that_it_matches_and_an_exact_name_wins(sensor, pattern, left):
+    model = Detector()
+    model.update_many(frame(0, 5), "pump[1]", "time")
+    for key in "fan", "pump-3", "pump1":
+        model.hold(key, sensor)
+    model.resume(pattern, sensor)
+    assert model._session.engine.awaited() == left
+
+
+@pytest.mark.parametrize("others", [[], ["b"]])
+def test_a_fit_ends_the_holds_of_its_own_keys_alone(others):
+    model = Detector(limits=[HOT])
+    for key in others:
+        model.fit(frame(0, 500), key, "time")
+    for key, sensor in product(("a", "new"), (None, "oil")):
+        model.hold(key, sensor, note="commissioning")
+    model.fit(frame(0, 500), "a", "time")
+    engine = model._session.engine
+    assert (list(engine.table.waiting), list(engine.limits.watches), engine.table.notes) == (["new"], ["new"], {})
+
+
+def test_an_ended_limit_takes_no_mark_and_the_error_says_what_to_do():
+    model = Detector(limits=[{"name": "hot", "when": "oil > 90"}])
+    fired, _ = model.update_many([{"oil": 95}, {"oil": 50}]).events
+    with pytest.raises(UsageError, match=r"A limit learns nothing from a mark.*change its `when` or `for`"):
+        model.mark(fired.id, "false")
+
+
 def test_a_muted_kind_is_never_raised():
     rows = frame(0, 1200, loss=range(800, 830)).with_columns(oil=pl.when(pl.int_range(1200) < 900).then("oil"))
     rules = {"power": {"mute": ["anomaly"]}, "oil": {"mute": ["missing"]}}

@@ -6,7 +6,6 @@ changes nothing. A held row starts the wait again, and leaves an open incident a
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 
 import msgspec
 import numpy as np
@@ -16,7 +15,8 @@ from numpy.typing import NDArray
 from detector.condition import FALSE, TRUE, UNKNOWN, Condition
 from detector.model.actions import Command
 from detector.model.engine.names import digest
-from detector.model.engine.steering import REASONS
+from detector.model.engine.steering import REASONS, matching
+from detector.model.engine.wording import duration
 from detector.model.results import Blame, Event, KeyStatus, RowState, Verdicts
 from detector.model.rows import NO_TIME, Floats, Ints, Rows, iso_time
 from detector.model.settings import Limit, ModelSettings
@@ -102,12 +102,12 @@ class Limits:
             verdicts.event_rows, verdicts.events = [row for row, _ in placed], [event for _, event in placed]
 
     def obey(self, command: Command, keys: Sequence[str]) -> list[Event]:
-        """`keys` are those of the engine that the command matches."""
+        """`keys` are those of the engine that the command matches. A watch can outlast its key, if that is evicted."""
         if command.verb in ("hold", "resume"):
             self._set_holds(command, keys)
             return []
         events = []
-        for key in self._matching(command.key, keys):
+        for key in matching(command.key, self.watches, keys):
             for name, breach in list(self.watches[key].breaches.items()):
                 events += self._steer(command, key, name, breach)
         for event in events:
@@ -179,7 +179,7 @@ class Limits:
             self._has_told = True
             batch.verdicts.notices.append(f"the records have no time, so the limit {limit.name!r} does not wait")
         identity = repr((*self._stream, key, limit.name, offset, index, time or self.untimed))
-        lasted = f" for {_duration(limit.duration)}" if limit.duration and time else ""
+        lasted = f" for {duration(limit.duration)}" if limit.duration and time else ""
         return Event(
             id=digest(identity).hex(),
             status="firing",
@@ -214,7 +214,7 @@ class Limits:
     def _set_holds(self, command: Command, keys: Sequence[str]) -> None:
         """Resuming a whole key resumes its sensors too. A hold waits for a key that has yet to report."""
         if command.verb == "resume":
-            for key in self._matching(command.key, keys):
+            for key in matching(command.key, self.watches, keys):
                 holds = self.watches[key].holds
                 self.watches[key].holds = {name: holds[name] for name in holds if command.sensor not in (None, name)}
                 self._touch(key)
@@ -222,12 +222,6 @@ class Limits:
             for key in keys or ([] if set(command.key) & set("*?[") else [command.key]):
                 self.watches.setdefault(key, Watch()).holds[command.sensor] = SensorHold(command.start, command.until)
                 self._touch(key)
-
-    def _matching(self, pattern: str, keys: Sequence[str]) -> list[str]:
-        """An exact name wins. A watch can outlast its key, when that is evicted."""
-        if pattern != "*" and (pattern in self.watches or list(keys) == [pattern]):
-            return [pattern] if pattern in self.watches else []
-        return sorted(key for key in self.watches if fnmatchcase(key, pattern))
 
     def _drop_strangers(self) -> Iterator[Event]:
         for key, watch in sorted(self.watches.items()):
@@ -333,14 +327,3 @@ def _resolve(breach: Breach, reason: str) -> list[Event]:
 
 def _said(readings: list[Blame]) -> str:
     return " (" + ", ".join(f"{each.name} is {each.observed:.7g}" for each in readings) + ")" if readings else ""
-
-
-def _duration(seconds: float) -> str:
-    """
-    >>> _duration(90), _duration(3600), _duration(0.5)
-    ('90 s', '1 h', '0.5 s')
-    """
-    for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
-        if seconds % length == 0:
-            return f"{seconds / length:g} {unit}"
-    return f"{seconds:g} s"

@@ -1,5 +1,6 @@
 """What `mark false` teaches a key: how large an incident was, and that its like must not page again."""
 
+from detector.errors import UsageError
 from detector.model.engine.keys import Keys, Marked, Open, Subject
 from detector.model.rows import NO_TIME
 from detector.model.stages import reading, stuck
@@ -9,15 +10,25 @@ LIKE_SIZE = 2.0
 """After `mark false`, a departure of up to this many times the incident's largest does not page."""
 MOST_ENDED = 20
 """The ended incidents of one key that can still be marked."""
-MARKABLE = (
-    f"a mark takes an open one, or one of a key's last {MOST_ENDED} that is no limit and was not accepted or reset"
-)
 
 _COUNTED = {
     STUCK: ("runs.longest", stuck.LEAST_RUN, stuck.USUAL_RUNS),
     MISSING: ("readings.sensors.longest_absence", reading.MISSING_AFTER, reading.USUAL_ABSENCES),
 }
 """For kinds counted in records: the longest healthy count, and how the count that pages follows from it."""
+
+
+def refusal(incident: str, has_limits: bool) -> UsageError:
+    """For an id that cannot be marked."""
+    problem = (
+        f"no incident has the id {incident!r} among those that can be marked: the open ones, "
+        f"and each key's last {MOST_ENDED} that have ended, unless by accept or reset"
+    )
+    limits = (
+        ". A limit learns nothing from a mark, so its incident takes one only while it is open. "
+        "If it should not have paged, change its `when` or `for`"
+    )
+    return UsageError(problem + limits * has_limits)
 
 
 def measure(keys: Keys, slot: int, subject: Subject, entry: Open, time: int) -> Marked:

@@ -1,5 +1,8 @@
 """What an operator's command does to a key."""
 
+from collections.abc import Collection, Container
+from fnmatch import fnmatchcase
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -63,10 +66,23 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
     return events
 
 
+def matching(pattern: str, names: Collection[str], known: Container[str]) -> list[str]:
+    """The names that a command is for. As in `Keys.matching`, an exact name wins, also that of a `known` key."""
+    if pattern != "*" and (pattern in names or pattern in known):
+        return [pattern] if pattern in names else []
+    return sorted(name for name in names if fnmatchcase(name, pattern))
+
+
+def called_off(command: Command, keys: Keys, known: Container[str]) -> dict[str, list[Command]]:
+    """The waiting holds of each key that the command resumes."""
+    resumed = matching(command.key, keys.waiting, known) if command.verb == "resume" else []
+    return {key: keys.waiting[key] for key in resumed}
+
+
 def wait_for_key(command: Command, keys: Keys) -> None:
     """Keep a hold for a key that has yet to report, or take one back."""
-    for key in [key for key in keys.waiting if command.key in (key, "*")] if command.verb == "resume" else ():
-        keys.keep_waiting(key, [hold for hold in keys.waiting[key] if command.sensor not in (None, hold.sensor)])
+    for key, holds in called_off(command, keys, keys).items():
+        keys.keep_waiting(key, [hold for hold in holds if command.sensor not in (None, hold.sensor)])
     is_known = command.key in keys and (command.sensor is None or keys.machines[keys[command.key]] is not None)
     if command.verb == "hold" and not is_known and not set(command.key) & set("*?["):
         others = [hold for hold in keys.waiting.pop(command.key, ()) if hold.sensor != command.sensor]

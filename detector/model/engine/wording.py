@@ -1,6 +1,7 @@
 """The summaries of events, for a person who has just been woken."""
 
 import math
+from datetime import datetime
 
 from detector.model.results import Blame
 from detector.model.settings import SensorRule
@@ -29,6 +30,11 @@ def duration(seconds: float) -> str:
         if seconds >= 2 * length:
             return f"{seconds / length:.3g} {unit}"
     return f"{seconds:.3g} s"
+
+
+def seconds_of(time: str) -> float:
+    """The time of an event or a status, in seconds since 1970."""
+    return datetime.fromisoformat(time).timestamp()
 
 
 _SUMMARIES = {
