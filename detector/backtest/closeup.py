@@ -25,7 +25,7 @@ MOST_TRACES, NOTABLE_SHARE = 3, 0.25
 MOST_SENSORS = 200
 """Of a wide record, the sensors that are read."""
 ROWS_AT_ONCE = 2**18
-"""That one pass through the history gathers."""
+"""The rows that one pass through the history gathers."""
 
 
 class Subject(NamedTuple):

@@ -9,7 +9,7 @@ from detector.backtest.history import History
 from detector.backtest.truth import Fault
 from detector.decode.record import BadRecord, shown
 from detector.decode.settings import InputSettings
-from detector.decode.times import DAY, Calendar, OrderUnknown, is_time
+from detector.decode.times import Calendar, OrderUnknown, is_time
 from detector.decode.values import number
 from detector.errors import UsageError
 
@@ -53,14 +53,14 @@ def _fault(entry: Entry, calendar: Calendar | None) -> Fault:
 
 
 def _time(entry: Entry, name: str, calendar: Calendar) -> int:
-    """An end that is a bare date takes in the whole of that day."""
+    """An end that is a bare date takes in the whole of that day, which need not last 24 hours."""
     text = entry.fields[name]
     try:
         time = calendar.read(text)
+        is_bare_date = ":" not in text and not re.search(r"\d{6}", text) and is_time(text)
+        return calendar.read(f"{text} 24:00") - 1 if name == "end" and is_bare_date else time
     except BadRecord as error:
         raise UsageError(f"{entry.place}, {name}: {error.reason}") from None
-    bare_date = ":" not in text and not re.search(r"\d{6}", text) and is_time(text)
-    return time + DAY - 1 if name == "end" and bare_date else time
 
 
 def _number(entry: Entry, name: str) -> int:

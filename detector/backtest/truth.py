@@ -55,7 +55,7 @@ class Truth:
     keys: list[Sequence[int]]
     """Of each fault."""
     rows: list[range]
-    """Of each fault. Its own are those of its keys and its times among them."""
+    """For each fault, the rows that it lies within. Other keys' rows, and other times', may lie there too."""
     faulty: Tape
     uncounted: list[Known]
     """Faults left out: in a warm-up, while a machine was off, or outside the history."""
@@ -64,7 +64,7 @@ class Truth:
 
     @property
     def judged(self) -> int:
-        """How many faulty rows were."""
+        """How many faulty rows were judged."""
         return int(self.states[RowState.SCORED])
 
     @property

@@ -54,6 +54,12 @@ def test_an_end_that_is_a_bare_date_takes_in_its_day(cli, flags):
     assert spans(result) == [("a", minute(0), "2025-03-01T23:59:59.999999Z")]
 
 
+@pytest.mark.parametrize(("day", "end"), [("2025-03-30", "21:59:59"), ("2025-10-26", "22:59:59")])
+def test_that_day_ends_at_midnight_when_the_clocks_change(cli, flags, day, end):
+    result = backtest(cli, *flags(f"start,end,key\n2025-03-01,{day},a\n"), "--timezone", "Europe/Berlin")
+    assert result["faults"][0]["end"] == f"{day}T{end}.999999Z"
+
+
 @pytest.mark.parametrize(("key", "caught"), [("a", 1), ("b", 0), ("[ab]", 1), ("", 1)])
 def test_a_page_counts_only_for_a_fault_of_its_key(cli, flags, key, caught):
     figures = backtest(cli, *flags(f"start,end,key\n{minute(700)},{minute(759)},{key}\n"))["figures"]
