@@ -49,7 +49,7 @@ def _facts(report: Report) -> list[str]:
 
 def _incident(event: Event, names: dict[str, str], between: str) -> tuple[str, ...]:
     now = [
-        f"{each.sensor} is now {each.latest[0]}, expected {each.latest[1]}"
+        f"{each.sensor} is now {each.latest[0]}" + f", expected {each.latest[1]}" * (each.latest[1] != wording.ABSENT)
         for each in wording.course(event)
         if each.latest
     ]

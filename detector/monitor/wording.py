@@ -11,6 +11,8 @@ LONGEST_NAME, LONGEST_SENTENCE = 200, 800
 """Characters. The JSON form has the whole text."""
 MOST_SENSORS = 3
 """Named in one place."""
+ABSENT = "–"
+"""Stands for a value that there is none of."""
 RECENT_SECONDS = 300.0
 """For this long after a reject, all is not well."""
 
@@ -120,7 +122,7 @@ def readings(observed: float | None, expected: float | None) -> tuple[str, str]:
     (('21.43', '–'), ('1000003', '1000001'))
     """
     for digits in range(4, 16):
-        first, second = ("–" if x is None else f"{float(f'{x:.{digits}g}'):.15g}" for x in (observed, expected))
+        first, second = (ABSENT if x is None else f"{float(f'{x:.{digits}g}'):.15g}" for x in (observed, expected))
         if first != second or observed == expected:
             break
     return first, second

@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import pytest
 
+from detector.config import Config
 from detector.model.results import Blame
 from detector.model.settings import Limit
-from detector.monitor import arrivals, chart, commands, roll, trails
+from detector.monitor import arrivals, chart, commands, page, roll, terminal, trails
 from detector.monitor.arrivals import Arrivals
 from detector.monitor.report import status_of
 from detector.monitor.roll import Query, Roll
@@ -65,7 +66,8 @@ def test_a_key_is_found_as_its_records_spell_it(name):
     feed = LiveFeed()
     feed.send(Pumps().healthy(name, 1) + Pumps().healthy("other", 1))
     for query in Query(key=name), Query(find=name):
-        assert len(Roll().report(feed.streams(), query).keys) == 1
+        (found,) = Roll().report(feed.streams(), query).keys
+        assert found.key != "other"
 
 
 def test_keys_that_were_refused_are_not_remembered(monkeypatch):
@@ -100,6 +102,16 @@ def test_a_limit_is_listed_and_followed_even_after_its_key_is_evicted(monkeypatc
     feed.send([{"machine": "fan", "time": f"2030-01-01T00:{minute:02}:00Z", "heat": 1} for minute in range(1, 30)])
     assert feed.stream.engine.keys("*") == ["fan"]
     assert [event.key for event in Roll().report(feed.streams(), Query()).incidents] == ["oven"]
+
+
+def test_nothing_is_said_to_be_expected_of_a_sensor_that_is_past_a_limit(capsys):
+    feed = LiveFeed(limits=(Limit(name="hot", when="heat > 90"),))
+    feed.send([{"machine": "oven", "heat": heat} for heat in (91, 99)])
+    report = Roll().report(feed.streams(), Query())
+    terminal.show(report)
+    assert "heat is now 99; id" in capsys.readouterr().out
+    html = page.render(report, Query(), Trails(), Config())
+    assert "</i>observed" in html and "</i>expected" not in html
 
 
 def test_a_key_that_is_gone_is_not_sought_among_all_the_others(monkeypatch):
