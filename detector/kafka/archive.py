@@ -40,7 +40,8 @@ class Archive:
 
     def __init__(self, partition: Partition, counts: Mapping[str, int], now: float) -> None:
         """`counts` has the number of partitions of each input topic."""
-        self.partition, self.partitions, self._topics = partition, counts[partition.place.topic], len(counts)
+        self.partition, self.partitions = partition, counts[partition.place.topic]
+        self._group_topics = tuple(sorted(counts)) if partition.place.partition == 0 else ()
         self.committed: Commit | None = None
         """The group's offset, as we last knew it."""
         self.garbage: list[bytes] = []
@@ -131,7 +132,7 @@ class Archive:
             records=records,
             journal=journal,
             commands=self.partition.commands,
-            topics=self._topics,
+            group_topics=self._group_topics,
             floor=self.floor,
         )
         if manifest == self._written and not (self.garbage or always):

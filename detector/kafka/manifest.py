@@ -78,8 +78,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     journal: list[Note]
     commands: int
     """The next offset of the commands topic."""
-    topics: int = 0
-    """How many the group reads, or 0 in format version 1."""
+    group_topics: tuple[str, ...] = ()
+    """All that the group reads. Only a manifest of a partition 0 has them, and none of format version 1."""
     mark: str = ""
     """The id of the mark on the offset that was committed in the same transaction, if there was one."""
     floor: int = 0

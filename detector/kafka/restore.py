@@ -11,11 +11,12 @@ from detector.kafka import archive
 from detector.kafka.manifest import Manifest, Note, chunk_keys, join, manifest_key, outbox_key, place_of
 from detector.kafka.marks import Mark, mark_of
 from detector.kafka.partition import Partition, as_messages
-from detector.kafka.port import Batch, Commit, Place
+from detector.kafka.port import Batch, Commit, Interrupted, Place
 from detector.kafka.ranges import Scanner, split
 from detector.kafka.topics import state_topic
 from detector.model.engine import METHOD
 from detector.model.results import Event
+from detector.records import Messages
 from detector.state import outbox
 from detector.state.format import deserialise
 
@@ -67,6 +68,23 @@ def read_all_state(scanner: Scanner, group: str, partitions: int) -> dict[Place,
     for batch in scanner.read(scanner.extents([Place(topic, number) for number in range(partitions)])):
         _take(batch, live, lambda place: True)
     return {place: _saved(place, messages, topic, 0, 0) for place, messages in live.items()}
+
+
+def find_topics(scanner: Scanner, group: str) -> tuple[str, ...]:
+    """The group's input topics as its latest manifest names them, sought back from the end. It may name none."""
+    home, length = Place(state_topic(group), 0), TAIL_OFFSETS
+    unread = scanner.extents([home])[home]
+    while unread:
+        manifests = [
+            (place, value)
+            for batch in scanner.read({home: unread[-length:]})
+            for key, value in zip(batch.keys, batch.values, strict=True)
+            if value and (place := place_of(key)) and key == manifest_key(place)
+        ]
+        if manifests:
+            return _manifest(*manifests[-1], home.topic).group_topics
+        unread, length = unread[:-length], TAIL_GROWTH * length
+    return ()
 
 
 def _find_floors(scanner: Scanner, group: str, places: Collection[Place]) -> dict[Place, int]:
@@ -141,7 +159,7 @@ def restore(scanner: Scanner, config: Config, saved: Mapping[Place, Saved], lose
     for place, found in saved.items():
         scanner.pulse()
         if found.manifest and (partition := _load(place, found.manifest, found, config, lose)):
-            replays[place] = Replay(partition, found.manifest, scanner.pulse)
+            replays[place] = Replay(partition, found.manifest, scanner)
     extents = scanner.extents([place for place, replay in replays.items() if replay.manifest.records])
     for batch in scanner.read({place: replays[place].within(extent) for place, extent in extents.items()}):
         replays[batch.place].feed(batch)
@@ -169,8 +187,8 @@ class Replay:
     After an upgrade an incident may end in the replay that did not end at the time, so those ends are sent after all.
     """
 
-    def __init__(self, partition: Partition, manifest: Manifest, pulse: Callable[[], None]) -> None:
-        self.partition, self.manifest, self._pulse = partition, manifest, pulse
+    def __init__(self, partition: Partition, manifest: Manifest, scanner: Scanner) -> None:
+        self.partition, self.manifest, self._scanner = partition, manifest, scanner
         self._journal: deque[Note] = deque(manifest.journal)
         upgraded = partition.setup.method != METHOD
         self._open = {event.id for event in partition.incidents() + partition.engine.pending} if upgraded else set()
@@ -202,10 +220,17 @@ class Replay:
     def _learn(self, batch: Batch) -> None:
         if batch.offsets:
             messages = as_messages(batch, self.partition.source)
-            while not self.partition.can_take(messages):
-                self._pulse()
+            self._await_schemas(messages)
             events = self.partition.step(messages).events
             self._ends += [event for event in events if event.status == "resolved" and event.id in self._open]
+
+    def _await_schemas(self, messages: Messages) -> None:
+        scanner = self._scanner
+        deadline = scanner.clock() + scanner.settings.timeout
+        while not self.partition.can_take(messages):
+            scanner.pulse()
+            if scanner.clock() > deadline:
+                raise Interrupted(f"cannot restore the models of {self.partition.place} without the Schema Registry")
 
     def _act(self, note: Note) -> None:
         self.partition.next = note.offset

@@ -12,8 +12,8 @@ from detector.kafka.manifest import join
 from detector.kafka.notices import said_once
 from detector.kafka.port import Client, Place
 from detector.kafka.ranges import Scanner
-from detector.kafka.restore import Saved, read_all_state, read_state, restore
-from detector.kafka.topics import partition_counts, places_of, source_of, state_topic
+from detector.kafka.restore import Saved, find_topics, read_all_state, read_state, restore
+from detector.kafka.topics import places_of, source_of, state_topic
 from detector.model.actions import Command
 from detector.state.models import KEY
 from detector.state.steering import matching, targets
@@ -64,17 +64,11 @@ def _looking(client: Client, config: Config) -> Iterator[tuple[Scanner, dict[Pla
         )
     with closing(client.reader()) as reader, said_once(at_all=False):
         scanner = Scanner(client, reader, config.kafka)
-        saved = _by_marks(scanner, config) or read_all_state(scanner, group, topic.partitions)
-        present = {name for name in {place.topic for place in saved} if client.topic(name)}
-        yield scanner, {place: saved[place] for place in sorted(saved) if place.topic in present}
-
-
-def _by_marks(scanner: Scanner, config: Config) -> dict[Place, Saved]:
-    """The quick way needs leave to read the group's offsets, and a source that names all the group's topics."""
-    client, group, names = scanner.client, config.group or "", source_of(config, need_topic=False).topics
-    with suppress(DetectorError), closing(client.member(group, stable=False)) as onlooker:
-        places = places_of(partition_counts(client, names))
-        saved = read_state(scanner, group, places, onlooker.committed(places), is_latest=False)
-        if all(found.manifest and found.manifest.topics == len(names) for found in saved.values()):
-            return saved
-    return {}
+        if names := find_topics(scanner, group):
+            counts = {name: min(found.partitions, topic.partitions) for name in names if (found := client.topic(name))}
+            saved = read_state(scanner, group, places_of(counts), {}, is_latest=False)
+        else:
+            saved = read_all_state(scanner, group, topic.partitions)
+            present = {name for name in {place.topic for place in saved} if client.topic(name)}
+            saved = {place: found for place, found in saved.items() if place.topic in present}
+        yield scanner, dict(sorted(saved.items()))

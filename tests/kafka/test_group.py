@@ -1,6 +1,7 @@
 """What a group keeps across stops and crashes, and its answer to each thing that can go missing or change."""
 
 import json
+import subprocess
 import time
 from contextlib import closing
 
@@ -8,7 +9,7 @@ import pytest
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from tests.support.command import json_lines, wait_for
+from tests.support.command import COMMAND, json_lines, wait_for
 from tests.support.job import KEYS, START, Job, readings
 from tests.support.registry import gateway
 from tests.support.topics import fresh
@@ -259,6 +260,22 @@ def test_a_registry_outage_delays_avro_and_loses_none(job, registry):
     job.send((key, write(record)) for key, record in readings(range(40, 50)))
     job.run()
     assert (len(job.lines("scores")), warming(job, 30)) == (50 * len(KEYS), 0)
+
+
+@pytest.mark.parametrize("command", ["check", "status"])
+def test_a_look_at_a_group_ends_while_its_replay_lacks_the_registry(job, registry, command):
+    fields = [{"name": name, "type": "double"} for name in ("time", "flow", "heat")]
+    write = registry.writer(job.topic, {"type": "record", "name": "Pump", "fields": fields})
+    with gateway(registry) as gate:
+        job.settings["registry"] = gate.url
+        job.run()
+        job.send((key, write(record)) for key, record in readings(range(5)))
+        job.crash()
+        gate.failure = 503
+        words = [*COMMAND, command, *job.arguments(kafka_timeout=3)]
+        done = subprocess.run(words, capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert "without the Schema Registry" in done.stdout + done.stderr
 
 
 def test_silence_is_raised_once_and_only_when_caught_up(broker, cli, library):

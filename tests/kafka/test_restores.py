@@ -149,3 +149,19 @@ def test_an_idle_topic_does_not_hold_back_the_restore_of_a_busy_one(broker, cli,
         job.run()
     assert len(read) < 300
     assert job.outputs() == job.undisturbed()
+
+
+@pytest.mark.parametrize("named", [0, 1, 2])
+def test_a_look_at_a_group_is_short_whichever_topics_it_names(broker, cli, library, read, named):
+    job, other = Job(broker, cli, library), broker.topic(1)
+    broker.topic(2, f"{job.group}.state", {"cleanup.policy": "compact"})
+    lengthen(job)
+    job.send(readings(range(5)))
+    broker.send(other, readings(range(5), ["fan"]))
+    job.run(source=broker.url(f"{job.topic},{other}"))
+    read.clear()
+    job.settings["source"] = broker.url(",".join([job.topic, other][:named]))
+    status = job.command("status").stdout
+    assert all(key in status for key in (*KEYS, "fan"))
+    assert "sent to the group" in job.command("hold", "fan").stderr
+    assert len(read) < 300
