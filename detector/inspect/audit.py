@@ -11,7 +11,7 @@ from detector.decode.times import DAY, HOUR, SECOND
 from detector.inspect.profile import Profile, Series
 from detector.model.rows import NO_TIME, iso_time
 from detector.records import Messages
-from detector.sources.order import SHUFFLED
+from detector.sources.order import NEWEST_FIRST, SHUFFLED
 from detector.text import counted
 
 GAP_STEPS = 5
@@ -72,7 +72,7 @@ def _flat(series: Series) -> tuple[int, int, int] | None:
 
 def _order(profile: Profile, sample: Sequence[Messages]) -> Iterator[str]:
     for how in {messages.framing.reordered for messages in sample if messages.framing} - {None}:
-        if "newest" in how:
+        if how == NEWEST_FIRST:
             yield f"The file {how}, so it is read from its end. Offsets count from the oldest record."
         elif how == SHUFFLED:
             yield f"The file {how}, so it is sorted. Offsets count from the oldest record."

@@ -36,7 +36,7 @@ def inspect_source(config: Config, count: int | None) -> str:
     sample = source.sample(proposal.inputs)
     if len(unsure := [reject for reject in profile.rejects if reject.cause == "ambiguous"]) > len(profile.times):
         raise DetectorError(f"most records in the sample need a setting that only you can give: {unsure[0].reason}")
-    sentinels, angles = rules.find_sentinels(profile, config.model), rules.find_angles(profile)
+    sentinels, angles = rules.find_sentinels(profile, config.model), rules.find_angles(profile, config.model)
     warnings += advice.advise(proposal, profile) + audit.findings(profile, sample, proposal.inputs, source.is_whole)
     drivers = find_drivers(profile, proposal.inputs, {each.sensor: each.values for each in sentinels})
     findings = report.Findings(sample, source.is_whole, profile, seen, warnings, sentinels, angles, drivers)

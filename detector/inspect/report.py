@@ -1,7 +1,6 @@
 """The findings as comments, above a config that runs as it is."""
 
 import io
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from detector.config import SECTIONS, Config, dump, mqtt, variable
+from detector.decode.names import Patterns
 from detector.decode.preview import Preview
 from detector.decode.record import some
 from detector.decode.settings import InputSettings
@@ -19,6 +19,7 @@ from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile
 from detector.inspect.rules import Angle, Sentinels
 from detector.model.rows import NO_TIME, iso_time
+from detector.model.settings import ModelSettings, SensorRule
 from detector.records import Messages
 from detector.text import counted, printable
 
@@ -43,7 +44,8 @@ def write(config: Config, proposal: Proposal, found: Findings) -> str:
     """The whole YAML document."""
     lines = [*_overview(proposal.inputs, found), "", *_table(found.profile)]
     lines += ["", "Warnings", *(f"- {warning}" for warning in found.warnings)] if found.warnings else []
-    suggestions = [line and _comment(line) for line in (*_about_inputs(found.drivers), *_about_rules(found))]
+    advice = *_about_inputs(found.drivers, config.model), *_about_rules(found, config.model)
+    suggestions = [line and _comment(line) for line in advice]
     return "\n".join([*map(_comment, lines), "", *_settings(config, proposal), *suggestions]) + "\n"
 
 
@@ -68,36 +70,50 @@ def _overview(inputs: InputSettings, found: Findings) -> Iterator[str]:
         yield f"Others  {some(others)} (not sensors)"
 
 
-def _about_inputs(drivers: Drivers) -> Iterator[str]:
-    if drivers.reasons:
+def _about_inputs(drivers: Drivers, model: ModelSettings) -> Iterator[str]:
+    known = Patterns(model.inputs)
+    reasons = {name: reason for name, reason in drivers.reasons.items() if name not in known}
+    if reasons:
         yield from ("", "These seem to drive the machine. An input explains the other sensors, and is never blamed.")
-        yield from (f"- {name}: {reason}." for name, reason in drivers.reasons.items())
+        yield from (f"- {name}: {reason}." for name, reason in reasons.items())
     if drivers.together:
-        yield from [] if drivers.reasons else [""]
+        yield from [] if reasons else [""]
         yield f"These move together: {some(drivers.together)}. If one of them is the load, list it under `inputs`."
-    if drivers.reasons:
-        yield from ("If you agree, take the # from the next line.", _line("inputs", list(drivers.reasons)))
+    if reasons and model.inputs:
+        yield "If you agree, add them to `inputs` above."
+    elif reasons:
+        yield from ("If you agree, take the # from the next line.", _line("inputs", list(reasons)))
 
 
-def _about_rules(found: Findings) -> Iterator[str]:
-    rules: dict[str, dict[str, Any]] = defaultdict(dict)
-    yield from [""] if found.sentinels or found.angles else []
-    for name, values, count in found.sentinels[:MOST_SENSORS]:
-        rules[name]["sentinels"] = exact = [
-            int(value) if value % 1 == 0 and abs(value) < 1e15 else value for value in values
-        ]
-        listed = " and ".join(map(str, exact))
+def _about_rules(found: Findings, model: ModelSettings) -> Iterator[str]:
+    """A sensor has one rule, so a suggested one repeats what the sensor's present rule says."""
+    sentinels, angles = found.sentinels[:MOST_SENSORS], found.angles[:MOST_SENSORS]
+    rules = {name: _changed(model.rule_for(name), SensorRule()) for name, _, _ in (*sentinels, *angles)}
+    if not rules:
+        return
+    yield ""
+    for name, values, count in sentinels:
+        rules[name]["sentinels"] = list(map(_plain, [*rules[name].get("sentinels", ()), *values]))
+        listed = " and ".join(str(_plain(value)) for value in values)
         yield f"- {name}: {listed} may be a sentinel for no reading, far from the rest in {counted(count, 'row')}."
-    for name, period, crossings in found.angles[:MOST_SENSORS]:
-        rules[name]["wraps"] = int(period) if period % 1 == 0 else period
+    for name, period, crossings in angles:
+        rules[name]["wraps"] = _plain(period)
         yield f"- {name}: it may be an angle, spanning a circle and crossing its ends {counted(crossings, 'time')}."
-    if rules:
+    if model.rules:
+        yield "If you agree, put these under `rules` above, each in place of any rule of its name."
+    else:
         yield from ("If you agree, take the # from the lines below.", "rules:")
-        for name, rule in rules.items():
-            yield (
-                "  "
-                + yaml.safe_dump({name: rule}, default_flow_style=True, allow_unicode=True, width=WIDE).strip()[1:-1]
-            )
+    for name, rule in rules.items():
+        yield "  " + yaml.safe_dump({name: rule}, default_flow_style=True, allow_unicode=True, width=WIDE).strip()[1:-1]
+
+
+def _plain(value: float) -> float:
+    return int(value) if value % 1 == 0 and abs(value) < 1e15 else value
+
+
+def _changed(settings: object, defaults: object) -> dict[str, Any]:
+    usual = msgspec.to_builtins(defaults)
+    return {key: value for key, value in msgspec.to_builtins(settings).items() if value != usual[key]}
 
 
 def _table(profile: Profile) -> Iterator[str]:
@@ -117,8 +133,7 @@ def _settings(config: Config, proposal: Proposal) -> Iterator[str]:
     yield _line("source", proposal.paths or (config.source[0] if len(config.source) == 1 else list(config.source)))
     chosen = yaml.safe_load(dump(msgspec.structs.replace(config, inputs=proposal.inputs))) or {}
     for name, owner in SECTIONS.items():
-        given, defaults = msgspec.to_builtins(getattr(config, name)), msgspec.to_builtins(owner())
-        changed = {key: value for key, value in given.items() if value != defaults[key]}
+        changed = _changed(getattr(config, name), owner())
         for secret in [key for key in mqtt.SECRETS if changed.pop(key, None)]:
             yield _comment(f"{name}.{secret} is left out: set {variable(f'{name}.{secret}')}.")
         chosen |= {name: changed} if changed else {}

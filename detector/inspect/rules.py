@@ -65,8 +65,10 @@ def _is_code(value: float) -> bool:
     return abs(value) >= 99 and (ERROR_CODE.fullmatch(digits) is not None or abs(value) >= 1e30)
 
 
-def find_angles(profile: Profile) -> list[Angle]:
-    return [Angle(name, *found) for name, series in profile.sensors.items() if (found := _angle(name, series))]
+def find_angles(profile: Profile, model: ModelSettings) -> list[Angle]:
+    """Less those that the rules already have."""
+    rest = {name: series for name, series in profile.sensors.items() if model.rule_for(name).wraps is None}
+    return [Angle(name, *found) for name, series in rest.items() if (found := _angle(name, series))]
 
 
 def _angle(name: str, series: Series) -> tuple[float, int] | None:

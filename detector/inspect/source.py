@@ -121,14 +121,10 @@ def _first(batches: Iterable[Messages], count: int, size: int, seconds: float | 
     deadline = None
     for messages in batches:
         if taken := min(count, len(messages.offsets)):
-            keys, times = (None if each is None else each[:taken] for each in (messages.keys, messages.times))
-            cut = {
-                "payloads": messages.payloads[:taken],
-                "offsets": messages.offsets[:taken],
-                "keys": keys,
-                "times": times,
-            }
-            yield replace(messages, **cut)  # type: ignore[arg-type]
+            keys = None if messages.keys is None else messages.keys[:taken]
+            times = None if messages.times is None else messages.times[:taken]
+            payloads, offsets = messages.payloads[:taken], messages.offsets[:taken]
+            yield replace(messages, payloads=payloads, offsets=offsets, keys=keys, times=times)
             deadline = deadline or (seconds and time.monotonic() + seconds)
         count, size = count - taken, size - _size(messages)
         if not count or size <= 0 or (deadline and time.monotonic() > deadline):

@@ -275,3 +275,16 @@ def test_a_sample_is_read_once_for_each_set_of_settings(saved, monkeypatch):
     monkeypatch.setattr(source, "FileReader", reader := Mock(wraps=source.FileReader))
     saved(pump(100))
     assert reader.call_count == 1
+
+
+def test_suggestions_build_on_the_rules_and_inputs_that_are_set(saved):
+    chance = np.random.default_rng(0)
+    speed = np.repeat(chance.integers(5, size=30), 100)
+    table = pump(3000).assign(speed=speed, north=chance.normal(0, 4, 3000) % 360)
+    table["amps"] += speed
+    table.loc[100:109, "flow"] = 65535
+    rules = "--set", "rules={north: {wraps: 360}, fl*: {direction: down, sentinels: [-1]}}"
+    report, _ = saved(table, *rules, "--set", "inputs=north")
+    assert ("- speed:" in report, "- north:" in report, "take the #" in report) == (True, False, False)
+    assert accepted(report) == {"flow": {"direction": "down", "sentinels": [-1, 65535]}}
+    assert "- speed:" not in saved(table, "--set", "inputs=sp*")[0]
