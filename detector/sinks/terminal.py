@@ -28,7 +28,7 @@ class TerminalSink:
 
     def write(self, output: Output) -> None:
         if text := "\n".join(self.lines(output)):
-            click.echo(text, sys.stdout, color=True if sys.stdout.isatty() else None)
+            click.echo(text, sys.stdout)
 
     def flush(self) -> None:
         """Every line is shown as it is written."""

@@ -51,7 +51,7 @@ class FileFeed:
         """The share of the input's bytes that has been read, or None for a pipe."""
         if self._reader is None or not self._total:
             return None
-        return (self._start + self._reader.progress()[0]) / self._total
+        return (self._start + self._reader.progress()) / self._total
 
     def _all_steps(self) -> Iterator[Step]:
         for number, path in enumerate(self.paths, 1):

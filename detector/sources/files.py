@@ -93,9 +93,9 @@ class FileReader:
         self._done = 0
         self._total = os.path.getsize(path) if self._path != "-" and os.path.isfile(path) else None
 
-    def progress(self) -> tuple[int, int | None]:
-        """The bytes read, and the file's size if it has one."""
-        return self._done, self._total
+    def progress(self) -> int:
+        """The bytes read of a regular file."""
+        return self._done
 
     def __iter__(self) -> Iterator[Messages]:
         with opened(self._path, self._size) as file:
@@ -147,7 +147,7 @@ class FileReader:
             chunks = as_utf8(read_chunks(file, self._path), self._inputs.encoding, self._path)
             batches = read_text(chunks, self._format, self._inputs, self._path, is_pipe(file))
         for lines, framing in batches:
-            self._done = self._done + int(lines.sizes.sum()) if self._total is None else file.tell()
+            self._done = 0 if self._total is None else file.tell()
             yield lines, framing
 
 

@@ -81,14 +81,13 @@ def test_a_pipe_that_never_pauses_pages_and_its_port_says_why(tmp_path):
     with started("run", "-", *flags, stdin=PIPE) as process:
         url = re.search(r"http://[^/]+", process.stderr.readline().decode())[0]
         process.stdin.write(b"\n".join(good(range(50))) + b"\n")
-        wait_for(
-            lambda: (
-                process.stdin.write((JUNK + b"\n") * 5)
-                and not time.sleep(0.02)
-                and events.exists()
-                and events.stat().st_size
-            )
-        )
+
+        def pages_after_more_junk():
+            process.stdin.write((JUNK + b"\n") * 5)
+            time.sleep(0.02)
+            return events.exists() and events.stat().st_size
+
+        wait_for(pages_after_more_junk)
         said = [urllib.request.urlopen(url + route).read().decode() for route in ("/-/healthy", "/status", "/")]
     assert [event["kind"] for event in json_lines(events)] == ["no_data"]
     assert all("in a row rejected" in text and "not valid JSON" in text for text in said)
