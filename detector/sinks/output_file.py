@@ -32,8 +32,8 @@ class OutputFile(LineSink):
         self.sift: Callable[[bytes], bytes] = lambda lines: lines
         """Leaves out the lines that the file already has."""
         self._replaced: bytes | None = None
-        self._inherited = 0
-        """Bytes that a file already had when it took the place of a rotated one."""
+        self.own_from = 0
+        """Where the lines start that this run may still take back."""
         with writing(path):
             super().__init__(open(path, "a+b", buffering=0), path, encode)  # noqa: SIM115
 
@@ -66,6 +66,7 @@ class OutputFile(LineSink):
             self.replace()
         if lines:
             self._follow_rotation()
+            self.own_from = min(self.own_from, self.size)  # it may have been copied and emptied
             self.send(self.sift(lines))
 
     def flush(self) -> None:
@@ -80,22 +81,22 @@ class OutputFile(LineSink):
         if self.has_begun:
             return
         self._follow_rotation()
-        content = content_of(self.name)
+        content, replaced = content_of(self.name), None
         with writing(self.name):
             if content != EMPTY and (content != self.kind or self._is_history or self._held_history()):
                 keep_a_copy(self.name)
             elif not self._is_history and self.size <= MOST_UNDONE:
-                self._replaced = os.pread(self.file.fileno(), self.size, 0)
+                replaced = os.pread(self.file.fileno(), self.size, 0)
             if self._has_its_name():
                 self.file.truncate(0)
-        self._inherited = 0
+                self._replaced = replaced
         self._begin()
 
     def undo(self) -> None:
         """Put back what was replaced."""
         if self._replaced:
             with writing(self.name):
-                self.file.truncate(min(self._inherited, self.size))
+                self.file.truncate(min(self.own_from, self.size))
             self.send(self._replaced)
 
     def close(self) -> None:
@@ -106,7 +107,7 @@ class OutputFile(LineSink):
         return os.fstat(self.file.fileno()).st_size
 
     def _begin(self) -> None:
-        self.has_begun = True
+        self.has_begun, self.own_from = True, self.size
         with suppress(AttributeError, OSError):  # not every system has extended attributes
             if self._is_history:
                 os.setxattr(self.file.fileno(), HISTORY, b"1")
@@ -149,7 +150,6 @@ class OutputFile(LineSink):
         super().flush()
         self.close()
         self.file = new
-        self._inherited = self.size
         self.hold()
         if self.has_begun:
             self._begin()

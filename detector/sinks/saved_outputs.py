@@ -8,7 +8,6 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from typing import IO, Any
 
 import msgspec
@@ -37,8 +36,6 @@ class SavedOutputs:
         self._directory, self._ledger, self._rereads = directory, ledger, rereads
         self._unfinished = directory.unfinished_outputs()
         self._files: list[OutputFile] = []
-        self._own_from: dict[OutputFile, int] = {}
-        """Where this run's unsaved lines start."""
         self._has_marked = False
         if time.time() > ledger.ahead_until:
             ledger.ahead = {}
@@ -51,7 +48,7 @@ class SavedOutputs:
         for other in self._files:
             if self._ledger.kinds.get(other.kind) == name != _name(other):
                 raise UsageError(f"cannot add the {file.kind} to {file.name}: that file holds {other.kind}")
-        file.on_begin = partial(self._note_begun, file)
+        file.on_begin = lambda: self._directory.note_output(_name(file))
         named = [mark for path, mark in self._ledger.outputs.items() if os.path.basename(path) == name]
         is_marked, is_unfinished = _saved_size(file.file, marks) > 0, name in self._unfinished
         self._take_back(file, self._unfinished.get(name, b""))
@@ -78,7 +75,7 @@ class SavedOutputs:
             if file.has_begun:
                 self._ledger.kinds[file.kind] = _name(file)
                 marks.pop(real := os.path.realpath(file.name), None)
-                marks[real], self._own_from[file] = mark_output(file.file, file.size), file.size
+                marks[real], file.own_from = mark_output(file.file, file.size), file.size
                 self._ledger.outputs_at = max(self._ledger.outputs_at, os.fstat(file.file.fileno()).st_mtime)
         self._ledger.outputs = dict(list(marks.items())[-MOST_MARKS:])
         for ahead in self._ahead.values() if ended else ():
@@ -92,19 +89,16 @@ class SavedOutputs:
 
     def withdraw(self) -> None:
         """Call when a run ends with no usable record. Its files count as unread, so the next run drops its rejects."""
-        for file, start in self._own_from.items() if self._rereads else ():
-            note = msgspec.msgpack.encode((start, mark_output(file.file, file.size)))
-            self._directory.note_output(_name(file), note)
+        for file in self._files:
+            if self._rereads and file.has_begun:
+                note = msgspec.msgpack.encode((file.own_from, mark_output(file.file, file.size)))
+                self._directory.note_output(_name(file), note)
 
     def _take_back(self, file: OutputFile, note: bytes) -> None:
         with suppress(msgspec.DecodeError):
             start, end = msgspec.msgpack.decode(note, type=tuple[int, OutputMark])
             if end == mark_output(file.file, file.size):
                 file.file.truncate(min(start, end.size))
-
-    def _note_begun(self, file: OutputFile) -> None:
-        self._own_from[file] = file.size
-        self._directory.note_output(_name(file))
 
     def _rotated(self, path: str) -> list[str]:
         """Those of the file's predecessors that may have been written to after the last save."""

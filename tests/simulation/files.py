@@ -6,6 +6,7 @@ Whatever they do, each record is judged once, as in one undisturbed run, and no 
 """
 
 import gzip
+import itertools
 import json
 import logging
 import os
@@ -25,6 +26,10 @@ from detector.sinks.lines import LineSink
 from detector.sources import files, lines, saved_feed
 
 OUTPUTS = ("scores", "events", "rejects")
+EARLIER = {
+    "scores": b'{"offset":0,"key":"a","score":1,"p_value":1}\n',
+    "rejects": b'{"offset":0,"cause":"shape","reason":"","record":""}\n',
+}
 STATE = Path("models/state")
 SLIPS = [{"key": None}, {"key": "nosuch"}, {"time": "nosuch"}, {"format": "influx"}, {"encoding": "utf-32"}]
 SLIPS += [{"max_record_bytes": 9}, {"scores": "events", "events": "scores"}, {"scores": "data.csv"}]
@@ -44,10 +49,19 @@ class Site:
         self.records, self.first, self.short = [], 0, 0
         """The live file has the records from `first`, less the last `short` bytes."""
         self.done, self.fuse, self.backup = Counter(), None, None
+        self.early = random.Random(f"early {seed}")
+        """Decides what is rotated after a run has opened its outputs, and before its first line."""
+        self.earlier = {name: line for name, line in EARLIER.items() if self.early.random() < 0.5}
+        self.numbers, self.cut_short = itertools.count(), set()
+        """Broken rows of CSV as they stood half written. Being like no other row, they may be taken as whole."""
+        self.slipped, self.stranded = [], []
+        """The rejects that slips wrote since the last right run, and those rotated away before one withdrew them."""
         self.flags = {"source": "in", "key": "pump", "warmup": 20, "no_data_after": 0}
         os.makedirs("0/in")
         os.chdir("0")
         Path("data.csv").write_text("flow\n1\n")
+        for name, line in self.earlier.items():
+            Path(name).write_bytes(line)
 
     def live_out(self, turns=25):
         self.write()
@@ -82,7 +96,9 @@ class Site:
 
     def save_live(self):
         text = self.spelled(self.records[self.first :], self.style)
-        self.live.write_bytes(text[: len(text) - self.short])
+        self.live.write_bytes(text := text[: len(text) - self.short])
+        if self.style == "csv" and self.short > 1 and isinstance(self.records[-1], int):
+            self.cut_short.add(text.splitlines()[-1].decode())
 
     def spelled(self, records, style):
         """A number stands for a broken record."""
@@ -99,16 +115,27 @@ class Site:
     def rotate_input(self):
         self.finish_line()
         number = f"{self.done['rotate_input']:08}"
-        self.rotate(self.live, Path(f"{self.live}-{number}"))
+        self.rotate(self.live, Path(f"{self.live}-{number}"), self.random)
         self.first = len(self.records)
         self.write()
 
-    def rotate_output(self):
-        if (path := Path(self.random.choice(OUTPUTS))).exists():
-            self.rotate(path, Path(f"{path}-{self.done['rotate_output']:08}"))
+    def rotate_output(self, chance=None):
+        chance = chance or self.random
+        if (path := Path(chance.choice(OUTPUTS))).exists():
+            self.stranded += [line for line in lines_of(path) if line in self.slipped]
+            self.rotate(path, Path(f"{path}-{next(self.numbers):08}"), chance)
 
-    def rotate(self, path, target):
-        way = self.random.choice(["rename", "copy", "gzip"])
+    def rotate_early(self):
+        """What the outputs held before the first run is rotated under that run."""
+        for name in self.earlier:
+            if not (target := Path(f"earlier-{name}")).exists():
+                os.rename(name, target)
+        if self.early.random() < 0.1:
+            self.rotate_output(self.early)
+            self.done["rotate_early"] += 1
+
+    def rotate(self, path, target, chance):
+        way = chance.choice(["rename", "copy", "gzip"])
         if way == "rename":
             path.rename(target)
             return
@@ -137,6 +164,8 @@ class Site:
             job.run(config.load(None, flags), threading.Event())
         except DetectorError as error:
             assert slip or "no record was usable" in str(error), error
+        if not slip:
+            self.slipped = []
 
     def crash(self):
         self.fuse = int(self.random.expovariate(1 / 8))
@@ -153,7 +182,9 @@ class Site:
                 raise Crash
 
     def slip(self):
+        before = self.written("rejects")
         self.run(**self.random.choice(SLIPS))
+        self.slipped += [line for line in self.written("rejects") if line not in before]
 
     def move(self):
         here = Path.cwd()
@@ -170,9 +201,7 @@ class Site:
     # The verdict
 
     def written(self, name):
-        paths = [*sorted(Path().glob(f"{name}-*")), *Path().glob(name)]
-        texts = [gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes() for path in paths]
-        return [json.loads(line) for text in texts for line in text.split(b"\n")[:-1]]
+        return [line for path in [*sorted(Path().glob(f"{name}-*")), *Path().glob(name)] for line in lines_of(path)]
 
     def verify(self):
         Path(whole := f"whole.{self.style}").write_bytes(self.spelled(self.records, self.style))
@@ -180,12 +209,21 @@ class Site:
         job.run(config.load(None, flags), threading.Event())
         for name in OUTPUTS:
             found, expected = (list(map(essence, self.written(each))) for each in (name, f"whole-{name}"))
-            if name == "rejects":  # those of a slip may have been rotated away before they could be withdrawn
-                found = [line for line in found if line in expected]
+            for line in map(essence, self.stranded if name == "rejects" else ()):
+                if line not in expected:
+                    found.remove(line)
+            for record in self.cut_short & {line.get("record") for line in found}:
+                found.remove(next(line for line in found if line["record"] == record))
             assert found == expected, f"the {name} differ: {len(found)} lines for {len(expected)}"
+        assert {name: Path(f"earlier-{name}").read_bytes() for name in self.earlier} == self.earlier
         assert Path("data.csv").read_text() == "flow\n1\n"
         assert not list(Path().glob("*~")), "an output was not recognised"
         return self
+
+
+def lines_of(path):
+    text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    return [json.loads(line) for line in text.split(b"\n")[:-1]]
 
 
 def essence(line):
@@ -196,7 +234,12 @@ def essence(line):
 
 
 def once_and_whole(seed):
-    send = LineSink.send
+    send, work = LineSink.send, job.Job.work
+
+    def work_after_a_rotation(run):
+        if run.config.state:
+            site.rotate_early()
+        work(run)
 
     def send_until_the_crash(sink, text):
         try:
@@ -210,7 +253,7 @@ def once_and_whole(seed):
         site = Site(seed)
         for owner, name, value in [
             (os, "fsync", site.burn), (LineSink, "send", send_until_the_crash), (saved_feed, "WORK_PER_SAVE", 0),
-            (files, "CHUNK", 0), (lines, "MOST_LINES", 16),
+            (files, "CHUNK", 0), (lines, "MOST_LINES", 16), (job.Job, "work", work_after_a_rotation),
         ]:  # fmt: skip
             stack.enter_context(patch.object(owner, name, value))
         try:
