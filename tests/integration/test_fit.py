@@ -62,6 +62,15 @@ def test_a_run_months_later_judges_at_once_and_hears_nothing_of_the_history(cli)
     assert pages(events) == [("a", "anomaly", "power")]
 
 
+@pytest.mark.parametrize("others", ["", "b"])
+def test_the_months_between_a_fit_and_its_first_run_are_no_usual_gap(cli, others):
+    for key in others + "a":
+        fit(cli, **{key: columns(0, 500)})
+    assert run(cli, a=columns(LATER, LATER + 50))[1] == []
+    _, events = run(cli, a=columns(LATER + 200, LATER + 210))
+    assert [(event["kind"], event["status"]) for event in events] == [("no_data", "firing"), ("no_data", "resolved")]
+
+
 def test_a_run_on_the_export_as_it_grew_learns_no_record_twice(cli):
     fit(cli, a=columns(0, 600))
     assert [line["time"] for line in run(cli, a=columns(0, 602))[0]] == [when(600), when(601)]

@@ -147,6 +147,14 @@ def _learn_gap(stream: Stream, key: Key, time: int) -> None:
 
 
 @inlined
+def _set_patience(stream: Stream, key: Key) -> None:
+    if stream.no_data_after == stream.no_data_after:
+        key.patience = stream.no_data_after or inf
+    elif key.gaps >= KNOWN_GAPS:
+        key.patience = max(LEAST_SILENCE, PERIODS * key.period, LONGEST_GAPS * key.longest_gap)
+
+
+@inlined
 def tick(stream: Stream, key: Key, time: int) -> None:
     """Note that the key has a record at this time."""
     if time != NO_TIME:
@@ -156,15 +164,14 @@ def tick(stream: Stream, key: Key, time: int) -> None:
         if time < key.time:
             key.furthest, key.before, key.after, key.since_jump = key.time, NO_TIME, NO_TIME, 0
         elif key.time != NO_TIME:
+            if key.patience == inf:  # as after a fit, where the wait for the first run is no usual gap
+                _set_patience(stream, key)
             _learn_gap(stream, key, time)
         key.first = time if key.first == NO_TIME else min(key.first, time)
         key.since_jump, key.late = min(key.since_jump + 1, 1 << 30), 0
         key.ties, key.echoes = min(key.ties + 1, 1 << 30) if time == key.time else 0, 0
         stream.watermark, stream.previous = min(time * 1e-9, stream.previous), time * 1e-9
-    if stream.no_data_after == stream.no_data_after:
-        key.patience = stream.no_data_after or inf
-    elif key.gaps >= KNOWN_GAPS:
-        key.patience = max(LEAST_SILENCE, PERIODS * key.period, LONGEST_GAPS * key.longest_gap)
+    _set_patience(stream, key)
     key.time, key.heard = time, stream.clock
     stream.clock_due = min(stream.clock_due, key.heard + min(key.patience, stream.evict_after))
 
