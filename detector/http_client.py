@@ -1,8 +1,14 @@
 """The one HTTP client. httpx is slow to import, so it is loaded at the first request."""
 
+import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    import httpx
 
 LARGEST_ANSWER = 2**28
 """Bytes. The rest of a longer answer is not read."""
@@ -29,7 +35,7 @@ class Answer:
 
 
 class Client:
-    """Requests to one server. It keeps no connection open, so there is nothing to close."""
+    """Requests to one server. Those that follow closely share a connection, which closes with this object."""
 
     def __init__(
         self,
@@ -62,13 +68,10 @@ class Client:
         import httpx
 
         try:
-            with (
-                httpx.Client(
-                    headers=self._headers, auth=self._login, timeout=self._timeout, verify=self._trust,
-                    proxy=_proxy(self._url), trust_env=False, follow_redirects=follow_redirects,
-                ) as client,
-                client.stream(method, self._url + path, content=body, headers=headers) as response,
-            ):  # fmt: skip
+            url = self._url + path
+            with self._pool.stream(
+                method, url, content=body, headers=headers, follow_redirects=follow_redirects
+            ) as response:
                 received = bytearray()
                 for piece in response.iter_raw():
                     received += piece
@@ -79,6 +82,17 @@ class Client:
             raise NoAnswer("the address, the login or the proxy setting is not valid") from None
         except httpx.HTTPError as error:
             raise _explained(error) from None
+
+    @cached_property
+    def _pool(self) -> "httpx.Client":
+        import httpx
+
+        pool = httpx.Client(
+            headers=self._headers, auth=self._login, timeout=self._timeout, verify=self._trust,
+            proxy=_proxy(self._url), trust_env=False,
+        )  # fmt: skip
+        weakref.finalize(self, pool.close)
+        return pool
 
 
 def _proxy(url: str) -> str | None:

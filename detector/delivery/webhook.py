@@ -22,6 +22,8 @@ from detector.state.outbox import Queue
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 15.0
+ANSWER_BYTES = 2**16
+"""The answer is not used, but only one that was read to its end leaves the connection fit for the next event."""
 LONGEST_RETRY_AFTER = 3600.0
 SECRET_PREFIX = "whsec_"
 WRONG_ADDRESS = (
@@ -71,7 +73,7 @@ class Webhook(Receiver):
 
     def _post(self, event: Event, body: bytes) -> None:
         try:
-            answer = self._client.request("POST", body=body, headers=self._headers(event, body), limit=1)
+            answer = self._client.request("POST", body=body, headers=self._headers(event, body), limit=ANSWER_BYTES)
         except NoAnswer as error:
             raise DetectorError(f"cannot reach {self.name}: {error}") from None
         if answer.status == HTTPStatus.GONE:

@@ -3,6 +3,7 @@
 import base64
 import threading
 import time
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -36,6 +37,24 @@ def test_each_event_line_is_posted_in_order_and_signed(run_file, hook, tmp_path)
         assert (request.path, request.headers["Content-Type"]) == ("/in?a=1,2", "application/json")
         with pytest.raises(WebhookVerificationError):
             Webhook(OTHER_SECRET).verify(request.body, dict(request.headers))
+
+
+def test_a_backlog_goes_over_one_connection():
+    ports = []
+
+    class KeepsAlive(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            ports.append(self.client_address[1])
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+
+    with hooked() as hook, dispatching(webhook=[hook.url]) as run:
+        hook.RequestHandlerClass = KeepsAlive
+        run.emit(*map(live, "abcde"))
+        wait_for(lambda: run.couriers[0].delivered == 5)
+    assert (len(ports), len(set(ports))) == (5, 1)
 
 
 def test_a_retry_has_the_same_id_and_body_and_is_signed_anew_by_every_secret(hook):
