@@ -1,10 +1,10 @@
 """Independent work on several cores. Threads are enough, since the kernel and numpy release the GIL."""
 
 import os
-import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from typing import TypeVar
+
+from detector.background import in_background
 
 Result = TypeVar("Result")
 
@@ -20,18 +20,7 @@ def cores() -> int:
 
 def started(work: Callable[[], Result]) -> Callable[[], Result]:
     """A function that waits for the work, and gives its result or raises its error. On one core, that does the work."""
-    if cores() == 1:
-        return work
-    future = Future[Result]()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()  # after Ctrl-C, an executor would first finish the work
-    return future.result
+    return work if cores() == 1 else in_background(work).result
 
 
 def together(works: Sequence[Callable[[], Result]]) -> list[Result]:

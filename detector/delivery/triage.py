@@ -6,12 +6,12 @@ Nothing of this is saved: after a restart, the incidents to withhold are the old
 """
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from detector.delivery.pace import Pace
+from detector.model.engine.wording import seconds_of
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.records import Output
@@ -66,7 +66,7 @@ class Triage:
 
     def _judge(self, event: Event, now: float) -> bool:
         """Page for the event or withhold it. Says whether it ends an incident that is too old to page."""
-        is_old = event.time is not None and self.pace.is_old(datetime.fromisoformat(event.time).timestamp(), now)
+        is_old = event.time is not None and self.pace.is_old(seconds_of(event.time), now)
         if event.id in self.paging or not is_old:
             held = self._withheld.pop(event.id, None)
             self._page([*(held.events if held else ()), event], now)

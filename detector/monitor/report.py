@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -114,10 +113,6 @@ def status_of(engine: "Engine", key: str) -> KeyStatus | None:
 def clock_time(seconds: float | None) -> str | None:
     """A reading of the wall clock, as the outputs spell times."""
     return None if seconds is None else iso_time(int(seconds) * 10**9)
-
-
-def seconds_of(time: str) -> float:
-    return datetime.fromisoformat(time).timestamp()
 
 
 def why_blind(streams: Sequence["Stream"]) -> str | None:

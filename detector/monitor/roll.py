@@ -137,10 +137,7 @@ class Roll:
             status = status_of(engine, name) or _forgotten(engine, entry)
         if status is None:
             return None
-        events = [
-            replace(event, source=stream.source or event.source, partition=stream.partition)
-            for event in sorted(status.incidents, key=severity)
-        ]
+        events = stream.placed(sorted(status.incidents, key=severity))
         return Key(
             **asdict(replace(status, incidents=events)),
             topic=stream.source,

@@ -5,8 +5,9 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from detector.model.engine.wording import seconds_of
 from detector.model.results import Blame, Event, KeyStatus
-from detector.monitor.report import looking_at, seconds_of, status_of
+from detector.monitor.report import looking_at, status_of
 from detector.monitor.roll import severity
 
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@
 import time
 from typing import NamedTuple
 
+from detector.model.engine.wording import seconds_of
 from detector.model.results import Event, Hold
-from detector.monitor.report import Key, Report, seconds_of
+from detector.monitor.report import Key, Report
 from detector.text import ago, counted, printable, shortened, told_apart
 
 LONGEST_NAME, LONGEST_SENTENCE = 200, 800

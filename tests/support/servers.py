@@ -1,13 +1,9 @@
-"""Real Prometheus and Alertmanager processes, and a webhook for them to call, all on loopback."""
+"""Real Prometheus and Alertmanager processes, on loopback."""
 
 import json
 import shutil
 import subprocess
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from socketserver import ThreadingTCPServer
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import urlopen
@@ -121,52 +117,3 @@ class Prometheus(Server):
 
     def query(self, expression):
         return self.ask("query", query=expression)["result"]
-
-
-class Webhook(ThreadingTCPServer):
-    """Keeps the body and headers of each POST, and answers with `status`."""
-
-    daemon_threads = True
-
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Receiver)
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
-        self.bodies, self.headers, self.status = [], [], 200
-
-    def notified(self, status):
-        """The alerts with this status that Alertmanager has notified of."""
-        return [alert for body in self.bodies for alert in body["alerts"] if alert["status"] == status]
-
-
-class _Receiver(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.server.bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        self.server.headers.append(self.headers)
-        self._answer(self.server.status)
-
-    def do_GET(self):
-        self._answer(200)
-
-    def _answer(self, status):
-        self.send_response(status)
-        self.send_header("Location", "/elsewhere")
-        self.end_headers()
-
-    def log_message(self, *arguments):
-        pass
-
-
-@contextmanager
-def listening():
-    with Webhook() as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
-@pytest.fixture
-def webhook():
-    with listening() as server:
-        yield server

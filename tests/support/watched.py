@@ -2,7 +2,7 @@
 
 import json
 import threading
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def still_stream(statuses, keyless=(), partition=0):
         keys=lambda pattern: list(by_name),
         status=lambda pattern, limit: statuses[:limit] if pattern == "*" else [by_name[pattern]],
     )
-    return SimpleNamespace(
+    stream = SimpleNamespace(
         engine=engine,
         incidents=engine.incidents,
         lock=threading.Lock(),
@@ -105,6 +105,8 @@ def still_stream(statuses, keyless=(), partition=0):
         source="pumps",
         partition=partition,
     )
+    stream.placed = MethodType(Stream.placed, stream)
+    return stream
 
 
 def still_feed(*streams):

@@ -10,8 +10,8 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
+from detector.background import at_best, within
 from detector.kafka.adapters import common
-from detector.kafka.adapters.background import at_best, within
 from detector.kafka.adapters.confluent.connection import Connection
 from detector.kafka.port import Batch, Commit, Fenced, Ownership, Place, Unseated
 

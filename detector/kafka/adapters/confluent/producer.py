@@ -8,8 +8,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
+from detector.background import at_best, within
 from detector.kafka.adapters import common
-from detector.kafka.adapters.background import at_best, within
 from detector.kafka.adapters.confluent.connection import Connection
 from detector.kafka.adapters.confluent.consumer import library_offsets
 from detector.kafka.port import Commit, Interrupted, NoTransactions, Ownership, Place

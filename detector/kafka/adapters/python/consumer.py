@@ -9,8 +9,8 @@ from typing import Any
 from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
+from detector.background import at_best, in_background
 from detector.kafka.adapters import common
-from detector.kafka.adapters.background import at_best, in_background
 from detector.kafka.adapters.python.connection import Connection
 from detector.kafka.port import Batch, Commit, Ownership, Place
 

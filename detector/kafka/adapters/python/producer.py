@@ -9,9 +9,9 @@ from typing import Any
 from kafka import KafkaProducer, errors
 from kafka.partitioner import murmur2
 
+from detector.background import within
 from detector.errors import DetectorError
 from detector.kafka.adapters import common
-from detector.kafka.adapters.background import within
 from detector.kafka.adapters.python.connection import Connection
 from detector.kafka.adapters.python.consumer import library_offsets
 from detector.kafka.port import Commit, NoTransactions, Ownership, Place

@@ -1,4 +1,4 @@
-"""Bounding the calls of a client library that have no timeout, or that go wrong when theirs runs out."""
+"""Calls on a thread of their own: for another core, or to bound those of a library that has no timeout that works."""
 
 import threading
 from collections.abc import Callable
@@ -15,7 +15,7 @@ def in_background(call: Callable[[], T]) -> Future[T]:
     def attempt() -> None:
         try:
             outcome.set_result(call())
-        except Exception as error:
+        except BaseException as error:
             outcome.set_exception(error)
 
     threading.Thread(target=attempt, daemon=True).start()
