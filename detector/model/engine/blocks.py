@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.model.engine.names import hashed, is_input, mixing_rows, signature
+from detector.model.engine.names import hashed, is_input, signature
 from detector.model.engine.plans import Plan, packing, plan_for
 from detector.model.engine.sizing import Shape
 from detector.model.layout import Machine, Model
@@ -154,28 +153,10 @@ def reshaped(model: Block, **lengths: int) -> Block:
 
 
 def without_first_rows(model: Block) -> Block:
-    """As `reshaped`, but quick: every new key comes this way."""
-    blank, targets, sources = _shrinking(model.plan)
-    block = Block(blank.plan, model.names, model.mode, blank.memory)
-    block.memory[targets] = model.memory[sources]
-    block["mode"] = model["mode"]
-    return block
-
-
-@lru_cache(maxsize=8)
-def _shrinking(plan: Plan) -> tuple[Block, NDArray[np.bool_], NDArray[np.bool_]]:
-    blank = new_model(plan.shape._replace(first_rows=0), (), "")
-    masks = np.zeros(blank.plan.size, np.uint8), np.zeros(plan.size, np.uint8)
-    for path in blank.plan.saved:
-        for mask, each in zip(masks, (blank.plan, plan), strict=True):
-            field = each.fields[path]
-            field._replace(dtype=np.dtype(f"i{field.dtype.itemsize}")).view(mask)[...] = -1
-    return blank, masks[0] > 0, masks[1] > 0
-
-
-def mix(model: Block, first: int, seed: int) -> None:
-    """Give a projected model's sensors their rows of the projection, from the `first` on."""
-    model["projection.mixing"][first:] = mixing_rows(model.names[first:], seed, model.shape.dims)
+    """As `reshaped`, but quick: every new key comes this way. The tables after those rows move up by whole lines."""
+    early, memory = model.plan.fields["scaling.early"], model.memory
+    content = np.concatenate([memory[: early.offset], memory[early.offset + early.shape[0] * early.strides[0] :]])
+    return Block(plan_for(Model, model.shape._replace(first_rows=0)), model.names, model.mode, content)
 
 
 def drop(model: Block, j: int) -> None:

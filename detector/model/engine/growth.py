@@ -5,10 +5,11 @@ from functools import lru_cache
 import numpy as np
 
 from detector.model.engine import steering
-from detector.model.engine.blocks import Block, drop, mix, name_sensors, new_machine, new_model
+from detector.model.engine.blocks import Block, drop, name_sensors, new_machine, new_model
 from detector.model.engine.fleet import Fleet
 from detector.model.engine.keys import Keys, Subject
 from detector.model.engine.ledger import Ledger, Moment
+from detector.model.engine.names import mixing_rows
 from detector.model.engine.plans import plan_for
 from detector.model.engine.sizing import MOST_DIMENSIONS, Shape, shape_for, warmup_for
 from detector.model.layout import Machine, Model
@@ -75,7 +76,7 @@ class Growth:
         model = new_model(shape, names, mode, old)
         model["warmup"] = warmup_for(self._settings, shape.dims)
         if shape.projected:
-            mix(model, 0, self._settings.seed)
+            model["projection.mixing"] = mixing_rows(names, self._settings.seed, shape.dims)
         if shape.series and self._settings.inputs:
             model["views.rough"] = True
         return model

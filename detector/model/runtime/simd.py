@@ -142,6 +142,8 @@ def _load(context: Any, builder: Any, call: Any, given: Any) -> Any:
 def _store(context: Any, builder: Any, call: Any, given: Any) -> None:
     place = _lane_place(context, builder, call.args[0], given[0], given[1])
     value = builder.fptrunc(_widened(context, builder, call.args[2], given[2]), place.type.pointee)
+    # Unfenced, `a[i] = where(c, b, a[i])` becomes a masked store, which is microcoded and slow on AMD's processors.
+    value = _llvm(builder, f"arithmetic.fence.v{LANES}{value.type.element.intrinsic_name}", value.type, value)
     builder.store(value, place, align=dtype_of(call.args[0].item).itemsize)
 
 

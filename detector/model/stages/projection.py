@@ -14,6 +14,7 @@ from detector.model.maths.triangle import (
     add_scaled,
     add_waiting,
     clear,
+    copy,
     dot,
     factor,
     multiply,
@@ -151,8 +152,7 @@ def refresh(work: Work, projection: Projection) -> None:
         residual, cross = projection.residuals[j], projection.cross + j * stride
         multiply(work.absent.small_inverse, cross, dims, work.spare)
         multiply_back(work.absent.small_inverse, work.absent.small_precision, work.spare, dims, work.other)
-        for i in lanes(dims):
-            (projection.slopes + j * stride)[i] = work.other[i]
+        copy(projection.slopes + j * stride, work.other, dims)
         left = max(residual.scatter - dot(cross, work.other, dims), LEAST_NOISE * residual.scatter)
         residual.noise = leverage * (left if left > 0 else 1.0) / projection.dof
 
@@ -275,7 +275,6 @@ def mixing_of(work: Work, projection: Projection, j: int, variance: float) -> Ve
 @compiled
 def relate(work: Work, projection: Projection, lead: int, slopes: Vector) -> tuple[float, float]:
     """The regression of one sensor on the projection: fill in its slopes, and return intercept and spread."""
-    stride, residual = padded(work.dims), projection.residuals[lead]
-    for i in lanes(work.dims):
-        slopes[i] = (projection.slopes + lead * stride)[i]
+    residual = projection.residuals[lead]
+    copy(slopes, projection.slopes + lead * padded(work.dims), work.dims)
     return residual.mean - dot(slopes, projection.mean, work.dims), sqrt(residual.noise)

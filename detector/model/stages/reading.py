@@ -94,24 +94,22 @@ def place(work: Work, layout: Layout, readings: Readings) -> bool:
 
 
 @compiled
-def _cite_absent(work: Work, readings: Readings, group: int) -> None:
-    """A reading that a rule made missing is given, so that the page can show it."""
-    count = named = 0
-    for j in range(readings.width):
-        count += readings.sensors[j].missing == group
-    for turn in range(readings.width):
-        j = (group - 1 + turn) % readings.width
-        if readings.sensors[j].missing == group and named < MOST_BLAMED:
-            cite(work, j, work.given[work.column[j]] if work.column[j] >= 0 else nan, inf, 1 / count)
-            named += 1
-
-
-@compiled
 def _members(readings: Readings, group: int) -> int:
     count = 0
     for j in range(readings.width):
         count += readings.sensors[j].missing == group
     return count
+
+
+@compiled
+def _cite_absent(work: Work, readings: Readings, group: int) -> None:
+    """A reading that a rule made missing is given, so that the page can show it."""
+    count, named = _members(readings, group), 0
+    for turn in range(readings.width):
+        j = (group - 1 + turn) % readings.width
+        if readings.sensors[j].missing == group and named < MOST_BLAMED:
+            cite(work, j, work.given[work.column[j]] if work.column[j] >= 0 else nan, inf, 1 / count)
+            named += 1
 
 
 @compiled
