@@ -78,7 +78,7 @@ def _take_up(work: Work, batch: Batch, machine: Machine, model: Model) -> None:
     work.warming, work.hour, work.duty, work.long_run = model.records < model.warmup, nan, 0, False
     if work.time != NO_TIME and (model.sample.room or model.drivers.timed or model.peers.timed):
         seconds = work.time // 1_000_000_000 + batch.zone[batch.row * batch.zone_step]
-        work.hour = (seconds - MONDAY) % WEEK / 3600
+        context.set_hour(work, (seconds - MONDAY) % WEEK / 3600)
 
 
 @inlined

@@ -260,34 +260,44 @@ def raise_bars(charts: Charts, j: int, age: int) -> None:
 
 
 @compiled
-def _fit_chart(work: Work, charts: Charts, chart: int) -> None:
-    """With P the precision of the sensors that are not left out, one of them misses by (Pz)ⱼ / Pⱼⱼ.
+def _regress(work: Work, charts: Charts, covariance: Vector, j: int, row: Vector, variance: float) -> float:
+    """Fill in each sensor's effect on the miss of sensor j, and return what the others leave of its `variance`.
 
-    One that is left out misses by zⱼ − cᵀPz, where c is its covariance with those.
+    With P the precision of the sensors that are not left out, one of them misses by (Pz)ⱼ / Pⱼⱼ. One that is left out
+    misses by zⱼ − cᵀPz, where c is its covariance with those.
     """
     width, stride, inverse = work.width, padded(work.width), work.solver
-    loading, precision, parts = work.solving, work.solving + stride, work.solving + 2 * stride
+    column, precision, parts = work.solving, work.solving + stride, work.solving + 2 * stride
+    clear(column, width)
+    for k in range(width):
+        column[k] = -entry(covariance, j, k) if charts.left_out[j] else 1.0 * (k == j)
+    multiply(inverse, column, width, parts)
+    multiply_back(inverse, precision, parts, width, row)
+    if charts.left_out[j]:
+        variance, row[j] = variance - dot(row, column, width), 1.0
+    elif row[j] > 0:
+        variance = 1 / row[j]
+        rescale(row, variance, width)
+    return variance
+
+
+@compiled
+def _fit_chart(work: Work, charts: Charts, chart: int) -> None:
+    width, stride = work.width, padded(work.width)
+    loading, row = work.solving, work.solving + 3 * stride
     covariance, sd = charts.covariance + chart * triangle_size(width), charts.sd + chart * stride
     for j in range(width):
         sd[j] = loading_of(chart, entry(covariance, j, j), charts.gains, max(charts.noise[j], 1.0), charts.least[j])
         loading[j] = sd[j] if charts.charted[j] and not charts.left_out[j] else UNUSED
-    factor(covariance, width, loading, inverse, precision, parts)
-    column, row = loading, work.solving + 3 * stride
+    if charts.joint:
+        factor(covariance, width, loading, work.solver, work.solving + stride, work.solving + 2 * stride)
     for j in range(width):
-        clear(column, width)
-        for k in range(width):
-            column[k] = -entry(covariance, j, k) if charts.left_out[j] else 1.0 * (k == j)
-        multiply(inverse, column, width, parts)
-        multiply_back(inverse, precision, parts, width, row)
         variance = entry(covariance, j, j) + sd[j]
-        if charts.left_out[j]:
-            variance, row[j] = variance - dot(row, column, width), 1.0
-        elif row[j] > 0:
-            variance = 1 / row[j]
-            rescale(row, variance, width)
+        if charts.joint:
+            variance = _regress(work, charts, covariance, j, row, variance)
         sd[j] = sqrt(variance)
         charts.swing[chart * stride + j] = sqrt(entry(covariance, j, j) + variance / 10)
-        for k in range(width):
+        for k in range(width if charts.joint else 0):
             charts.effects[(chart * width + k) * stride + j] = row[k] / sd[j] if charts.charted[j] else 0.0
 
 

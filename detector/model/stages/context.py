@@ -135,12 +135,16 @@ class Context(Record):
 
 
 @compiled
+def set_hour(work: Work, hour: float) -> None:
+    work.hour, work.sine, work.cosine = hour, sin(2 * pi * hour / 24), cos(2 * pi * hour / 24)
+
+
+@compiled
 def _add_clock(work: Work, context: Context, clock: Vector) -> None:
     for f in range(WAVES + context.days + context.hours):
         clock[f] = 0.0
     if work.hour == work.hour:
-        angle, day = 2 * pi * work.hour / 24, int(work.hour / 24)
-        s, c = sin(angle), cos(angle)
+        s, c, day = work.sine, work.cosine, int(work.hour / 24)
         clock[0], clock[1], clock[2], clock[3] = s, c, 2 * s * c, c * c - s * s
         if context.days:
             clock[WAVES + day] = 1.0
@@ -199,7 +203,7 @@ def _make_features(work: Work, context: Context, forecast: Forecast, guessed: bo
         f[h] = now + hinge.keep * (hinge.last - now)
     for j in range(work.width):
         if context.explained[j]:
-            free = dot(slopes + j * padded(size), f, size)
+            forecast.free[j] = free = dot(slopes + j * padded(size), f, size)
             forecast.expected[j] = _within_reach(context, j, free, work.value[j])
 
 
@@ -272,13 +276,14 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
     for j in range(work.width):
         band = 0.0
         if context.explained[j]:
-            least = LEAST_BAND * mean_miss(context, j) + context.least_band[j]
-            band = 1.25 * max(dot(context.band_slopes + j * padded(size), forecast.features, size), least)
+            forecast.usual_miss[j] = miss = dot(context.band_slopes + j * padded(size), forecast.features, size)
+            band = 1.25 * max(miss, LEAST_BAND * mean_miss(context, j) + context.least_band[j])
         forecast.plain_band[j] = band
     for i in lanes(work.width):
         unusual = leverages[i] * (1 / USUAL_LEVERAGE)
         forecast.band[i] = forecast.plain_band[i] * root(where(unusual > 1, unusual, 1.0))
-    _allow_for_columns(work, context, forecast)
+    if context.columns:
+        _allow_for_columns(work, context, forecast)
 
 
 @compiled
@@ -386,10 +391,9 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
                 context.lowest[j] += WIDENING * min(expected - context.lowest[j], 0.0)
                 context.highest[j] += WIDENING * max(expected - context.highest[j], 0.0)
             if not context.floor[j] < expected < context.ceiling[j]:  # there the regression is free
-                expected = dot(context.slopes + j * padded(size), f, size)
+                expected = forecast.free[j]
             context.waiting_values[at] = weight * (expected + (miss if known else 0.0))
-            distance = abs(miss) if known else dot(context.band_slopes + j * padded(size), f, size)
-            context.waiting_misses[at] = weight * distance
+            context.waiting_misses[at] = weight * (abs(miss) if known else forecast.usual_miss[j])
     if not place:
         _add_waiting(work, context)
     if not context.due:

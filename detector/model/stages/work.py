@@ -109,6 +109,8 @@ class Forecast(Record):
 
     features: Vector = cache("features")
     expected: Vector = cache("width")
+    free: Vector = cache("width")  # the regression's value, before it is kept within the sensor's reach
+    usual_miss: Vector = cache("width")  # that of the band's regression
     band: Vector = cache("width")
     plain_band: Vector = cache("width")  # before it is widened for unusual conditions
     whole: Flag  # every column has a value that can be trusted
@@ -181,6 +183,8 @@ class Work(Record):
     time: int
     now: float  # its time in seconds, or with no times the key's count of rows
     hour: float  # of the local week, from Monday; NaN with no time
+    sine: float  # of that hour, as an angle that turns once a day
+    cosine: float
     warming: Flag
     present: int  # sensors with a value
     absent: Absent = stage()  # sensors in the model without one
