@@ -16,14 +16,14 @@ WARMUP = 2500
 """Long enough to fill every peer's window."""
 RECORDS = {8: 400_000, 32: 120_000, 128: 25_000}
 PEER_RECORDS = 2000
-FASTEST = "Online Isolation Forest"
+FOREST = "Online Isolation Forest"
 PEERS = {
-    FASTEST: peers.online_isolation_forest,
+    FOREST: peers.online_isolation_forest,
     "Random Cut Forest": peers.random_cut_forest,
     "LODA": peers.loda,
     "HalfSpaceTrees": peers.half_space_trees,
 }
-OVER_FASTEST = {8: (6, 15), 32: (6, 15), 128: (4, 10)}
+OVER_FOREST = {8: (6, 15), 32: (6, 15), 128: (4, 10)}
 OVER_LOOP = {8: 30, 32: 8, 128: 2}
 FIELD = SHARED / "data" / "field"
 
@@ -42,8 +42,8 @@ def compare(report: Report, width: int, quick: bool) -> None:
         report.compare(f"{ours}, {width} sensors", rates[ours], against, rates[theirs], *targets)
 
     for name in PEERS:
-        row("sensors", name, name, *OVER_FASTEST[width] * (name == FASTEST))
-    row("independent", FASTEST, FASTEST)
+        row("sensors", name, name, *OVER_FOREST[width] * (name == FOREST))
+    row("independent", FOREST, FOREST)
     row("textbook", "a numpy Sherman–Morrison loop", "loop", OVER_LOOP[width])
     row("textbook", "BLAS in blocks", "blocks", 0.4, 0.8)
     row("river", "HalfSpaceTrees", "HalfSpaceTrees", *[2] * (width <= 32))
@@ -62,10 +62,10 @@ def real_plant(report: Report, quick: bool) -> None:
         return len(later) / cpu_seconds(lambda: model.update_many(later, time=times[warmup:]))
 
     contenders = {"with inputs": partial(ours, plant["inputs"]), "without inputs": partial(ours, [])}
-    peer = partial(PEERS[FASTEST], records[warmup - WARMUP : warmup], records[warmup:][:PEER_RECORDS])
-    rates = measure(contenders | {FASTEST: peer}, repeats=1 if quick else 5, warm_up=False)
+    peer = partial(PEERS[FOREST], records[warmup - WARMUP : warmup], records[warmup:][:PEER_RECORDS])
+    rates = measure(contenders | {FOREST: peer}, repeats=1 if quick else 5, warm_up=False)
     for name in contenders:
-        report.compare(f"sensors, a solar collector {name}", rates[name], FASTEST, rates[FASTEST], 1.5, 6)
+        report.compare(f"sensors, a solar collector {name}", rates[name], FOREST, rates[FOREST], 1.5, 6)
 
 
 def main() -> None:
