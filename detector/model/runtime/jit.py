@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite import ir
 from numba.core import compiler, event, typed_passes, types, untyped_passes
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
@@ -36,8 +37,23 @@ _entries: list[Any] = []
 _callbacks: list[Callable[[], None]] = []
 
 
+def _keep_loops_rolled(module: Any) -> None:
+    """Most loops here turn only a few times, so LLVM's unrolled and vectorised copies cost more than they save."""
+    hints = ["llvm.loop.unroll.runtime.disable"], ["llvm.loop.vectorize.enable", ir.IntType(1)(0)]
+    loop = module.add_metadata([module.add_metadata(hint) for hint in hints])
+    loop.operands = (loop, *loop.operands)  # a loop's hints must begin with a reference to themselves
+    for function in module.functions:
+        for block in function.blocks:
+            if block.terminator.opname == "br":
+                block.terminator.set_metadata("llvm.loop", loop)
+
+
 class _Part(JITCodeLibrary):
     """Code that is only ever linked into other code."""
+
+    def add_ir_module(self, module: Any) -> None:
+        _keep_loops_rolled(module)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
