@@ -35,7 +35,7 @@ class Answer:
 
 
 class Client:
-    """Requests to one server. Those that follow closely share a connection, which closes with this object."""
+    """Requests to one server, from one thread at a time."""
 
     def __init__(
         self,
@@ -44,11 +44,15 @@ class Client:
         headers: Mapping[str, str] | None = None,
         login: tuple[str, str] | None = None,
         ca_file: str | None = None,
+        keep_alive: bool = False,
     ) -> None:
-        """Trusts the system's certificates, or those in `ca_file`. Raises OSError if that cannot be read."""
+        """Trusts the system's certificates, or those in `ca_file`. Raises OSError if that cannot be read.
+
+        With `keep_alive`, requests that follow closely share a connection, and the server may get one of them twice.
+        """
         import ssl
 
-        self._url, self._timeout, self._login = url, timeout, login
+        self._url, self._timeout, self._login, self._keep_alive = url, timeout, login, keep_alive
         self._headers = {"User-Agent": "detector", "Accept-Encoding": "identity", **(headers or {})}
         self._trust = ssl.create_default_context(cafile=ca_file)
 
@@ -67,17 +71,28 @@ class Client:
         """
         import httpx
 
-        try:
-            url = self._url + path
+        steps: list[str] = []
+
+        def attempt() -> Answer:
+            self._pool.cookies.clear()  # they last only through one request's redirects
             with self._pool.stream(
-                method, url, content=body, headers=headers, follow_redirects=follow_redirects
-            ) as response:
+                method, self._url + path, content=body, headers=headers, follow_redirects=follow_redirects,
+                extensions={"trace": lambda step, _: steps.append(step)},
+            ) as response:  # fmt: skip
                 received = bytearray()
                 for piece in response.iter_raw():
                     received += piece
                     if len(received) >= limit:
                         break
                 return Answer(response.status_code, response.reason_phrase, response.headers, bytes(received[:limit]))
+
+        try:
+            try:
+                return attempt()
+            except (httpx.NetworkError, httpx.RemoteProtocolError):
+                if "connection.connect_tcp.started" in steps:
+                    raise
+            return attempt()  # the server closed the kept connection just as it was used again
         except (httpx.LocalProtocolError, httpx.InvalidURL, ValueError, ImportError):  # their messages quote secrets
             raise NoAnswer("the address, the login or the proxy setting is not valid") from None
         except httpx.HTTPError as error:
@@ -90,6 +105,7 @@ class Client:
         pool = httpx.Client(
             headers=self._headers, auth=self._login, timeout=self._timeout, verify=self._trust,
             proxy=_proxy(self._url), trust_env=False,
+            limits=httpx.Limits(max_keepalive_connections=int(self._keep_alive)),
         )  # fmt: skip
         weakref.finalize(self, pool.close)
         return pool

@@ -57,7 +57,8 @@ class Webhook(Receiver):
     def __init__(self, url: str, keys: Sequence[bytes]) -> None:
         parts, login = split_login(url, WRONG_ADDRESS)
         self.name, self._keys = f"webhook {parts.scheme}://{parts.netloc}", keys
-        self._client = Client(parts.geturl(), TIMEOUT_SECONDS, {"Content-Type": "application/json"}, login)
+        headers = {"Content-Type": "application/json"}
+        self._client = Client(parts.geturl(), TIMEOUT_SECONDS, headers, login, keep_alive=True)
 
     def serve(self, queues: Sequence[Queue], hurry: bool) -> int | None:
         taken = 0
