@@ -67,7 +67,8 @@ class Triage:
     def _judge(self, event: Event, now: float) -> bool:
         """Page for the event or withhold it. Says whether it ends an incident that is too old to page."""
         is_old = event.time is not None and self.pace.is_old(seconds_of(event.time), now)
-        if event.id in self.paging or not is_old:
+        # An outage is found by the clock, not in old records, and the stream cannot catch up while it lasts.
+        if event.id in self.paging or not is_old or event.kind == "outage":
             held = self._withheld.pop(event.id, None)
             self._page([*(held.events if held else ()), event], now)
         elif event.status == "resolved":
