@@ -56,7 +56,7 @@ def number(value: Any, place: str) -> float:
     if value is None or value is np.ma.masked or type(value).__name__ == "NAType":
         return math.nan
     if isinstance(value, _NUMBERS) and not isinstance(value, np.timedelta64):
-        with suppress(OverflowError):
+        with suppress(OverflowError, ValueError):
             return float(value)
     raise UsageError(f"{place} is {reprlib.repr(value)}, which is not a real number")
 
@@ -97,6 +97,8 @@ def read_record(record: Any) -> tuple[Names | None, Sequence[float] | Floats]:
 
 def read_table(rows: Any, without: str | None = None) -> tuple[Names | None, Floats]:
     """The names of several records' columns, if they have any, and a row of values for each."""
+    if hasattr(type(rows), "columns") and not hasattr(rows, "to_numpy"):
+        raise UsageError(f"a frame is a pandas or polars DataFrame, not a {type(rows).__name__}: convert it first")
     if hasattr(rows, "columns"):
         labels = tuple(label for label in rows.columns if without is None or label != without)
         names, table = names_of(labels), np.empty((len(rows), len(labels)))

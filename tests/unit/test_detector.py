@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -173,6 +174,7 @@ def test_a_time_may_be_missing(time):
         (lambda model: model.update({"flow": "31.9"}), "'flow' is '31.9'"),
         (lambda model: model.update({"flow": [1, 2]}), r"'flow' is \[1, 2\]"),
         (lambda model: model.update({"flow": 10**400}), "not a real number"),
+        (lambda model: model.update({"flow": Decimal("sNaN")}), "not a real number"),
         (lambda model: model.update({"flow": 1, "at": np.datetime64(1, "ns")}), "'at' is"),
         (lambda model: model.update({1: 1, "1": 2}), "two sensors have the name '1'"),
         (lambda model: model.update({}), "no sensor has a usable value"),
@@ -182,6 +184,8 @@ def test_a_time_may_be_missing(time):
         (lambda model: model.update(DICTS[0], time=np.datetime64("3000-01-01")), "not between the years"),
         (lambda model: model.update_many(RECORDS[0]), r"not of shape \(3,\)"),
         (lambda model: model.update_many(DICTS[0]), "for one record, use update"),
+        (lambda model: model.update_many(pa.table(FRAME)), "pandas or polars .* not a Table"),
+        (lambda model: model.update_many(pl.LazyFrame(DICTS)), "pandas or polars .* not a LazyFrame"),
         (lambda model: model.update_many(RECORDS[:, :2]), "has 3 sensors, not 2"),
         (lambda model: model.update_many([[1, 2, 3], [1, 2]]), "differ in length"),
         (lambda model: model.update_many(FRAME.assign(site="a")), r"column 'site'\[0\] is 'a'"),
