@@ -1,6 +1,7 @@
 """Counts missing values, and tells the user once how the fields were understood."""
 
 import logging
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -74,6 +75,8 @@ class Notices:
             placed = plan.placed
             for name, value in record.fields.items():
                 if name in placed or name in self._sensors or name in self._others or type(value) is Tag:
+                    continue
+                if name in plan.sensors and math.isfinite(loose_number(text(value))):  # its row is rejected, or waits
                     continue
                 self._others.add(name)
                 is_word = isinstance(value, str) and value and name in plan.sensors

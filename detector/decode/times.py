@@ -29,11 +29,13 @@ LAST_EXCEL_DAY = 73_051
 """The same for 1 January 2100."""
 LONGEST_TIME = 80
 UNIVERSAL = ("Z", "UTC", "GMT")
+ZONE_NAMES = "|".join([*UNIVERSAL, *ABBREVIATIONS, *AMBIGUOUS])
 
+NAMED_ZONE = re.compile(rf"(?<![A-Za-z])(?:{ZONE_NAMES})(?![A-Za-z]| ?[-+]\d)")
 CLOCK = re.compile(
     r"(?:(?P<date>.*?)[T ,_]+)??(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d|60)"
     r"(?:(?:[.,]|:(?=\d{3}\b))(?P<part>\d+))?)? ?(?P<half>[AP]\.? ?M\.?)?"
-    rf" ?(?P<zone>Z|UTC|GMT|{'|'.join([*ABBREVIATIONS, *AMBIGUOUS])})?"
+    rf" ?(?P<zone>{ZONE_NAMES})?"
     r"(?:(?P<sign>[-+])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?(sign)(?: [A-Z]{3,4}| \([\w ]+\)|\[[\w/+-]+\])?)",
     re.ASCII | re.IGNORECASE,
 )
@@ -114,7 +116,7 @@ class Calendar:
     def read(self, value: object) -> int:
         """The time that the value spells. Raises BadRecord."""
         if self.half:
-            format = self.format and self.format.replace("%H", "%I") + " %p" * ("%p" not in self.format)
+            format = self.format and self.format + " %p" * ("%p" not in self.format)
             try:
                 return replace(self, half=None, format=format).read(f"{text(value)} {self.half}")
             except BadRecord as error:
@@ -147,11 +149,15 @@ class Calendar:
     def _formatted(self, spelled: str, format: str) -> int:
         if len(spelled) > LONGEST_TIME:
             raise ValueError
-        parsed = datetime.strptime(spelled, format)
+        zone = NAMED_ZONE.search(spelled)  # strptime knows only this machine's zones by name, and applies none
+        parsed = _parsed(spelled, format.replace("%Z", zone[0]) if zone else format)
         moment = (parsed.replace(tzinfo=None) - EPOCH) // timedelta(microseconds=1) * UNITS["us"]
-        if (offset := parsed.utcoffset()) is not None:
-            return moment - int(offset.total_seconds()) * SECOND
-        return self._from_local(moment) if re.search("%[djcxaAwu]", format) else self._of_any_day(moment % DAY)
+        offset = (parsed.utcoffset() or timedelta()) // timedelta(seconds=1) * SECOND
+        if not re.search("%[YymbBdjcxaAwu]", format):
+            return self._of_any_day(moment % DAY - offset)
+        if parsed.tzinfo:
+            return moment - offset
+        return self._in_named_zone(moment, zone[0]) if zone else self._from_local(moment)
 
     def _counted(self, count: object) -> int:
         if isinstance(count, bool) or not isinstance(count, int | float):
@@ -194,7 +200,8 @@ class Calendar:
         seconds = since_midnight * 3600 + int(minute) * 60 + int(second or 0)
         moment = (_days(day, self.order) * DAY if day else 0) + seconds * SECOND + int(part[:9].ljust(9, "0"))
         if sign:
-            return moment - int(sign + "1") * (int(hours) * 3600 + int(minutes or 0) * 60) * SECOND
+            moment -= int(sign + "1") * (int(hours) * 3600 + int(minutes or 0) * 60) * SECOND
+            return moment if day else self._of_any_day(moment)
         if not day and zone.upper() in ("", *UNIVERSAL):
             return self._of_any_day(moment)
         if not day:
@@ -223,6 +230,14 @@ class Calendar:
         if self.in_stream and _offset(self.zone, moment + HOUR, fold=1) < offset and EARLIEST < moment < LATEST - DAY:
             raise Recurring(moment - offset, offset - _offset(self.zone, moment, fold=1))
         return moment - offset
+
+
+def _parsed(spelled: str, format: str) -> datetime:
+    """As strptime, except that AM and PM count beside %H too."""
+    if "%p" in format and "%H" in format:
+        with suppress(ValueError):
+            return datetime.strptime(spelled, format.replace("%H", "%I"))
+    return datetime.strptime(spelled, format)
 
 
 def _naive(moment: int, fold: int) -> datetime:

@@ -37,6 +37,8 @@ MINUTES_AFTER_A_POINT = {"5": "30", "75": "45", "30": "30", "45": "45"}
 UNIVERSAL = re.compile(r"(?:(?<![A-Za-z])(?i:utc|gmt)|UTC|Utc|GMT)(?![a-z])")
 IN_WORDS = re.compile(
     r"\((?:UTC|GMT)(?:[-+][\d:]+)?\) ?(?!Coord)[A-Z][a-z].*|"  # Windows gives the winter's offset all year round
+    r"(?:UTC|GMT) ?[-+][\d:]+ ?/ ?(?:UTC|GMT)? ?[-+][\d:]+|"  # winter's and summer's, with no dates for the change
+    r"(?i:(?<=[(\[])(?:africa|america|asia|atlantic|australia|europe)/[^)\]]+)|"  # a region that is misspelt
     r"(?i:\b(?:[a-z.]+ ){0,3}(?:standard|daylight|summer|winter) time\b|\b(?:eastern|central|mountain|pacific)\b)"
 )
 LIKE_ABBREVIATION = re.compile(rf"(?<=[(\[])[A-Z]{{1,3}}T(?=[)\]])|(?<![A-Za-z])(?:{'|'.join(AMBIGUOUS)})\b")
@@ -66,7 +68,7 @@ def zone_in(name: str, otherwise: str | None) -> str | None:
     >>> zone_in("time_est", None), zone_in("Time -04", None), zone_in("time_west", None)
     ('-05:00', '-04:00', None)
     """
-    name = name.replace("−", "-")
+    name = name.replace("−", "-").replace("–", "-")
     for pair, zone in PAIRS.items():
         if pair in name or "/".join(pair.split("/")[::-1]) in name:
             return otherwise or zone

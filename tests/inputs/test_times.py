@@ -204,7 +204,7 @@ def test_the_messages_timestamp_stands_in_for_a_field():
     [
         "Time (Eastern Standard Time),a", "Time (Eastern),a", "Time (CST),a", "Time [ET],a", "time,a\nPacific Time,V",
         "Time zone: Eastern Standard Time\ntime,a", "Time Zone,(UTC-05:00) Eastern Time (US & Canada)\ntime,a",
-        "Zeitzone: Ostküste\ntime,a", "UTC offset: -5\ntime,a",
+        "Zeitzone: Ostküste\ntime,a", "UTC offset: -5\ntime,a", "Time (America/New York),a", "Time (UTC-5/-4),a",
     ],
 )  # fmt: skip
 def test_a_zone_that_is_not_clear_needs_the_setting(file, head):
@@ -221,6 +221,7 @@ def test_a_zone_that_is_not_clear_needs_the_setting(file, head):
         ("Time (US/Eastern)", 12), ("Time (Etc/GMT+4)", 12), ("Time (-0400)", 12), ("TZ=America/New_York\ntime", 12),
         ("All times are in EDT\ntime", 12), ("latitude,timezone,name\n40.7,America/New_York,EDT\n\ntime", 12),
         ("Time zone: local\ntime", 8), ("Time zone: (UTC) Coordinated Universal Time\ntime", 8), ("TZ 40\ntime", 8),
+        ("Time (UTC–04:00)", 12),
     ],
 )  # fmt: skip
 def test_zones_in_and_above_the_header(file, head, hour):
@@ -262,3 +263,29 @@ def test_a_short_year_that_comes_first_is_not_taken_for_the_day(file, mark):
         file(content)
     assert file(content, time_format="%y/%m/%d %H:%M".replace("/", mark)).rows[0].time == "2024-03-13T23:50:00Z"
     assert not file("time,a\n31/12/23 23:50,1\n01/01/24 00:00,2\n01/01/25 00:00,3\n".replace("/", mark)).rejects
+
+
+@pytest.mark.parametrize(
+    ("format", "value", "time"),
+    [
+        ("%Y-%j %H%M %p", "2024-077 0205 PM", "17T13:05"), ("%Y-%j %H%M %p", "2024-077 1205 AM", "16T23:05"),
+        ("%Y-%j %H%M %p", "2024-077 1405 PM", "17T13:05"), ("%Y-%m", "2024-04", "31T22:00"),
+        ("%Y-%jT%H%MZ", "2024-077T1405Z", "17T14:05"), ("%Y-%j %H%M %Z", "2024-077 1405 UTC", "17T14:05"),
+        ("%Y-%j %H%M %Z", "2024-077 1405 EST", "17T19:05"), ("%H%M EST %Y-%j", "1405 EST 2024-077", "17T19:05"),
+        ("%Y-%j %H%M GMT+1", "2024-077 1405 GMT+1", "17T13:05"), ("%Y-%j %H GMT%z", "2024-077 14 GMT-0100", "17T15:00"),
+    ],
+)  # fmt: skip
+def test_a_format_loses_no_part_of_the_time(format, value, time):
+    assert times(value, time_format=format, timezone="Europe/Berlin").column("time") == [f"2024-03-{time}:00Z"]
+
+
+@pytest.mark.parametrize("format", [None, "%H:%M%z"])
+def test_a_time_with_an_offset_and_no_date_goes_on_past_midnight(format, eager_scanner):
+    result = times("23:58+01:00", "00:02+01:00", "01:30+01:00", time_format=format)
+    assert result.column("time") == ["1970-01-01T22:58:00Z", "1970-01-01T23:02:00Z", "1970-01-02T00:30:00Z"]
+
+
+def test_sensors_are_not_denied_because_their_records_were_rejected_for_the_time(file, caplog):
+    caplog.set_level("INFO", "detector")
+    assert not file("time,a,site\n03/04/2020 10:00,1.5,north\n").rows
+    assert "Not sensors: site ('north')." in caplog.messages
