@@ -21,8 +21,12 @@ def without_secrets(text: str) -> str:
     >>> without_secrets("cannot write kafak://me:p@ss@broker/events"), without_secrets("unknown key password:pass")
     ('cannot write kafak://***@broker/events', 'unknown key password:***')
     """
-    text = LOGIN.sub(lambda login: "/" * login[0].startswith("/") + "***@", text) if "@" in text else text
-    return NAMED_SECRET.sub(r"\1***", text)
+    return NAMED_SECRET.sub(r"\1***", LOGIN.sub(_masked, text) if "@" in text else text)
+
+
+def _masked(login: re.Match[str]) -> str:
+    """A message that shows the form of an address keeps its placeholder."""
+    return login[0] if login[0].lstrip("/[") == "USER:PASSWORD@" else "/" * login[0].startswith("/") + "***@"
 
 
 class TextFormatter(logging.Formatter):

@@ -33,7 +33,7 @@ def _order(function: Callable[..., None]) -> click.Command:
 @_order
 def accept(key: str, sensor: str | None, note: str | None, **flags: Any) -> None:
     """Take a key's present behaviour as its new normal."""
-    _send(options.load(flags), note, verb="accept", key=key, sensor=sensor)
+    _send(_load(flags), note, verb="accept", key=key, sensor=sensor)
 
 
 @_order
@@ -53,7 +53,7 @@ def hold(
 
     A key that is named in full need not have reported yet.
     """
-    config = options.load(flags)
+    config = _load(flags)
     start, end = _span(begin, length, until, config.inputs.timezone)
     _send(config, note, verb="hold", key=key, sensor=sensor, start=start, until=end)
 
@@ -61,13 +61,13 @@ def hold(
 @_order
 def resume(key: str, sensor: str | None, note: str | None, **flags: Any) -> None:
     """End a hold, or call off one that has yet to begin."""
-    _send(options.load(flags), note, verb="resume", key=key, sensor=sensor)
+    _send(_load(flags), note, verb="resume", key=key, sensor=sensor)
 
 
 @_order
 def reset(key: str, sensor: str | None, note: str | None, **flags: Any) -> None:
     """Forget what was learned of a key, and warm up again."""
-    _send(options.load(flags), note, verb="reset", key=key, sensor=sensor)
+    _send(_load(flags), note, verb="reset", key=key, sensor=sensor)
 
 
 @click.command(epilog=WHERE)
@@ -80,7 +80,17 @@ def mark(incident: str, verdict: str, note: str | None, **flags: Any) -> None:
     A false one is resolved, and the same behaviour pages again only if it is much larger. A real one stays open, and
     is never learned as normal. The incident may have ended.
     """
-    _send(options.load(flags), note, verb="mark", key="*", incident=incident, verdict=verdict)
+    _send(_load(flags), note, verb="mark", key="*", incident=incident, verdict=verdict)
+
+
+def _load(flags: dict[str, Any]) -> "Config":
+    """As for `status`, a place named by a flag wins over another in the config."""
+    from msgspec.structs import replace
+
+    config = options.load(flags)
+    if flags["group"]:
+        return replace(config, state=None)
+    return replace(config, group=None) if flags["state"] else config
 
 
 def _send(config: "Config", note: str | None, **order: Any) -> None:

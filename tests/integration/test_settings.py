@@ -97,3 +97,22 @@ def test_the_flags_of_the_model_reach_it(cli, tmp_path):
     assert 0.15 * 400 < sum(line["alarm"] for line in scores("--alpha", 0.2)) < 0.3 * 400
     assert scores("--sensors", "flow,c*") == scores("--ignore", "heat") != scores()
     assert scores("--project", 2, "--seed", 1) == scores("--project", 2, "--seed", 1) != scores("--project", 2)
+
+
+def test_a_folder_named_by_a_flag_is_steered_and_not_the_group_of_the_config(run, cli, monkeypatch):
+    sent = []
+    monkeypatch.setattr("detector.kafka.commands.send", lambda config, _: sent.append(config.group) or ["pump-1"])
+    run("state: models", HEALTHY)
+    Path("live.yaml").write_text("source: kafka://broker.invalid/pumps\ngroup: plant\nstate: models")
+    assert "reset pump-1: done" in cli("reset", "pump-1", "--config", "live.yaml", "--state", "models").stderr
+    assert cli("reset", "pump-1", "--config", "c.yaml", "--group", "plant").exit_code == 2
+    assert not sent
+    cli("reset", "pump-1", "--config", "live.yaml")
+    assert sent == ["plant"]
+
+
+@pytest.mark.parametrize("flag", ["--webhook", "--alertmanager", "--set"])
+def test_the_form_of_an_address_is_shown_whole_and_a_real_login_is_not(cli, flag):
+    address = "source=mqtt://me:hunter2@/" if flag == "--set" else "http://me:hunter2@/"
+    said = cli("check", flag, address).stderr
+    assert ("USER:PASSWORD@" in said, "hunter2" in said) == (True, False)
