@@ -21,8 +21,11 @@ from detector.errors import DetectorError, UsageError
 
 QOS = 1
 """At QoS 2, paho would keep a message's state in memory alone."""
-RECEIVE_MAXIMUM = 65_535
-"""Messages that may be on their way. With Mosquitto's own limit of 20, a burst fills its queue and is dropped."""
+RECEIVE_MAXIMUM = 2**15
+"""Messages that may be on their way. With Mosquitto's own limit of 20, a burst fills its queue and is dropped.
+
+A resent one is known by its packet id, so this is well short of the 65,535 after which ids repeat.
+"""
 KEEPALIVE_SECONDS = 20
 BATCH_MESSAGES, BATCH_BYTES, BATCH_SECONDS = 8192, 2**23, 0.2
 LINGER_SECONDS = 0.002
@@ -278,21 +281,33 @@ class Connection:
 
 
 class _Client(paho.Client):
-    """For each message in MQTT 5, paho builds tables of every property, which takes longer than all else in a run.
+    """Unpacks MQTT 5 messages itself, and passes over their properties, which a run does not use.
 
-    So the usual message, at QoS 1 with no properties, is unpacked here. Any other goes paho's way, to `on_message`.
+    paho's parsing of them takes longer than all else in a run. It also hangs up on some that brokers pass on, such as
+    text with a byte order mark, and the broker would resend that message for ever.
     """
 
     take: Callable[[str, bytes, int, bool, bool], None]
 
     def _handle_publish(self) -> MQTTErrorCode:
         flags, body = self._in_packet["command"], bytes(self._in_packet["packet"])
-        end = 2 + int.from_bytes(body[:2])  # of the topic; then come the packet id and the properties' length
-        if flags >> 1 & 3 != QOS or self.protocol != paho.MQTTv5 or body[end + 2 : end + 3] != b"\0":
+        if (qos := flags >> 1 & 3) > QOS or self.protocol != paho.MQTTv5:
             return super()._handle_publish()
-        topic, packet = body[2:end].decode(errors="replace"), int.from_bytes(body[end : end + 2])
-        self.take(topic, body[end + 3 :], packet, bool(flags & 8), bool(flags & 1))
+        topic_end = 2 + int.from_bytes(body[:2])
+        id_end = topic_end + 2 * qos  # a message at QoS 0 has no packet id
+        topic, packet = body[2:topic_end].decode(errors="replace"), int.from_bytes(body[topic_end:id_end])
+        self.take(topic, body[_past_properties(body, id_end) :], packet, bool(flags & 8), bool(flags & 1))
         return MQTTErrorCode.MQTT_ERR_SUCCESS
+
+
+def _past_properties(body: bytes, start: int) -> int:
+    """Their length comes first, in up to four bytes of seven bits, lowest first. An eighth bit says more follow."""
+    length = size = 0
+    for size, byte in enumerate(body[start : start + 4], 1):
+        length |= (byte & 127) << 7 * (size - 1)
+        if byte < 128:
+            break
+    return start + size + length
 
 
 def _tls_context(broker: Broker, settings: MqttSettings) -> ssl.SSLContext | None:

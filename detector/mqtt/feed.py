@@ -10,9 +10,9 @@ from typing import Any
 from detector.config import Config
 from detector.errors import DetectorError
 from detector.model.actions import Absence, Silence
-from detector.mqtt.inbox import Inbox
+from detector.mqtt.inbox import Inbox, InboxBatch
 from detector.mqtt.stream import EndOfValues, Reach, TopicStream
-from detector.mqtt.subscription import Subscription
+from detector.mqtt.subscription import POLL_SECONDS, Subscription
 from detector.sources.file_feed import FileFeed
 from detector.sources.jit_warmup import warm_jit
 from detector.sources.saved_feed import SavedFeed
@@ -51,13 +51,15 @@ class MqttFeed(FileFeed):
 
     def _all_turns(self, subscription: Subscription) -> Iterator[Sequence[Any]]:
         for unscored in self._inbox.unscored(self.stream.next):
-            yield self.stream.steps(unscored)
+            yield from self._turns_of(unscored)
         heard, heard_at, live_since = self.stream.blindness.heard, 0.0, None
         while not (self.config.stop_at_end and self._has_caught_up(subscription)):
             batch, self.ready = subscription.poll(), subscription.is_live
             if live_since != (live_since := subscription.live_since):
                 yield [Absence()]
-            yield [*self._news_of_the_broker(subscription), *(self.stream.steps(batch) if batch else ())]
+            if news := self._news_of_the_broker(subscription):
+                yield news
+            yield from self._turns_of(batch) if batch else [()]
             if heard != self.stream.blindness.heard:
                 heard, heard_at = self.stream.blindness.heard, time.monotonic()
             elif subscription.is_live and not self.config.stop_at_end:
@@ -67,6 +69,13 @@ class MqttFeed(FileFeed):
                     yield [Silence(seconds)]
         if not self.config.state:
             yield [End(), EndOfValues()]
+
+    def _turns_of(self, batch: InboxBatch) -> Iterator[Sequence[Any]]:
+        """While the registry is down the turns are empty, so that the loop can still be stopped and take commands."""
+        while not self.stream.can_decode(batch):
+            time.sleep(POLL_SECONDS)
+            yield ()
+        yield self.stream.steps(batch)
 
     def _has_caught_up(self, subscription: Subscription) -> bool:
         if subscription.failure and time.time() - subscription.failed_at > PATIENCE_SECONDS:

@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 
 from detector.errors import StateError
-from detector.mqtt.connection import Received, new_client_id
+from detector.mqtt.connection import RECEIVE_MAXIMUM, Received, new_client_id
 from detector.state.format import deserialise, serialise
 
 FILE = "mqtt-inbox"
-REMEMBERED = 2**15
-"""The latest messages by which a resent one is known. It is well short of the 65,535 after which packet ids repeat."""
+REMEMBERED = RECEIVE_MAXIMUM
+"""The latest messages by which a resent one is known: as many as the broker may have had no acknowledgement of."""
 MICROSECOND = 1000
 SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;

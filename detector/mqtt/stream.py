@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from detector.config import Config
@@ -49,6 +50,10 @@ class TopicStream(Stream):
         self.next = self.snapshot_next = 0
         """The offset of the next message: now, and in the snapshot last taken or restored."""
         self.outage: Event | None = None
+
+    def can_decode(self, batch: InboxBatch) -> bool:
+        """False while the Schema Registry is down and the batch needs it."""
+        return self.decoder.ready(Messages(batch.payloads, np.arange(batch.first, batch.next)))
 
     def steps(self, batch: InboxBatch) -> list[Messages]:
         """They must all be taken before the next snapshot."""

@@ -46,6 +46,14 @@ def test_what_was_saved_but_not_acknowledged_is_judged_once_and_equal_values_eac
     assert [score["offset"] for score in drain(messages * 5, *flags).scores] == list(range(10, 60))
 
 
+def test_a_whole_window_whose_acknowledgements_were_lost_is_judged_once(drain, monkeypatch):
+    messages = [("plant/a", {"flow": number % 5}) for number in range(50_000)]
+    with monkeypatch.context() as patch:
+        patch.setattr(Connection, "acknowledge", lambda *_: None)
+        first = len(drain(messages).scores)
+    assert (first > 30_000, first + len(drain([]).scores)) == (True, len(messages))
+
+
 def test_what_could_not_be_saved_is_not_acknowledged(drain, monkeypatch):
     def full_disk(inbox, received):
         if received:
@@ -146,3 +154,16 @@ def test_readings_at_qos_0_are_read_with_a_warning(mosquitto, tmp_path):
         mosquitto.publish([("a", {"flow": 1})] * 3, qos=0)
         wait_for(lambda: len(lines_in(tmp_path / "scores")) == 3)
     assert (tmp_path / "log").read_text().count("a comes at QoS 0") == 1
+
+
+def test_a_run_that_waits_for_the_registry_can_be_stopped_and_loses_nothing(drain, mosquitto, tmp_path):
+    log, message = tmp_path / "log", ("plant/a", b'\0\0\0\0\7{"flow": 1}')
+    flags = "--state", tmp_path / "state", "--registry", f"http://127.0.0.1:{free_port()}"
+    with running(log, f"{mosquitto.url}/plant/#", *flags) as run:
+        mosquitto.publish([message] * 3)
+        wait_for(lambda: "Waiting for the Schema Registry" in log.read_text())
+        run.terminate()
+        assert run.wait(15) == 0
+    with hooked() as registry:
+        registry.text = '{"schema": "{}", "schemaType": "JSON"}'
+        assert [score["offset"] for score in drain([message], "--registry", registry.url).scores] == [0, 1, 2, 3]

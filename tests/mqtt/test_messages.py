@@ -163,6 +163,15 @@ def test_a_message_with_properties_or_at_qos_2_is_read_as_a_plain_one(drain, mos
     assert [(score["key"], score["record"]) for score in scores] == [("plant/é", {"flow": 1})] * 3
 
 
+@pytest.mark.parametrize("qos", ["0", "1"])
+def test_a_property_that_paho_cannot_read_does_not_block_the_subscription(mosquitto, tmp_path, qos):
+    where = ["-h", "127.0.0.1", "-p", str(mosquitto.port), "-V", "5", "-t", "a", "-q", qos]
+    with running(tmp_path / "log", f"{mosquitto.url}/a", "--scores", tmp_path / "scores"):
+        tool("mosquitto_pub", *where, "-m", '{"flow": 1}', "-D", "publish", "user-property", "site", "\ufeffmill")
+        mosquitto.publish([("a", {"flow": 2})])
+        wait_for(lambda: len(lines_in(tmp_path / "scores")) == 2, 10)
+
+
 def test_a_filter_that_is_left_out_is_unsubscribed(drain):
     messages = [(topic, {"flow": 1}) for topic in ("mill/a", "plant/a", "other")]
     assert [score["key"] for score in drain(messages, filters="mill/+,plant/%23").scores] == ["mill/a", "plant/a"]
