@@ -4,10 +4,12 @@ A packet id means something only on the connection that gave it, so a connection
 """
 
 import select
+import socket
 import ssl
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from paho.mqtt import client as paho
@@ -104,6 +106,8 @@ class Connection:
         """The broker had kept a session for this client id."""
         self.granted: list[int] = []
         """The QoS of each filter, once the broker has confirmed the subscription."""
+        self.was_quiet = False
+        """No message came between the last probe and its answer, so the broker then had none for us."""
         self._client = client = _Client(
             CallbackAPIVersion.VERSION2,
             terms.client_id,
@@ -139,7 +143,12 @@ class Connection:
 
     def probe(self) -> None:
         """Ask for an answer that changes nothing. paho sends no ping on request, and gives no word of one's answer."""
+        self.was_quiet = True
         self.unsubscribe([PROBE])
+        if isinstance(sock := self._client.socket(), socket.socket):
+            with suppress(OSError):  # the next read finds a broken socket
+                for no_delay in (True, False):  # send it now: TCP would hold it back until the next message had come
+                    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, no_delay)
 
     def publish(self, topic: str, payload: bytes) -> None:
         sent = self._client.publish(topic, payload, QOS)
@@ -276,6 +285,8 @@ class Connection:
         self._take(message.topic, bytes(message.payload), message.mid, message.dup, message.retain)
 
     def _take(self, topic: str, payload: bytes, packet: int, is_resent: bool, is_retained: bool) -> None:
+        if self._awaited:
+            self.was_quiet = False
         self._size += len(payload)
         self._messages.append(Received(topic, payload, time.time_ns(), packet, is_resent, is_retained))
 

@@ -36,7 +36,7 @@ class Subscription:
         """By the clock: when the present outage began."""
         self.caught_up_at = 0.0
         """The latest moment at which the broker is known to have been up, with nothing more for us."""
-        self._is_quiet, self._brief_lives = False, 0
+        self._brief_lives = 0
         session = inbox.session
         session.client_id = config.mqtt.client_id or session.client_id
         session.filters = list(dict.fromkeys([*session.filters, *self._filters]))
@@ -85,13 +85,11 @@ class Subscription:
             self._go_live(connection)
         if len(packets) < len(received) and self._config.state and not self._said_qos_0:
             self._say_qos_0([message.topic for message in received if not (message.packet or message.is_retained)])
-        if received:
-            self._is_quiet = False
-        elif self.is_live and connection.is_answered:
-            if self._is_quiet:
+        if self.is_live and connection.is_answered:
+            if connection.was_quiet:
                 self.caught_up_at = self._probed_at
-            if self._config.stop_at_end or time.monotonic() >= self._probed_at + PROBE_SECONDS:
-                self._probed_at, self._is_quiet = time.monotonic(), True
+            if self._config.stop_at_end or (not received and time.monotonic() >= self._probed_at + PROBE_SECONDS):
+                self._probed_at = time.monotonic()
                 connection.probe()
         return batch
 
@@ -105,7 +103,7 @@ class Subscription:
             what = f"{listed(self._filters)} on {self.broker} as {session.client_id}, with {connection}"
             log.info("subscribed to %s: %s", what, guarantee(self._config, connection))
         self.is_live = self._was_live = True
-        self.live_since, self.failure, self._is_quiet = time.monotonic(), None, False
+        self.live_since, self.failure = time.monotonic(), None
 
     def _say_qos_0(self, topics: list[str]) -> None:
         if topics:

@@ -1,6 +1,7 @@
 """Nothing is lost to a crash or a burst, and an outage of the broker is not taken for silent machines."""
 
 import signal
+import threading
 import time
 
 import pytest
@@ -10,7 +11,7 @@ from detector.mqtt import connection
 from detector.mqtt.connection import Connection
 from detector.mqtt.inbox import Inbox
 from tests.support.broker import free_port
-from tests.support.command import wait_for
+from tests.support.command import started, wait_for
 from tests.support.mosquitto import lines_in, running
 from tests.support.mqtt_chaos import survive
 from tests.support.receivers import hooked
@@ -64,6 +65,25 @@ def test_what_could_not_be_saved_is_not_acknowledged(drain, monkeypatch):
         patch.setattr(Inbox, "add", full_disk)
         drain([("plant/a", {"flow": 1})] * 10, exit_code=1)
     assert len(drain([]).scores) == 10
+
+
+def test_stop_at_end_reads_the_backlog_and_ends_although_readings_keep_coming(drain, mosquitto, tmp_path):
+    def report():
+        while not ended.wait(0.01):
+            mosquitto.publish([("plant/live", {"flow": 1})])
+
+    flags, ended, scores = ("--set", "mqtt.version=3.1.1"), threading.Event(), tmp_path / "scores"  # a window of 20
+    drain([], *flags)
+    mosquitto.publish([("plant/kept", {"flow": 1})] * 3000)
+    (reporter := threading.Thread(target=report)).start()
+    flags += "--state", tmp_path / "state", "--scores", scores, "--stop-at-end"
+    try:
+        with started("run", f"{mosquitto.url}/plant/#", *flags) as run:
+            assert run.wait(30) == 0
+    finally:
+        ended.set()
+        reporter.join()
+    assert sum(score["key"] == "plant/kept" for score in lines_in(scores)) == 3000
 
 
 def test_a_lost_session_and_a_damaged_inbox_are_said(drain, mosquitto, tmp_path):
