@@ -3,11 +3,13 @@
 import logging
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
 
 from detector.backtest.fault_file import Entry
 from detector.backtest.history import History
 from detector.backtest.truth import Fault
-from detector.decode.record import BadRecord, shown
+from detector.decode.record import BadRecord, shown, some
 from detector.decode.settings import InputSettings
 from detector.decode.times import Calendar, OrderUnknown, is_time
 from detector.decode.values import number
@@ -22,13 +24,17 @@ def faults(entries: list[Entry], history: History, inputs: InputSettings) -> lis
     """The entries on the history's clock. Their times are read with the settings given for the records."""
     if len(history.keys) > 1 and "key" not in entries[0].fields:
         log.warning("the faults have no key column, so each is taken as a fault of all %d keys", len(history.keys))
-    return read(entries, inputs, history.timed)
+    found = read(entries, inputs, history.timed)
+    unknown = {name for fault in found for name in fault.sensors}.difference(*history.layouts)
+    if unknown and history.layouts:  # they are kept only with the readings
+        log.warning("no page can blame these sensors of the faults, which no record has: %s", some(sorted(unknown)))
+    return found
 
 
 def read(entries: list[Entry], inputs: InputSettings, timed: bool) -> list[Fault]:
     """The entries in nanoseconds if the records are `timed`, and otherwise in record numbers."""
     order = inputs.date_order or _evident_order(entry.fields[name] for entry in entries for name in ("start", "end"))
-    calendar = Calendar(order, inputs.time_unit, inputs.timezone) if timed else None
+    calendar = Calendar(order, inputs.time_unit, inputs.timezone, inputs.time_format) if timed else None
     return [_fault(entry, calendar) for entry in entries]
 
 
@@ -55,6 +61,10 @@ def _fault(entry: Entry, calendar: Calendar | None) -> Fault:
 def _time(entry: Entry, name: str, calendar: Calendar) -> int:
     """An end that is a bare date takes in the whole of that day, which need not last 24 hours."""
     text = entry.fields[name]
+    if calendar.format and re.search("%[HI]", calendar.format):
+        with suppress(BadRecord):
+            return calendar.read(text)
+    calendar = replace(calendar, format=None)  # faults are often typed by hand, in another form than the records'
     try:
         time = calendar.read(text)
         is_bare_date = ":" not in text and not re.search(r"\d{6}", text) and is_time(text)

@@ -1,5 +1,6 @@
 """Known faults, from a label field or from a file of intervals."""
 
+import pandas as pd
 import pytest
 
 from tests.support.history import backtest, machine, minute, refusal, write
@@ -146,3 +147,18 @@ def test_a_label_that_tells_nothing_is_one_line(cli, tmp_path, healthy, faulty, 
     table = machine(faults=FAULTS)
     path = write(tmp_path / "h.csv", table.assign(label=table.label.map({0: healthy, 1: faulty})))
     assert said in refusal(cli, path, "--label", "label")
+
+
+@pytest.mark.parametrize("span", ["03~01~2025 1140,03~01~2025 1239", "2025-03-01 11:40,2025-03-01 12:39"])
+def test_a_fault_is_read_in_the_records_time_format_or_in_a_usual_one(cli, flags, tmp_path, span):
+    table = machine("a", faults=FAULTS)
+    table["time"] = pd.to_datetime(table["time"]).dt.strftime("%m~%d~%Y %H%M")
+    table.to_csv(tmp_path / "odd.csv", index=False)
+    arguments = flags(f"start,end,key\n{span},a\n", tmp_path / "odd.csv")
+    assert spans(backtest(cli, *arguments, "--time-format", "%m~%d~%Y %H%M")) == [("a", minute(700), minute(759))]
+
+
+def test_a_fault_s_sensor_that_no_record_has_is_named(cli, flags):
+    done = cli("backtest", *flags(f"start,end,key,sensors\n{minute(700)},{minute(759)},a,flow|presure\n"))
+    (warning,) = [line for line in done.stderr.splitlines() if "which no record has" in line]
+    assert (done.exit_code, "presure" in warning, "flow" in warning) == (0, True, False)
