@@ -19,7 +19,6 @@ import psutil
 
 from benchmarks import harness
 from benchmarks.harness import DETECTOR, Figure, Report
-from detector.mqtt.connection import RECEIVE_MAXIMUM
 from tests.support.mosquitto import Mosquitto
 
 KEYS, SENSORS = 100, 8
@@ -42,7 +41,7 @@ def on_message(client, data, message):
 if version == "5":
     client = paho.Client(paho.CallbackAPIVersion.VERSION2, name, protocol=paho.MQTTv5)
     terms = properties.Properties(packettypes.PacketTypes.CONNECT)
-    terms.ReceiveMaximum, terms.SessionExpiryInterval = RECEIVE_MAXIMUM, 600
+    terms.ReceiveMaximum, terms.SessionExpiryInterval = 32768, 600
     client.connect("127.0.0.1", port, clean_start=False, properties=terms)
 else:
     client = paho.Client(paho.CallbackAPIVersion.VERSION2, name, clean_session=False)
