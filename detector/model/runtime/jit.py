@@ -79,6 +79,17 @@ class _Translator(compiler.CompilerBase):
         return [passes]
 
 
+def _in_large_frame(call: Callable[[Any], Any], argument: Any) -> Any:
+    """CPython keeps frames in chunks of 16 KB, and maps and unmaps one whenever calls cross its edge.
+
+    numba's recursion does that all the time. This frame gets a chunk of 512 KB, and leaves half of it to its calls.
+    """
+    return call(argument)
+
+
+_in_large_frame.__code__ = _in_large_frame.__code__.replace(co_stacksize=2**15)
+
+
 def compiled(function: Function, inline: bool = False) -> Function:
     """Let compiled code call this function. It cannot allocate, and division by zero there gives inf or NaN."""
 
@@ -89,9 +100,8 @@ def compiled(function: Function, inline: bool = False) -> Function:
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
         flags.error_model, flags.forceinline = "numpy", inline
         library = _Part(target.codegen(), function.__qualname__)
-        return _Translator(cpu_target.typing_context, target, library, arguments, None, flags, {}).compile_extra(
-            function
-        )
+        translator = _Translator(cpu_target.typing_context, target, library, arguments, None, flags, {})
+        return _in_large_frame(translator.compile_extra, function)
 
     class _Typing(templates.AbstractTemplate):
         key = staticmethod(function)
