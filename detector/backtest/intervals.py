@@ -11,7 +11,7 @@ from detector.backtest.history import History
 from detector.backtest.truth import Fault
 from detector.decode.record import BadRecord, shown, some
 from detector.decode.settings import InputSettings
-from detector.decode.times import Calendar, OrderUnknown, is_time
+from detector.decode.times import Calendar, OrderUnknown, is_time, usual_spelling
 from detector.decode.values import number
 from detector.errors import UsageError
 
@@ -67,7 +67,7 @@ def _time(entry: Entry, name: str, calendar: Calendar) -> int:
     calendar = replace(calendar, format=None)  # faults are often typed by hand, in another form than the records'
     try:
         time = calendar.read(text)
-        is_bare_date = ":" not in text and not re.search(r"\d{6}", text) and is_time(text)
+        is_bare_date = ":" not in usual_spelling(text) and not re.search(r"\d{6}", text) and is_time(text)
         return calendar.read(f"{text} 24:00") - 1 if name == "end" and is_bare_date else time
     except BadRecord as error:
         raise UsageError(f"{entry.place}, {name}: {error.reason}") from None

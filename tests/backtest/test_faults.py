@@ -55,6 +55,12 @@ def test_an_end_that_is_a_bare_date_takes_in_its_day(cli, flags):
     assert spans(result) == [("a", minute(0), "2025-03-01T23:59:59.999999Z")]
 
 
+@pytest.mark.parametrize("end", ["2025-03-01_12-39-00", "2025-03-01 12.39.00", "2025-03-01-12.39.00"])
+def test_an_end_whose_clock_has_no_colons_is_no_bare_date(cli, flags, end):
+    result = backtest(cli, *flags(f"start,end,key\n{minute(700)},{end},a\n"))
+    assert spans(result) == [("a", minute(700), minute(759))]
+
+
 @pytest.mark.parametrize(("day", "end"), [("2025-03-30", "21:59:59"), ("2025-10-26", "22:59:59")])
 def test_that_day_ends_at_midnight_when_the_clocks_change(cli, flags, day, end):
     result = backtest(cli, *flags(f"start,end,key\n2025-03-01,{day},a\n"), "--timezone", "Europe/Berlin")
