@@ -43,7 +43,7 @@ def compare(report: Report, bench: Rig, feed: Feed, keys: int, seconds: float, r
 
 def main() -> None:
     quick = harness.start(__doc__, one_core=False)
-    count, seconds, repeats = (300_000, 1, 1) if quick else (1_000_000, 3, 2)
+    count, seconds, repeats = (300_000, 1, 1) if quick else (1_000_000, 3, 5)
     with rig() as bench, Report(f"Kafka, exactly once: {files.SENSORS} sensors, all scores written") as report:
         for keys in (1, MANY_KEYS // 10 if quick else MANY_KEYS):
             compare(report, bench, bench.feed(count, keys), keys, seconds, repeats)
