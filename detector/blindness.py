@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Mapping
+from itertools import takewhile
 
 import msgspec
+import numpy as np
 
 from detector.model.engine import Engine
 from detector.model.results import Event, RowState
-from detector.model.rows import NO_TIME, iso_time
+from detector.model.rows import NO_TIME, Ints, iso_time
 from detector.records import Output
 from detector.state.format import deserialise, serialise
 from detector.text import counted
@@ -53,9 +55,9 @@ class Blindness:
         return self._rejected() if self._now.rejects >= FEWEST else None
 
     def see(self, output: Output) -> None:
-        """Take note of a batch. Its first usable record ends an open incident."""
-        now, trailing = self._now, trailing_rejects(output)
-        offsets = output.messages.offsets if output.messages else ()
+        """Take note of a batch. Its first usable record ends an open incident. Tombstones change nothing."""
+        now, offsets = self._now, _record_offsets(output)
+        trailing = _trailing_rejects(output, offsets)
         if trailing < len(offsets):
             self.heard += 1
             now.rejects = 0
@@ -88,9 +90,9 @@ class Blindness:
         if (incident := self._now.incident) is None:
             return []
         self._now.incident, event = None, msgspec.structs.replace(incident, status="resolved", reason=reason)
-        if at is not None and at.messages is not None:
+        if at is not None:
             rejected = _rejected_offsets(at)
-            event.offset = next(offset for offset in at.messages.offsets.tolist() if offset not in rejected)
+            event.offset = next(offset for offset in _record_offsets(at).tolist() if offset not in rejected)
             if (
                 at.rows is not None
                 and at.rows.time is not None
@@ -129,10 +131,20 @@ class Blindness:
 
 def trailing_rejects(output: Output) -> int:
     """How many of a batch's last messages gave nothing but rejects."""
-    if not output.rejects or output.messages is None:
-        return 0
-    rejected, offsets = _rejected_offsets(output), output.messages.offsets[::-1]
-    return next((count for count, offset in enumerate(offsets) if offset not in rejected), len(offsets))
+    return _trailing_rejects(output, output.messages.offsets) if output.messages else 0
+
+
+def _trailing_rejects(output: Output, offsets: Ints) -> int:
+    return sum(1 for _ in takewhile(_rejected_offsets(output).__contains__, offsets[::-1]))
+
+
+def _record_offsets(output: Output) -> Ints:
+    """Those of the batch's messages, less the ones that have no payload."""
+    if (messages := output.messages) is None:
+        return np.empty(0, np.int64)
+    if not output.tombstones:
+        return messages.offsets
+    return messages.offsets[[payload is not None for payload in messages.payloads]]
 
 
 def _rejected_offsets(output: Output) -> set[int]:

@@ -67,6 +67,19 @@ def test_an_empty_feed_a_few_strays_or_no_data_turned_off_page_nobody(rejects, n
     assert fed.take(LONG) == []
 
 
+@pytest.mark.parametrize("size", [1, 7, 100])
+def test_a_tombstone_is_neither_a_reject_nor_a_sign_of_life(size):
+    fed, mixed = Fed(), [None, JUNK] * 25 + [None]
+    for start in range(0, len(mixed), size):
+        fed.take(mixed[start : start + size])
+        assert fed.stream.blindness.heard == 0
+    [firing] = fed.take(LONG)
+    assert (firing.offset, "25 records in a row rejected" in firing.summary) == (1, True)
+    assert (fed.take([None]), fed.stream.blindness.heard) == ([], 0)
+    [ended] = fed.take([None, JUNK, *good([0]), None])
+    assert (ended.id, ended.status, ended.offset, fed.stream.blindness.heard) == (firing.id, "resolved", 54, 1)
+
+
 def test_an_operator_can_end_it():
     fed = Fed()
     fed.take([JUNK] * 25)
