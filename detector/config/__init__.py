@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import fields
 
 from detector.config.kafka import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
-from detector.config.mqtt import MqttSettings, is_mqtt, settle_source
+from detector.config.mqtt import MqttSettings, is_mqtt, settle_source, split_source
 from detector.decode.settings import SECRETS, InputSettings
 from detector.errors import UsageError
 from detector.model.settings import ModelSettings
@@ -23,6 +23,10 @@ PASSWORD_VARIABLES = (PASSWORD_VARIABLE, KEY_PASSWORD_VARIABLE)
 STANDARD_STREAM = "-"
 NOWHERE = "none"
 """The sink that turns an output off."""
+DISPLACES = {"mqtt.password_file": "mqtt.password", "registry_user": "registry_token"}
+"""Of each pair the second is used if both are set. So the first, to override it, must take it away."""
+
+Witness = Callable[[str, Any], None]
 
 
 class Config(msgspec.Struct, frozen=True, kw_only=True):
@@ -87,9 +91,13 @@ def variable(key: str) -> str:
     return ENVIRONMENT_PREFIX + key.replace(".", "_").upper()
 
 
-def load(path: str | None = None, flags: Mapping[str, Any] | None = None) -> Config:
-    """The settings in force. `flags` maps keys to values or to their spelling."""
-    values = (_from_file(path) if path else {}) | _from_environment() | _typed(flags or {}, "")
+def load(path: str | None = None, flags: Mapping[str, Any] | None = None, witness: Witness = lambda *_: None) -> Config:
+    """The settings in force. `flags` maps keys to values or to their spelling.
+
+    `witness` is shown each key and its value as given, before any error can quote them.
+    """
+    file = _from_file(path, witness) if path else {}
+    values = _merged(file, _from_environment(witness), _typed(flags or {}, "", witness))
     if values.get("key_by_file"):
         values.setdefault("no_data_after", 0.0)  # the end of a file is no outage
     settle_source(values)
@@ -111,7 +119,22 @@ def dump(config: Config) -> str:
     return yaml.safe_dump(shown, sort_keys=False, allow_unicode=True) if shown else ""
 
 
-def _from_file(path: str) -> dict[str, Any]:
+def _merged(file: dict[str, Any], environment: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """Each overrides those before it. A login in an address ranks with the address, and goes if that is overridden."""
+    if giver := next((layer for layer in (flags, environment, file) if "source" in layer), None):
+        giver |= split_source(giver["source"])
+    values: dict[str, Any] = {}
+    for layer in (file, environment, flags):
+        for key in DISPLACES.keys() & layer.keys():
+            values.pop(DISPLACES[key], None)
+        values |= layer
+    for key in ("kafka.password", "kafka.key_password"):
+        if os.environ.get(variable(key)) and f"{key}_file" not in flags:
+            values.pop(f"{key}_file", None)
+    return values
+
+
+def _from_file(path: str, witness: Witness) -> dict[str, Any]:
     try:
         text = Path(path).read_bytes()
     except OSError as error:
@@ -124,16 +147,17 @@ def _from_file(path: str) -> dict[str, Any]:
         if not isinstance(section, dict):
             raise UsageError(f"{path}: {name} is a section of indented `key: value` lines")
         given |= {f"{name}.{key}": value for key, value in section.items()}
-    return _typed(given, f"{path}: ")
+    return _typed(given, f"{path}: ", witness)
 
 
-def _from_environment() -> dict[str, Any]:
+def _from_environment(witness: Witness) -> dict[str, Any]:
     """An unknown variable is no error: Kubernetes sets DETECTOR_PORT and the like for a service named detector."""
     types = keys()
     known = {variable(key): key for key in types}
     values = {}
     for name, text in os.environ.items():
         if name in known and text:
+            witness(known[name], text)
             values[known[name]] = convert(text, types[known[name]], known[name], f"{name}: ")
         elif text and name.startswith(ENVIRONMENT_PREFIX) and name not in PASSWORD_VARIABLES:
             _warn_if_misspelt(name, known)
@@ -146,11 +170,12 @@ def _warn_if_misspelt(name: str, known: Mapping[str, str]) -> None:
         log.warning("%s is not a setting; did you mean %s?", name, bare[near])
 
 
-def _typed(given: Mapping[str, Any], place: str) -> dict[str, Any]:
+def _typed(given: Mapping[str, Any], place: str, witness: Witness) -> dict[str, Any]:
     types = keys()
     values = {}
     for spelt, value in given.items():
         key = str(spelt).replace("-", "_")
+        witness(key, value)
         if variable(key) in PASSWORD_VARIABLES:
             raise UsageError(f"{place}{key} is not a setting: use {variable(key)} or {key}_file")
         if key in SECTIONS:

@@ -110,7 +110,8 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
 
 
 def _secret(variable: str, file: str | None) -> str | None:
-    return os.environ.get(variable) or (read_password(file) if file else None)
+    """Loading the config has left out a file that the variable overrides."""
+    return read_password(file) if file else os.environ.get(variable) or None
 
 
 class Address(msgspec.Struct, frozen=True):

@@ -115,13 +115,17 @@ def without_login(url: str) -> tuple[str, dict[str, str]]:
     return shown, {name: unquote(text) for name, text in login.items() if text is not None}
 
 
-def settle_source(values: dict[str, Any]) -> None:
-    """Fill in the config keys that an MQTT source implies. No password is left in `source`, which messages show."""
-    if not any(map(is_mqtt, sources := values.get("source", ()))):
-        return
+def split_source(sources: Sequence[str]) -> dict[str, Any]:
+    """The config keys that these sources stand for. No password is left in `source`, which messages show."""
     parts = [without_login(url) if is_mqtt(url) else (url, {}) for url in sources]
-    values["source"] = tuple(url for url, _ in parts)
-    values |= {f"mqtt.{name}": text for _, login in parts for name, text in login.items()}
+    logins = {f"mqtt.{name}": text for _, login in parts for name, text in login.items()}
+    return {"source": tuple(url for url, _ in parts), **logins}
+
+
+def settle_source(values: dict[str, Any]) -> None:
+    """Fill in the config keys that an MQTT source implies."""
+    if not any(map(is_mqtt, values.get("source", ()))):
+        return
     if any(map(values.get, ("grid", "lateness", "max_age"))) and values.get("format") not in NARROW_FORMATS:
         values.setdefault("pivot", (BY_TOPIC, "value"))
 

@@ -33,6 +33,45 @@ def test_flags_override_variables_which_override_the_file(load, monkeypatch):
     assert (loaded.kafka.instance, loaded.kafka.timeout) == ("pod-1", 60)
 
 
+IN_ADDRESS = "source: mqtt://ann:address@gate/a"
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "flags", "login"),
+    [
+        (IN_ADDRESS, {}, {}, ("ann", "address")),
+        (IN_ADDRESS, {"PASSWORD": "variable"}, {}, ("ann", "variable")),
+        (IN_ADDRESS, {"PASSWORD": "variable"}, {"mqtt.username": "bob", "mqtt.password": "flag"}, ("bob", "flag")),
+        (IN_ADDRESS, {"PASSWORD_FILE": "password"}, {}, ("ann", "file")),
+        (IN_ADDRESS, {}, {"source": "mqtt://other/a"}, None),
+        ("mqtt: {username: ann}", {"PASSWORD": "variable"}, {"mqtt.password_file": "password"}, ("ann", "file")),
+        ("mqtt: {username: ann, password_file: password}", {"PASSWORD": "variable"}, {}, ("ann", "variable")),
+        ("mqtt: {username: ann}", {"PASSWORD": "variable"}, {"source": "mqtt://bob:flag@gate/a"}, ("bob", "flag")),
+    ],
+)
+def test_an_mqtt_login_ranks_as_the_place_that_gives_it(load, monkeypatch, tmp_path, text, variables, flags, login):
+    monkeypatch.chdir(tmp_path)
+    Path("password").write_text("file")
+    for name, value in variables.items():
+        monkeypatch.setenv(f"DETECTOR_MQTT_{name}", value)
+    loaded = load(text, **flags)
+    assert (loaded.mqtt.login(), "@" in "".join(loaded.source)) == (login, False)
+
+
+@pytest.mark.parametrize("name", ["password", "key_password"])
+def test_a_kafka_password_ranks_as_the_place_that_gives_it(load, monkeypatch, tmp_path, name):
+    (file := tmp_path / "password").write_text("file")
+    monkeypatch.setenv(config.variable(f"kafka.{name}"), "variable")
+    text = f"kafka: {{sasl: PLAIN, username: ann, {name}_file: {file}}}"
+    assert getattr(load(text).kafka, name)() == "variable"
+    assert getattr(load(text, **{f"kafka.{name}_file": str(file)}).kafka, name)() == "file"
+
+
+def test_a_registry_login_overrides_a_token_from_a_lower_place(load):
+    inputs = load("registry_token: old", registry_user="ann", registry_password="new").inputs
+    assert (inputs.registry_token, inputs.registry_user) == (None, "ann")
+
+
 @pytest.mark.parametrize(("spelt", "seconds"), [(90, 90), ("250ms", 0.25), ("30s", 30), ("5m", 300), ("1.5h", 5400)])
 def test_durations(load, spelt, seconds):
     assert load(f"min_duration: {spelt}").model.min_duration == seconds
