@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from detector.cli import options
+from detector.cli import logs, options
 from detector.cli.run import OPERATION
 from detector.errors import DetectorError, UsageError
 from detector.text import counted, listed, printable
@@ -29,12 +29,16 @@ class Findings:
         except DetectorError as error:
             passed, found = False, str(error)
         self.failures += not passed
-        click.echo(printable(f"{'ok' if passed else 'FAILED':8}{subject}: {found}"))
+        _say("ok" if passed else "FAILED", subject, found)
         return passed
 
     def warn(self, subject: str, warning: str | None) -> None:
         if warning:
-            click.echo(printable(f"warning {subject}: {warning}"))
+            _say("warning", subject, warning)
+
+
+def _say(outcome: str, subject: str, text: str) -> None:
+    click.echo(logs.without_secrets(printable(f"{outcome:8}{subject}: {text}")))
 
 
 @click.command(cls=options.Sectioned)

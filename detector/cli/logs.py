@@ -12,16 +12,45 @@ log = logging.getLogger(__name__)
 
 LOGIN = re.compile(r"""(?:(?<=:/)/*|(?<=//)|[^\s/:@'"]*:(?!/))[^\s/]\S*@""")
 """`user:password@` or `//token@`, however the rest of the address is mistyped."""
-NAMED_SECRET = re.compile(r"(?i)((?:password|passwd|pwd|secret|token)['\"]?[:=])(?!\s)\S+")
+NAMED_SECRET = re.compile(r"""(?i)(?<![\w./-])([\w.-]*(?:password|passwd|pwd|secret|token)['"]?[:=])(?!\s)\S+""")
+"""A key and its value, unless they are a level of a path or a topic."""
+URL_LOGIN = re.compile(r"(?<=://)[^\s/]+@")
+URL_SECRET = re.compile(r"(?i)([?&][\w.-]*(?:password|passwd|pwd|secret|token)=)\S+")
+NAMES = {
+    *("key", "time", "label", "sensors", "ignore", "counters", "mode", "off_when", "on_change", "columns", "sheet"),
+    *("pivot", "inputs", "rules", "limits", "sensor", "pattern", "find", "healthy", "note"),
+}
+"""The keys and arguments that hold users' names for their fields, machines and sensors."""
+
+_masks: dict[str, str] = {}
+"""What is shown in place of each piece of the settings that looks like a secret."""
+
+
+def note_secrets(key: str, value: object) -> None:
+    """From now on, mask what looks like a secret in the value of this key or argument.
+
+    By its form alone `user:password@host` cannot be told from a name such as `AI:temp@inlet`, but by its source it can.
+    """
+    if key in NAMES:
+        return
+    if isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            note_secrets(key, item)
+    elif isinstance(value, str):
+        for text in (value, repr(value)[1:-1], printable(value)):  # the ways in which messages quote it
+            _masks.update({login[0]: _masked(login) for login in (LOGIN.finditer(text) if "@" in text else ())})
+            _masks.update({secret[0]: f"{secret[1]}***" for secret in NAMED_SECRET.finditer(text)})
 
 
 def without_secrets(text: str) -> str:
-    """The last guard: any message may quote what a user typed.
+    """The last guard: any message may quote a setting, or a URL from elsewhere. Names stay as they are.
 
-    >>> without_secrets("cannot write kafak://me:p@ss@broker/events"), without_secrets("unknown key password:pass")
-    ('cannot write kafak://***@broker/events', 'unknown key password:***')
+    >>> without_secrets("cannot send AI:temp@inlet to https://me:p@ss@host/events?token=abc")
+    'cannot send AI:temp@inlet to https://***@host/events?token=***'
     """
-    return NAMED_SECRET.sub(r"\1***", LOGIN.sub(_masked, text) if "@" in text else text)
+    for piece in sorted(_masks, key=len, reverse=True):
+        text = text.replace(piece, _masks[piece])
+    return URL_SECRET.sub(r"\1***", URL_LOGIN.sub(_masked, text))
 
 
 def _masked(login: re.Match[str]) -> str:
@@ -58,6 +87,8 @@ class StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
+            if not record.name.startswith("detector"):  # a library may quote its settings in a form of its own
+                note_secrets("", logging.Formatter().format(record))
             sys.stderr.write(self.format(record) + "\n")
             sys.stderr.flush()
         except OSError:

@@ -129,13 +129,16 @@ def load(flags: Mapping[str, Any]) -> "Config":
     """The config for a command's `**flags`, which may include `source`. Also sets up logging as it says."""
     from detector import config
 
+    for key, value in click.get_current_context().params.items():
+        if key != "set":  # its keys are noted one by one
+            logs.note_secrets(key, value)
     given = {key: value for key, value in flags.items() if value not in (None, (), False)}
     if empty := [key for key in NEVER_EMPTY if given.get(key) == ""]:
         raise UsageError(f"--{empty[0]} is empty: give it a value, or leave it out")
     given |= {key: ",".join(given[key]) for key in LISTS if key in given}
     path, assignments = given.pop("config", None), given.pop("set", ())
     logs.configure(given.get("log_format") or os.environ.get(config.variable("log_format"), "text"))
-    loaded = config.load(path, dict(map(_assignment, assignments)) | given)
+    loaded = config.load(path, dict(map(_assignment, assignments)) | given, logs.note_secrets)
     logs.configure(loaded.log_format, loaded.log_level)
     return loaded
 

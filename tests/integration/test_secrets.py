@@ -1,11 +1,19 @@
-"""No mistake in spelling a password brings it into the log."""
+"""No mistake in spelling a password brings it into the log, and no name is taken for one."""
 
+import json
+import logging
 import re
 from pathlib import Path
 
 import pytest
 
+from detector.cli import logs
 from tests.support import readings
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_new_process(monkeypatch):
+    monkeypatch.setattr(logs, "_masks", {})
 
 
 @pytest.mark.parametrize(
@@ -41,3 +49,45 @@ def test_no_error_shows_a_password(cli, tmp_path, monkeypatch, flags, log):
     result = cli("run", readings.write(Path("a.csv"), readings.lines(5)), *flags.split(), *log)
     assert result.exit_code and isinstance(result.exception, SystemExit) and result.stderr
     assert not re.search(r"\bhun|ter2", result.stdout + result.stderr)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config"),
+    [
+        ("backtest user:hunter2@host/a.csv", ""),
+        ("backtest a.csv --faults user:hunter2@host/a.csv", ""),
+        ("fit a.csv --state models --exclude user:hunter2@host/a.csv", ""),
+        ("status a user:hunter2@host", ""),
+        ("check a.csv --state user:hunter2@host", ""),
+        ("run a.csv --warmup user:hun\\ter2@host", ""),
+        ("run a.csv", "events: user:hunter2@broker/events"),
+        ("run", "source: [a.csv, 'user:hunter2@broker/in']"),
+        ("run a.csv", "kafka:\n  sasl: PLAIN\n    password:hunter2"),
+    ],
+)
+def test_no_command_shows_a_password_from_an_argument_or_the_config(cli, tmp_path, monkeypatch, arguments, config):
+    monkeypatch.chdir(tmp_path)
+    readings.write(Path("a.csv"), readings.lines(5))
+    Path("c.yaml").write_text(config)
+    said = cli(*arguments.split(), "--config", "c.yaml").output
+    assert "***" in said and not re.search(r"\bhun|ter2", said)
+
+
+@pytest.mark.parametrize("name", ["AI:temp@inlet", "cash_token:count", "token=BTC", "opc.tcp://plc:4840/temp@inlet"])
+@pytest.mark.parametrize("log", [[], ["--log-format", "json", "--log-level", "debug"]], ids=["text", "json"])
+def test_a_name_that_looks_like_a_secret_stays_as_written(cli, tmp_path, name, log):
+    records = "".join(json.dumps({"pump": name, name: value, "flow": 1}) + "\n" for value in (1, None, 2))
+    state = "--state", tmp_path / "models"
+    said = [
+        cli("run", "-", "--key", "pump", *state, *log, input=records).stderr,
+        cli("run", "-", "--key", f"{name}s", *log, input=records).stderr,
+        cli("run", "-", "--set", f"rules={{'{name}': {{min: low}}}}", *log, input=records).stderr,
+        cli("hold", name, "--sensor", name, "--note", f"{name} is out", *state).stderr,
+    ]
+    assert [(name in text, "***" in text) for text in said] == [(True, False)] * 4, said
+
+
+def test_a_library_s_warning_shows_no_password(capsys):
+    (handler := logs.StandardError()).setFormatter(logs.TextFormatter())
+    handler.emit(logging.makeLogRecord({"name": "kafka.conn", "msg": "sasl.password=hunter2 for ann:hunter2@host"}))
+    assert capsys.readouterr().err.endswith("sasl.password=*** for ***@host\n")
