@@ -54,7 +54,13 @@ class Client:
 
         self._url, self._timeout, self._login, self._keep_alive = url, timeout, login, keep_alive
         self._headers = {"User-Agent": "detector", "Accept-Encoding": "identity", **(headers or {})}
-        self._trust = ssl.create_default_context(cafile=ca_file)
+        self._has_authorities = bool(ca_file) or urlsplit(url).scheme == "https"
+        """They are slow to load, and an http:// address needs them only if it redirects. Without them TLS fails."""
+        self._trust = (
+            ssl.create_default_context(cafile=ca_file)
+            if self._has_authorities
+            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        )
 
     def request(
         self,
@@ -73,11 +79,17 @@ class Client:
 
         steps: list[str] = []
 
+        def trace(step: str, _: object) -> None:
+            steps.append(step)
+            if step.endswith("start_tls.started") and not self._has_authorities:
+                self._trust.load_default_certs()
+                self._has_authorities = True
+
         def attempt() -> Answer:
             self._pool.cookies.clear()  # they last only through one request's redirects
             with self._pool.stream(
                 method, self._url + path, content=body, headers=headers, follow_redirects=follow_redirects,
-                extensions={"trace": lambda step, _: steps.append(step)},
+                extensions={"trace": trace},
             ) as response:  # fmt: skip
                 received = bytearray()
                 for piece in response.iter_raw():
