@@ -8,11 +8,12 @@ from typing import Any
 from detector.delivery.receiver import PAGING, SEVERITY
 from detector.model.results import Event
 from detector.monitor.labels import escalation_label, incident_labels
+from detector.spelling import UNIT_SECONDS
 from detector.state.outbox import Letter
 
 ALERT_NAME = "DetectorIncident"
 DEFAULT_TIMERS = {"group_wait": "30s", "group_interval": "5m"}
-UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800, "y": 31_536_000}
+TIMER_UNITS = UNIT_SECONDS | {"y": 365 * UNIT_SECONDS["d"]}
 LONGEST_HOLD = 3600.0
 
 Alert = dict[str, Any]
@@ -55,7 +56,7 @@ def hold_for(route: Mapping[str, Any]) -> float:
 
 def _timers(route: Mapping[str, Any]) -> Iterator[float]:
     for name in DEFAULT_TIMERS.keys() & route.keys():
-        yield sum(int(count) * UNIT_SECONDS[unit] for count, unit in re.findall(r"(\d+)(ms|[smhdwy])", route[name]))
+        yield sum(int(count) * TIMER_UNITS[unit] for count, unit in re.findall(r"(\d+)(ms|[smhdwy])", route[name]))
     for branch in route.get("routes", ()):
         yield from _timers(branch)
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from detector.delivery.receiver import SEVERITY
 from detector.model.results import Event
-from detector.text import counted, printable
+from detector.text import counted, printable, shortened
 
 IN_FULL = 5
 """The most incidents that a message describes, and the most names in a list."""
@@ -98,7 +98,4 @@ def _name(text: str) -> str:
 
 def _plain(text: str, width: int) -> str:
     """Users' text on one line, with nothing that would ping a channel or become a link. A cut keeps both ends."""
-    text = printable(text)
-    if len(text) > width:
-        text = text[: width // 2] + "…" + text[-(width // 2) :]
-    return MARKUP.sub(lambda match: match[0] + ZERO_WIDTH_SPACE, text)
+    return MARKUP.sub(lambda match: match[0] + ZERO_WIDTH_SPACE, shortened(printable(text), width))
