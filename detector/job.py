@@ -101,7 +101,7 @@ class Job:
     def work(self) -> None:
         with ExitStack() as display:
             bar = display.enter_context(progress_bar(self.feed)) if self._wants_bar() else []
-            pipeline.run(self.dispatcher, [*self.sinks, *bar], self.stop, self.beat)
+            pipeline.run(self.dispatcher, [*self.sinks, *bar], self.stop, self.beat, self._is_saved())
         if self.stop.is_set():
             log.info("stopped on request")
         self.summary.report(self.feed.streams())
@@ -128,6 +128,10 @@ class Job:
             self.monitor.watch(self.feed)
             observers.append(self.monitor)
         return observers
+
+    def _is_saved(self) -> bool:
+        """With Kafka, a state folder only seeds the models."""
+        return bool(self.config.state if isinstance(self.feed, FileFeed) else self.config.group)
 
     def _wants_bar(self) -> bool:
         """Not where it would be drawn over JSON, typing, or the output of another program in a pipeline."""

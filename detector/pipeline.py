@@ -31,13 +31,28 @@ class Sink(Protocol):
         """Take the part of the output that this sink is for."""
 
 
-def run(feed: Feed, sinks: Sequence[Sink], stop: threading.Event, beat: Callable[[], None] = lambda: None) -> None:
-    """Work until the input ends or `stop` is set. `beat` is called on every turn, idle or not."""
-    while not stop.is_set() and (steps := feed.poll()) is not None:
+def run(
+    feed: Feed,
+    sinks: Sequence[Sink],
+    stop: threading.Event,
+    beat: Callable[[], None] = lambda: None,
+    is_saved: bool = True,
+) -> None:
+    """Work until the input ends or `stop` is set. `beat` is called on every turn, idle or not.
+
+    Unless the streams are saved, a stop is their end, so their half-built rows are scored.
+    """
+
+    def take(steps: Iterable[tuple[Stream, Step]]) -> None:
         for stream, step in steps:
             output = stream.step(step)
             for sink in sinks:
                 sink.write(output)
+
+    while not stop.is_set() and (steps := feed.poll()) is not None:
+        take(steps)
         feed.checkpoint(final=False)
         beat()
+    if stop.is_set() and not is_saved:
+        take((stream, step) for stream in feed.streams() for step in stream.cut_short())
     feed.checkpoint(final=True)

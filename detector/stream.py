@@ -47,6 +47,7 @@ class Stream:
         partition: int | None = None,
     ) -> None:
         self.source, self.partition = source, partition
+        self._latest_source = source
         self.decoder = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after, model=model)
         place = "" if partition is None else f"{source or ''}/{partition}"
         self.engine = Engine(model, group, place, inputs.lateness + (inputs.grid or 0) if inputs.narrow else 0.0)
@@ -68,12 +69,18 @@ class Stream:
     def step(self, step: Step) -> Output:
         """Score and learn a batch, or apply an action."""
         if isinstance(step, Messages):
+            self._latest_source = step.source
             return self._score(self.decoder.decode(step), step, step.source)
         if isinstance(step, End):
             return self._score(self.decoder.finish(), None, step.source)
         with self.lock:
             events = self._apply(step)
         return Output(self._place(events, self.source), source=self.source, partition=self.partition)
+
+    def cut_short(self) -> list[End]:
+        """Make ready to end before the input does, and give the steps that are left to take."""
+        self.decoder.tolerate_absent_fields()  # they may be in the part that was not read
+        return [End(self._latest_source)]
 
     def snapshot(self, changed_only: bool = False) -> dict[str, bytes | None]:
         """The stream's saved form as named entries: all, or those changed since the last snapshot or restore.

@@ -75,6 +75,11 @@ class TopicStream(Stream):
             other.tolerate_absent_fields()
         return output
 
+    def cut_short(self) -> list[End]:
+        if self._values:
+            self._values.tolerate_absent_fields()
+        return [*super().cut_short(), EndOfValues()]
+
     def incidents(self) -> list[Event]:
         return super().incidents() + ([self.outage] if self.outage else [])
 

@@ -28,6 +28,18 @@ def test_a_trickled_record_is_answered_at_once_and_a_signal_ends_cleanly(number)
         assert process.stderr.read().splitlines()[-1].startswith(b"3 records")
 
 
+@pytest.mark.parametrize(("state", "offsets"), [([], [3]), (["--state", "models"], [])], ids=["no state", "state"])
+def test_a_stop_scores_a_half_built_row_unless_the_state_keeps_it(tmp_path, state, offsets):
+    flags = "--pivot", "tag,value", "--scores", "-", "--counters", "yet_to_come", *state
+    records = [{"time": 1_700_000_000 + second, "tag": tag, "value": 1} for second in (0, 1) for tag in "ab"]
+    with started("run", "-", *flags, stdin=PIPE, stdout=PIPE, cwd=tmp_path) as process:
+        process.stdin.write("".join(json.dumps(record) + "\n" for record in records).encode())
+        assert json.loads(process.stdout.readline())["offset"] == 1
+        process.terminate()
+        assert process.wait(30) == 0
+        assert [score["offset"] for score in json_lines(process.stdout.read())] == offsets
+
+
 def test_a_silent_pipe_raises_no_data():
     with started("run", "-", *FLAGS, "--set", "no_data_after=1s", stdin=PIPE, stdout=PIPE) as process:
         process.stdin.write((HEADER + "".join(readings.lines(300))).encode())

@@ -156,6 +156,16 @@ def test_a_command_between_runs_keeps_the_place_in_the_stream(cli, drain, tmp_pa
     assert [(score["offset"], score["state"]) for score in drain(messages).scores] == [(3, "held")]
 
 
+def test_a_stop_with_no_state_scores_the_half_built_row(mosquitto, tmp_path):
+    scores = tmp_path / "scores"
+    with running(tmp_path / "log", f"{mosquitto.url}/#", "--scores", scores) as run:
+        mosquitto.publish([("a/x", 1), ("a/y", 1), ("a/x", 2)])
+        wait_for(lambda: lines_in(scores))
+        run.terminate()
+        assert run.wait(30) == 0
+    assert [score["offset"] for score in lines_in(scores)] == [1, 2]
+
+
 def test_a_server_that_is_no_broker_is_one_line(cli):
     with hooked() as web:
         result = cli("run", f"mqtt://{web.address}/a", "--set", "mqtt.timeout=0.3")
