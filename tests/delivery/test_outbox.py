@@ -113,7 +113,7 @@ def delivered(seed, monkeypatch, **options):
     assert simulation.by_key(line for line in firsts if b'"kind":"record"' not in line) == world.output("events")
     for place in world.cluster.inputs:
         offsets = [event["offset"] for event in map(json.loads, firsts) if event["id"] == str(place)]
-        assert offsets == [entry.offset for entry in world.cluster.logs[place].entries]
+        assert offsets == [entry.offset for entry in world.cluster.logs[place].entries], "events were lost"
     return world
 
 
@@ -131,5 +131,5 @@ def test_no_event_is_lost_where_only_the_manifests_tell_the_floors(monkeypatch):
 def test_the_simulation_fails_if_the_outbox_is_not_written(monkeypatch):
     messages = Archive.outbox_messages
     monkeypatch.setattr(Archive, "outbox_messages", lambda archive: messages(archive)[:0])
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match=r"^events were lost"):
         list(run_seeds(lambda seed: delivered(seed, monkeypatch), range(100)))

@@ -117,14 +117,20 @@ def test_an_incident_on_a_pipe_is_saved_at_once_so_it_pages_once_and_ends(run):
 
 
 @pytest.mark.parametrize(
-    "slip", [["--key", "nosuch"], ["--time", "nosuch"], ["--format", "json"], ["--encoding", "utf-32"]], ids=" ".join
+    ("slip", "status", "words"),
+    [
+        ("--key nosuch", 2, "--key: no record has a field 'nosuch'"),
+        ("--time nosuch", 2, "--time: no record has a field 'nosuch'"),
+        ("--format json", 1, "no record was usable; the first reject was offset 0: the record is not valid JSON"),
+        ("--encoding utf-32", 1, "a.csv is not utf-32 text"),
+    ],
 )
 @pytest.mark.parametrize("state", [[], ["--state", "new"]], ids=["no state", "new state"])
-def test_a_run_that_fails_on_a_flag_leaves_the_outputs(cli, run, slip, state):
+def test_a_run_that_fails_on_a_flag_leaves_the_outputs(run, slip, status, words, state):
     outputs = "--scores", "scores", "--events", "events"
     run(write("a.csv"), *FLAGS, *outputs)
     before = SCORES.read_bytes(), EVENTS.read_bytes()
-    assert cli("run", "a.csv", *FLAGS, *outputs, *slip, *state).exit_code
+    assert f"error: {words}" in run("a.csv", *FLAGS, *outputs, *slip.split(), *state, status=status)
     assert (SCORES.read_bytes(), EVENTS.read_bytes()) == before
 
 
@@ -181,12 +187,11 @@ def test_events_that_no_run_could_make_again_are_kept_in_a_copy(run, again):
     assert b"firing" not in EVENTS.read_bytes()
 
 
-def test_a_forgotten_state_keeps_a_copy_of_its_outputs(run):
-    try:
-        os.setxattr(write("a.csv"), "user.trial", b"1")
-    except (AttributeError, OSError):
-        pytest.xfail("this file system has no extended attributes")
-    run("a.csv", *SAVED)
+@pytest.mark.parametrize("lacking", [(), ("setxattr", "listxattr", "removexattr")], ids=["here", "off Linux"])
+def test_a_forgotten_state_keeps_a_copy_of_its_outputs(run, monkeypatch, lacking):
+    for name in lacking:
+        monkeypatch.delattr(os, name, raising=False)
+    run(write("a.csv"), *SAVED)
     before = EVENTS.read_bytes()
     for _ in range(2):
         run("a.csv", *FLAGS, "--events", "events")

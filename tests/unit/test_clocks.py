@@ -159,8 +159,9 @@ def test_a_gap_that_a_fleet_shares_is_one_page(count, spread):
     last = min(seconds[-1] for seconds in own.values())
     detector = engine()
     events = fleet(detector, **{key: seconds[seconds <= last] for key, seconds in own.items()}).events
+    late = ["k7", "k8", "k9", "k10", "k11"] if (count, spread) == (12, 100) else []  # each has a page of its own
     assert pages(events)[:1] == [("no_data", None)]
-    assert len(pages(events)) == 1 or spread * count > 600  # those that stay away for long have their own
+    assert sorted(pages(events)[1:]) == sorted(("no_data", key) for key in late)
     assert detector.incidents() == []
 
 
