@@ -1,5 +1,6 @@
 """A JSON file that is one answer of a web API, or one data frame, with its records somewhere inside it."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -8,10 +9,13 @@ from typing import Any
 import msgspec
 
 from detector.decode.lines import Lines
+from detector.decode.record import some
 from detector.decode.times import looks_like_time
 
+log = logging.getLogger(__name__)
+
 SERIES = "series"
-"""The field that gets the name of a record's list, if there are several."""
+"""The field that gets the name of a record's list, if there are several. Lists inside objects are `outer.inner`."""
 OWN_FORMATS = ({"metrics"}, {"timestamp", "values"})
 """Telegraf's and Kepware's messages, which have parsers of their own."""
 DEEPEST = 4
@@ -61,19 +65,30 @@ def _records(document: Any, depth: int = 0) -> list[Any]:
         return list(chain.from_iterable(document)) if all(map(_is_table, document)) else []
     if type(document) is not dict or set(document) in OWN_FORMATS or depth > DEEPEST:
         return []
-    found = _longest({name: value for name, value in document.items() if _is_table(value)})
-    found = (
-        found or _of_prometheus(document) or _of_split_frame(document) or _in_rows(document) or _in_columns(document)
-    )
-    return found or _longest({name: _records(value, depth + 1) for name, value in document.items()})
+    if not any(_is_table(value) and len(value) > 1 for value in document.values()) and (
+        found := _of_prometheus(document) or _of_split_frame(document) or _in_rows(document) or _in_columns(document)
+    ):
+        return found
+    tables = {name: _records(value, depth + 1) or value for name, value in document.items()}
+    return _joined({name: table for name, table in tables.items() if _is_table(table)})
 
 
-def _longest(tables: dict[str, list[Any]]) -> list[Any]:
-    """The records of the longest table, and of those with the same fields."""
-    if len(longest := max(tables.values(), key=len, default=[])) < 2:
+def _joined(tables: dict[str, list[Any]]) -> list[Any]:
+    """The records of every table with times, or else of the longest, and of those with the same fields."""
+    long = [table for table in tables.values() if len(table) > 1]
+    if not long:
         return []
-    alike = {name: table for name, table in tables.items() if table and table[0].keys() == longest[0].keys()}
-    return longest if len(alike) == 1 else [{SERIES: name} | row for name, table in alike.items() for row in table]
+    fields = [table[0].keys() for table in [each for each in long if _has_time(each[0])] or [max(long, key=len)]]
+    kept = {name: table for name, table in tables.items() if table[0].keys() in fields}
+    if passed := [name for name in tables if name not in kept]:
+        log.info("Not read, being no table of readings: the lists %s.", some(passed))
+    if len(kept) == 1:
+        return next(iter(kept.values()))
+    return [
+        {SERIES: name} | row | ({SERIES: f"{name}.{row[SERIES]}"} if SERIES in row else {})
+        for name, table in kept.items()
+        for row in table
+    ]
 
 
 def _in_rows(document: dict[str, Any]) -> list[Any]:

@@ -4,7 +4,7 @@ import logging
 import zipfile
 from collections.abc import Iterator
 from datetime import date, time, timedelta
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from typing import IO, Any
 
@@ -35,17 +35,22 @@ def read_workbook(file: IO[bytes], path: str, inputs: InputSettings) -> Iterator
     try:
         _check_size(file, path)
         book = CalamineWorkbook.from_filelike(file)
-        names, sheet = _chosen(book, path, inputs.sheet), partial(book.get_sheet_by_name, load_merged_cells=False)
-        headers = {name: _header(sheet(name), path, inputs) for name in names}
-        tables = {name: found for name, found in headers.items() if found}
-        tables = {name: found for name, found in tables.items() if found[1]} or tables
-        if not tables:
+        names, untimed, read = _chosen(book, path, inputs.sheet), {}, []
+        sheet = lru_cache(1)(partial(book.get_sheet_by_name, load_merged_cells=False))
+        for name in names:
+            header, is_timed = _header(sheet(name), path, inputs)
+            if header and is_timed:
+                read.append(name)
+                yield _batches(sheet(name), header, path)
+            elif header:
+                untimed[name] = header
+        for name, header in () if read else untimed.items():
+            read.append(name)
+            yield _batches(sheet(name), header, path)
+        if not read:
             raise DetectorError(f"{path}: no sheet has a row of names above rows of numbers: set --columns")
-        if passed := [name for name in names if name not in tables]:
+        if passed := [name for name in names if name not in read]:
             log.info("%s: not read, having no table of readings: the sheets %s", path, some(passed))
-        for name, (header, _) in tables.items():
-            framing = Framing("json", path, zone=header.zone, constants=((SHEET, name),))
-            yield _batches(sheet(name), header, framing)
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
         raise DetectorError(f"cannot read {path} as a workbook: {error}. If it is text, name it .csv") from None
 
@@ -67,7 +72,7 @@ def _chosen(book: Any, path: str, wanted: str | None) -> list[str]:
     return [name]
 
 
-def _header(sheet: Any, path: str, inputs: InputSettings) -> tuple[Header, bool] | None:
+def _header(sheet: Any, path: str, inputs: InputSettings) -> tuple[Header | None, bool]:
     """The header, found as in CSV, and whether the table has times."""
     rows = [list(map(text, row)) for row in islice(_rows(sheet), HEAD_ROWS)]
     lines = ["\t".join('"' + cell.replace('"', '""') + '"' for cell in row).encode() for row in rows]
@@ -76,12 +81,13 @@ def _header(sheet: Any, path: str, inputs: InputSettings) -> tuple[Header, bool]
     except BadRecord as error:
         raise DetectorError(f"{path}, sheet {shown(sheet.name)}: {error.reason}") from None
     if header is None or header.first_data >= len(rows):
-        return None
+        return None, False
     is_timed = any(time_rank(name) is not None for name in header.columns) or any(map(is_time, rows[header.first_data]))
     return header, is_timed and len(rows) > header.first_data + 1
 
 
-def _batches(sheet: Any, header: Header, framing: Framing) -> Iterator[tuple[Lines, Framing]]:
+def _batches(sheet: Any, header: Header, path: str) -> Iterator[tuple[Lines, Framing]]:
+    framing = Framing("json", path, zone=header.zone, constants=((SHEET, sheet.name),))
     rows = islice(_rows(sheet), header.first_data, None)
     while some_rows := list(islice(rows, 1 + BATCH_VALUES // len(header.columns))):
         records = [{name: cell for name, cell in zip(header.columns, row, strict=False) if name} for row in some_rows]

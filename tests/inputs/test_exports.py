@@ -3,7 +3,9 @@
 import gzip
 import json
 import logging
+from collections import Counter
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import fastavro
 import pandas as pd
@@ -11,6 +13,7 @@ import pyarrow as pa
 import pytest
 import xlsxwriter
 from pyarrow import parquet
+from python_calamine import CalamineWorkbook
 
 from detector.errors import DetectorError, UsageError
 from tests.support.command import json_lines
@@ -392,6 +395,13 @@ def test_a_workbook_with_a_sheet_for_each_machine(tmp_path, caplog):
     assert (result.values, result.column("key")) == (VALUES * 2, ["1"] * 40 + ["2"] * 40)
 
 
+def test_each_sheet_is_loaded_once(tmp_path, monkeypatch):
+    book = Mock(wraps=CalamineWorkbook.from_path(path := workbook(tmp_path / "a.xlsx", a=sheet(TABLE), b=sheet(TABLE))))
+    book.sheets_metadata = CalamineWorkbook.from_path(path).sheets_metadata
+    monkeypatch.setattr("python_calamine.CalamineWorkbook", Mock(from_filelike=lambda _: book))
+    assert (read(path, key="sheet").values, book.get_sheet_by_name.call_count) == (VALUES * 2, 2)
+
+
 def test_a_workbook_with_its_dates_and_times_apart_and_numbers_as_text(tmp_path):
     table = [[time.date(), time.time(), str(flow).replace(".", ","), amps] for _, time, flow, amps in TABLE]
     result = read(workbook(tmp_path / "a.xlsx", one=[["Datum", "Uhrzeit", "flow", "amps"], *table]))
@@ -459,6 +469,32 @@ def test_a_key_that_is_named_like_its_column_is_no_header(file):
 def test_a_document_with_a_table_for_each_machine_gives_them_all(file):
     result = file(json.dumps(dict.fromkeys("ab", FRAME.to_dict("list"))), "a.json", key="series")
     assert (result.values, result.column("key")) == (VALUES * 2, ["a"] * 40 + ["b"] * 40)
+
+
+def timed(count, **more):
+    return [{"time": time, "flow": 1.5, **more} for time in ISO[:count]]
+
+
+@pytest.mark.parametrize(
+    ("document", "counts"),
+    [
+        ({"pump1": timed(9), "pump2": timed(5, heat=2.5)}, {"pump1": 9, "pump2": 5}),
+        ({"pump1": timed(9), "spare": {"pump2": timed(5)}}, {"pump1": 9, "spare": 5}),
+        ({"tags": [{"id": 1}] * 20, "pump1": timed(9), "pump2": timed(5)}, {"pump1": 9, "pump2": 5}),
+        (
+            {"north": {"a": timed(9), "b": timed(5)}, "south": {"a": timed(4), "b": timed(3)}},
+            {"north.a": 9, "north.b": 5, "south.a": 4, "south.b": 3},
+        ),
+    ],
+)
+def test_no_table_of_a_document_is_lost_or_merged(file, document, counts):
+    assert Counter(file(json.dumps(document), "a.json", key="series").column("key")) == counts
+
+
+def test_the_lists_of_a_document_that_are_not_read_are_named(file, caplog):
+    caplog.set_level(logging.INFO)
+    assert len(file(json.dumps({"tags": [{"id": 1}] * 2, "feeds": timed(9)}), "a.json").rows) == 9
+    assert "the lists tags" in caplog.text
 
 
 def test_a_packed_file_under_another_name_is_refused_as_what_it_is(file, tmp_path):
