@@ -95,6 +95,11 @@ class InputSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fi
         self._require("encoding", _is_encoding(self.encoding), "a text encoding, such as cp1252 or utf-16")
         self._require("timezone", self.timezone is None or is_region(self.timezone), "a name like Europe/Berlin")
         self._require("time_format", self.time_format is None or _is_format(self.time_format), "like '%d.%m.%Y %H:%M'")
+        if self.time_format and _lacks_year(self.time_format):
+            raise UsageError(
+                f"time_format {self.time_format!r} has a date with no year, so the times cannot be placed: "
+                "add the year's field, as in --time year,stamp --time-format '%Y ...', or go without times: --time \"\""
+            )
         self._require("time_format", not (self.time_format and self.time_unit), "unset if time_unit is set")
         self._require("join", not (self.join and self.narrow), "unset for narrow records, which are always joined")
         self._require("max_record_bytes", self.max_record_bytes >= 1, "1 or more")
@@ -137,6 +142,12 @@ def _is_format(format: str) -> bool:
     except (ValueError, re.error):
         return False
     return "%" in format
+
+
+def _lacks_year(format: str) -> bool:
+    """A time of day alone needs none."""
+    directives = set(re.findall("%(.)", format))
+    return not directives.isdisjoint("mbBdjaAwuUW") and directives.isdisjoint("YyGcx")
 
 
 def _is_registry(url: str) -> bool:

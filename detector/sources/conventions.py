@@ -28,6 +28,7 @@ FIRST_BYTES = 2**14
 """A file with dates has one this early."""
 ENOUGH_CELLS = 200
 """That show a decimal mark. A file in which they disagree has no one mark."""
+NEAR_A_THOUSAND = re.compile(r"[1-9](\.\d)?\d\d")
 DAY_OR_MONTH = re.compile(
     rb"(?<![\w./:-])(\d\d?)(\\?/|-| )(\d\d?)\2(?:(?:19|20)\d\d(?!\d)|(?<! )\d\d(?=[ T,;\t\"]|$))", re.MULTILINE
 )
@@ -49,6 +50,9 @@ class Conventions:
         """By decimal mark, a cell that proves it."""
         self._either: dict[str, str] = {}
         """By mark, a cell in which it may be either kind."""
+        self._pointed: dict[str, str] = {}
+        self._hundreds: dict[str, str] = {}
+        """By field of a file with semicolons, a cell such as 1.234, and one such as 987."""
         self._has_open_order = False
         self._size = self._proofs = 0
 
@@ -65,7 +69,12 @@ class Conventions:
 
     @property
     def _has_open_decimal(self) -> bool:
-        return "," in self._either and not self._marks and not self._inputs.decimal
+        return ("," in self._either or bool(self._leaping)) and not self._marks and not self._inputs.decimal
+
+    @property
+    def _leaping(self) -> list[str]:
+        """The fields that would leap from hundreds to about one, were their points decimal."""
+        return [name for name in self._pointed if name in self._hundreds]
 
     def see(self, payloads: Sequence[bytes | None], framing: Framing) -> None:
         """Look at more records."""
@@ -73,9 +82,9 @@ class Conventions:
         records = list(preview.parsed(self.parser, first, framing))
         self._first += first
         self._records += records
-        self._see_numbers(records)
+        self._see_numbers(records, framing)
         if self._has_open_decimal:
-            self._see_numbers(preview.parsed(self.parser, payloads[len(first) :], framing))
+            self._see_numbers(preview.parsed(self.parser, payloads[len(first) :], framing), framing)
         is_text = isinstance(payloads, Lines | list | tuple)
         lines = Lines.of(payloads if is_text else first)
         text = lines.text[lines.starts[0] : lines.ends[-1]] if lines else b""
@@ -102,6 +111,11 @@ class Conventions:
             raise UsageError(f"{framing.path}: {problem}, but --decimal is {given!r}")
         if given:
             return given
+        if self._leaping and not self._marks:
+            name = self._leaping[0]
+            cells = f"{shown(self._pointed[name])} beside {shown(self._hundreds[name])}"
+            problem = f"{shown(name)} has {cells}, so its point may mark decimals or thousands"
+            raise UsageError(f"{framing.path}: {problem}: set --decimal to '.' or ','")
         if proven == ",":
             log.info("%s: numbers have decimal commas", framing.path)
         elif "." in self._either and framing.delimiter == ";" and not proven:
@@ -117,13 +131,17 @@ class Conventions:
                 self.date_order = "dmy" if first > 12 else "mdy"
                 return
 
-    def _see_numbers(self, records: Iterable[Record]) -> None:
+    def _see_numbers(self, records: Iterable[Record], framing: Framing) -> None:
         for record in records:
             if self._proofs >= ENOUGH_CELLS:
                 return
             ignored = self.roles.ignored.among(record.fields)
             for name, cell in record.fields.items():
-                if type(cell) is str and ("," in cell or "." in cell) and name not in ignored:
+                if type(cell) is not str or name in ignored:
+                    continue
+                if framing.delimiter == ";" and (match := NEAR_A_THOUSAND.fullmatch(cell)):
+                    (self._pointed if match[1] else self._hundreds).setdefault(name, cell)
+                if "," in cell or "." in cell:
                     if EITHER_MARK.fullmatch(cell):
                         self._either.setdefault(cell[-4], cell)
                     elif mark := decimal_mark(cell):

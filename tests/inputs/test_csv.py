@@ -110,9 +110,17 @@ def test_a_number_with_the_wrong_decimal_mark_is_refused(file):
 
 
 def test_a_point_that_may_mark_thousands_is_pointed_out(file, caplog):
-    assert file("a;b\n1.234;5\n987;6\n").values[0]["a"] == 1.234
+    assert file("a;b\n1.234;500\n1.198;600\n").values[0]["a"] == 1.234
     assert "'1.234'" in caplog.text
     assert "--decimal" in caplog.text
+
+
+def test_a_point_that_would_make_a_sensor_leap_a_thousandfold_is_never_guessed(file):
+    content = "a;b\n" + "1.234;5\n987;6\n" * 1000
+    with pytest.raises(DetectorError, match=r"'a' has '1\.234' beside '987'.* set --decimal"):
+        file(content)
+    assert [file(content, decimal=mark).values[0]["a"] for mark in ",."] == [1234, 1.234]
+    assert [file(content + f"987;5{mark}5\n").values[0]["a"] for mark in ",."] == [1234, 1.234]
 
 
 def test_rows_cut_by_unquoted_decimal_commas_are_rejected(file):

@@ -289,3 +289,9 @@ def test_sensors_are_not_denied_because_their_records_were_rejected_for_the_time
     caplog.set_level("INFO", "detector")
     assert not file("time,a,site\n03/04/2020 10:00,1.5,north\n").rows
     assert "Not sensors: site ('north')." in caplog.messages
+
+
+@pytest.mark.parametrize("format", ["%d.%m. %H:%M", "%b %d %H:%M:%S", "%j %H%M", "%a %H:%M", "%%Y %m-%d"])
+def test_a_format_of_dates_with_no_year_is_refused(file, format):
+    with pytest.raises(UsageError, match="no year"):
+        file("time,flow\n", time_format=format)
