@@ -1,5 +1,6 @@
 """Files are judged once under seeded accidents, and are not when any one of the guards is taken out."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -15,13 +16,14 @@ QUICK_SEEDS = [*SEEDS[:14], 16, 42, 49, 57, 69, 85, 147, 547, 557]
 """The later ones have each shown a fault. `make simulate` runs them all."""
 
 GUARDS = {
-    "lines ahead of the state are not repeated": (Ahead, "sift", lambda self, text: text),
-    "rotated outputs are searched for such lines": (SavedOutputs, "_rotated", lambda self, path: []),
-    "a slip's rejects are withdrawn": (SavedOutputs, "withdraw", lambda self: None),
-    "a rotated output is not the one to replace": (OutputFile, "_has_its_name", lambda self: True),
-    "a file is known by its records": (InputMarks, "_alike", lambda self, seen: []),
-    "a half-written line waits": (InputMarks, "_hold_back_last_line", lambda *_: None),
+    "lines ahead of the state are not repeated": (Ahead, "sift", lambda self, text: text, "more scores"),
+    "rotated outputs are searched for such lines": (SavedOutputs, "_rotated", lambda self, path: [], "more scores"),
+    "a slip's rejects are withdrawn": (SavedOutputs, "withdraw", lambda self: None, "more rejects"),
+    "a rotated output is not the one to replace": (OutputFile, "_has_its_name", lambda self: True, "fewer rejects"),
+    "a file is known by its records": (InputMarks, "_alike", lambda self, seen: [], "more scores"),
+    "a half-written line waits": (InputMarks, "_hold_back_last_line", lambda *_: None, "more rejects"),
 }
+"""What takes each guard out, and how the outputs then differ from those of an undisturbed run."""
 
 
 def test_each_record_is_judged_once_and_no_line_is_lost():
@@ -31,6 +33,10 @@ def test_each_record_is_judged_once_and_no_line_is_lost():
 
 @pytest.mark.parametrize("guard", GUARDS)
 def test_the_simulation_fails_without(guard, monkeypatch):
-    monkeypatch.setattr(*GUARDS[guard])
-    with pytest.raises(AssertionError):
+    *stand_in, harm = GUARDS[guard]
+    monkeypatch.setattr(*stand_in)
+    with pytest.raises(AssertionError, match=r"^the \w+ differ: \d+ lines for \d+") as failure:
         list(map(once_and_whole, SEEDS[:100]))
+    output, found, expected = re.findall(r"the (\w+) differ: (\d+) lines for (\d+)", str(failure.value))[0]
+    assert found != expected
+    assert f"{'more' if int(found) > int(expected) else 'fewer'} {output}" == harm
