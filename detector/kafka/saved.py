@@ -40,12 +40,12 @@ def read_targets(client: Client, config: Config, command: Command) -> list[str]:
         key = name.removeprefix(KEY)
         return key == name or (needs_models and (key == command.key or fnmatchcase(key, command.key)))
 
-    with _looking(client, config) as (_, saved), suppress(UsageError):
-        whole = [(place, found.manifest, found.chunks) for place, found in saved.items() if found.is_whole(place)]
-        snapshots = [join(at, kept.segments, chunks, is_wanted)[1] for at, kept, chunks in whole if kept]
-        # An incident may have ended since its snapshot.
-        if command.verb != "mark" and any(matching(entries, command.key) for entries in snapshots):
-            return targets(snapshots, command)
+    if command.verb != "mark":  # an incident may have ended since its snapshot
+        with _looking(client, config) as (_, saved), suppress(UsageError):
+            whole = [(place, found.manifest, found.chunks) for place, found in saved.items() if found.is_whole(place)]
+            snapshots = [join(at, kept.segments, chunks, is_wanted)[1] for at, kept, chunks in whole if kept]
+            if any(matching(entries, command.key) for entries in snapshots):
+                return targets(snapshots, command)
     with _looking(client, config) as (scanner, saved):
         states = [
             {name: entry if is_wanted(name) else b"" for name, entry in stream.snapshot().items() if entry}

@@ -1,7 +1,9 @@
 """Fits, limits, marks and holds on a group, across crashes."""
 
 import json
+from unittest.mock import Mock
 
+from detector.kafka import saved
 from tests.support.job import KEYS, readings
 
 
@@ -52,6 +54,14 @@ def test_a_mark_and_a_waiting_hold_apply_once_across_a_crash(job):
         ("resolved", "a test of the valve"),
     ]
     assert [line["state"] for line in job.lines("scores", "pump-5")] == ["held"] * 10 + ["warming"] * 10
+
+
+def test_a_mark_reads_the_state_once(job, monkeypatch):
+    job.send(readings(range(80), fault=range(60, 80)))
+    job.run()
+    monkeypatch.setattr(saved, "read_state", spy := Mock(wraps=saved.read_state))
+    job.command("mark", job.lines("events")[0]["id"], "false")
+    assert spy.call_count == 1
 
 
 def test_holds_that_wait_in_a_folder_reach_the_group_and_a_glob_calls_one_off(job, cli, tmp_path):
