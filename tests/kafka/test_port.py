@@ -3,12 +3,15 @@
 import signal
 import time
 from contextlib import ExitStack, closing
+from unittest.mock import Mock
 
 import pytest
+from confluent_kafka import Message
 from kafka.cluster import ClusterMetadata
 
 from detector.config.kafka import KafkaSettings
 from detector.errors import DetectorError, UsageError
+from detector.kafka.adapters.confluent import consumer
 from detector.kafka.clients import connect
 from detector.kafka.port import Commit, Interrupted, OutOfRange, Place
 from detector.kafka.ranges import Scanner
@@ -67,6 +70,18 @@ def test_a_past_generation_cannot_commit(broker, client, opened):
     assert first.committed(alone.places) == {place: Commit(5, "mark")}
 
 
+@pytest.mark.parametrize("library", ["confluent"])
+def test_headers_are_read_only_when_they_are_asked_for(broker, client, opened, monkeypatch):
+    place, producer = Place(broker.topic(), 0), broker.producer()
+    for headers in {"id": b"1"}, None, {"id": b"3"}:
+        producer.produce(place.topic, b"record", headers=headers)
+    producer.flush()
+    monkeypatch.setattr(consumer, "Message", spy := Mock(wraps=Message))
+    batches = list(Scanner(client, opened(client.reader()), KafkaSettings()).read({place: range(2)}))
+    assert not spy.headers.called
+    assert [own for batch in batches for own in batch.headers] == [[("id", b"1")], None]
+
+
 def test_a_reader_never_skips(broker, client, opened):
     reader = opened(client.reader())
     reader.assign({Place(broker.topic(), 0): 7})
@@ -121,6 +136,7 @@ def test_options_pass_through_but_for_those_that_the_guarantee_rests_on(broker, 
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("library", ["kafka-python"])
 def test_a_member_that_leads_waits_for_its_topics_metadata(broker, client, opened, monkeypatch):
     """Or it would hand out no partition, and the group would be stable and idle."""
     topic, update, since = broker.topic(3), ClusterMetadata.update_metadata, time.monotonic()

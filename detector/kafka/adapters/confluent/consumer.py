@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
@@ -75,9 +75,24 @@ def _without_notices(messages: list[Any]) -> tuple[list[Any], dict[Place, int]]:
 def _batch(place: Place, run: list[Any]) -> Batch:
     offsets: list[Any] = list(map(Message.offset, run))
     times = list(map(itemgetter(1), map(Message.timestamp, run)))
-    parts: tuple[Any, ...] = Message.key, Message.value, Message.headers
-    keys, values, headers = (list(map(part, run)) for part in parts)
-    return Batch(place, offsets[-1] + 1, offsets, keys, values, times, headers)
+    keys, values = list(map(Message.key, run)), list(map(Message.value, run))
+    return Batch(place, offsets[-1] + 1, offsets, keys, values, times, _Headers(run))
+
+
+class _Headers(Sequence[Any]):
+    """The library parses a message's headers when it is asked for them, and only Avro needs them."""
+
+    def __init__(self, messages: list[Any]) -> None:
+        self._messages = messages
+
+    def __len__(self) -> int:
+        return len(self._messages)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(Message.headers, self._messages)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return _Headers(self._messages[index]) if isinstance(index, slice) else self._messages[index].headers()
 
 
 class ConfluentMember:
