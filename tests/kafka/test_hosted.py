@@ -10,7 +10,9 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from detector import config
 from detector.kafka import topics, versions
+from detector.kafka.clients import connect
 from tests.support.broker import VERSION
 from tests.support.job import readings
 
@@ -73,6 +75,15 @@ def test_a_run_outlives_its_tokens(client, provider):
         client.send(readings(range(5, 10)))
         until(client.is_caught_up)
     assert (len(client.lines("scores")), len(provider.issued) > 2) == (40, True)
+
+
+def test_an_idle_client_renews_its_token(client, provider, broker):
+    """A spare member asks nothing about topics until it is given a partition."""
+    provider.life = 4
+    with connect(broker.secure_address, config.load(None, client.flags()).kafka) as idle:
+        provider.life = 600
+        time.sleep(5)
+        assert idle.topic(client.topic).partitions == 2
 
 
 @pytest.mark.parametrize("source", ["file", "command"])

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,7 @@ from detector.kafka.adapters.confluent.producer import ConfluentWriter
 from detector.kafka.port import Bound, Place, Topic
 
 CONTACT_SECONDS = 0.5
-"""Between looks for a refused login, while waiting for the first answer."""
+"""Between looks for a refused login or a token to renew, while waiting for an answer."""
 EARLY_TRIES = (0.1, 0.2)
 """Shares of the timeout. The library waits on a former leader until it is made to look the topic up again."""
 
@@ -44,6 +45,9 @@ class ConfluentClient:
         """The one answer, or None if it failed in a tolerated way."""
         (answer,) = answers.values()
         try:
+            self._admin.poll(0)  # the library renews a token only inside a poll
+            while not wait([answer], CONTACT_SECONDS).done:
+                self._admin.poll(0)
             return answer.result()
         except KafkaException as error:
             if error.args[0].code() in tolerated:
