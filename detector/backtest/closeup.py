@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detector.backtest.groups import found_in
+from detector.backtest.groups import Ranks, found_in
 from detector.backtest.history import Mask, Part
 from detector.backtest.replay import Incident
 from detector.backtest.result import LONGEST_NAME, Backtest
@@ -176,17 +176,13 @@ class CloseUps:
         history, incidents = self.history, self.backtest.run.incidents
         starts = np.sort([each.first.place for each in incidents])
         lasts = np.sort([each.final.place if each.latest_place is None else each.latest_place for each in incidents])
-        counts = np.zeros(len(history.key_names) * history.modes, np.int64)
+        among_all, among_alike = Ranks(), Ranks()
         for part in history.parts(self.backtest.run.verdicts):
             is_open = starts.searchsorted(part.place, "right") > lasts.searchsorted(part.place)
             calm = part.kept & ~is_open & ~part.alarm & (part.state != RowState.OFF)
             model = history.model_of(part)
-            order = np.argsort(model, kind="stable")
-            ahead = calm[order].cumsum() - calm[order]
-            serial = model * len(history) + counts[model]
-            serial[order] += ahead - ahead[model[order].searchsorted(model[order])]
-            np.add.at(counts, model[calm], 1)
-            yield part, serial, calm
+            rank, alike = among_all.take(model), among_alike.take(2 * model + calm)
+            yield part, model * len(history) + np.where(calm, alike, rank - alike), calm
 
 
 def _furthest(observed: Floats, expected: Floats, calm: Floats, inside: Mask, is_input: list[bool]) -> list[int]:
