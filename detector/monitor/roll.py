@@ -1,5 +1,6 @@
 """A roll call of the keys: which state each is in, who is worst, and the part of that list that was asked for."""
 
+import heapq
 import math
 import threading
 import time
@@ -84,10 +85,10 @@ class Roll:
         counts.states = _by_state(entries)
         entries = _named(entries, query)
         matches = {"all": len(entries)} | _by_state(entries)
-        entries = sorted(entry for entry in entries if not query.only or query.only in entry.states)
+        entries = [entry for entry in entries if not query.only or query.only in entry.states]
         keys = [
             key
-            for entry in entries[query.offset : query.offset + query.limit]
+            for entry in heapq.nsmallest(query.offset + query.limit, entries)[query.offset :]
             if (key := self._describe(streams[entry.stream], entry, bool(keyless[entry.stream])))
         ]
         return Report(
