@@ -22,7 +22,7 @@ from detector.model import results
 from detector.model.engine import moments
 from detector.model.rows import NO_TIME, Floats, Ints
 from detector.model.settings import ModelSettings, Profile
-from detector.state.models import entries_of, saved_settings
+from detector.state.models import saved_settings
 
 
 class Detector(Steering):
@@ -95,10 +95,11 @@ class Detector(Steering):
         _warn_of_refusals(out, order)
         tally.add(batch, out, batch.off)
         self.fitted = tally.close(new.engine, fleet)
-        engine, events = replace_keys(old.entries(), new.engine)
-        self._session = session = Session(old.engine.settings, entries_of(engine))
-        session.offset, session.columns = new.offset, old.columns | new.columns
-        session.engine.pending += events
+        engine, events = replace_keys(old.engine, new.engine)
+        engine.settings = old.engine.settings
+        engine.pending += events
+        old.use(engine)
+        old.offset, old.columns = new.offset, old.columns | new.columns
         return self
 
     def _table(self, rows: Any, keys: Any, time: Any, learn: bool) -> Table:

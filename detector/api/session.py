@@ -39,6 +39,10 @@ class Session:
             self.offset, self.columns = saved.offset, {key: names for names, keys in saved.columns for key in keys}
         self._single = Single(self.engine)
 
+    def use(self, engine: Engine) -> None:
+        """Go on with another engine."""
+        self.engine, self._single = engine, Single(engine)
+
     def entries(self) -> dict[str, bytes]:
         """The saved form."""
         orders: dict[Names, list[str]] = {}

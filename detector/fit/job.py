@@ -14,6 +14,7 @@ from detector.fit.exclusion import Exclusion
 from detector.fit.feed import FitFeed
 from detector.fit.findings import Fit, Tally
 from detector.fit.replacing import replace_keys
+from detector.model.engine import Engine
 from detector.monitor.progress import progress_bar
 from detector.records import Output
 from detector.sinks.summary import Summary
@@ -63,7 +64,8 @@ def run(paths: Sequence[str], config: Config, folder: str, exclude: str | None, 
 def _save(directory: StateDirectory, earlier: Mapping[str, bytes], ledger: FolderLedger, feed: FitFeed) -> None:
     """What waits for a receiver, and what the folder knows of its outputs, is kept."""
     fitted, read = feed.stream.engine, feed.ledger
-    engine, events = replace_keys(earlier, fitted)
+    models.restore(old := Engine(models.saved_settings(earlier)), earlier)
+    engine, events = replace_keys(old, fitted)
     if replaced := [key for key in fitted.keys() if models.KEY + key in earlier]:  # noqa: SIM118
         log.info("replacing the earlier models of %s", listed(replaced))
     keys, decoded = set(fitted.keys()), feed.decoder.snapshot()

@@ -1,20 +1,17 @@
 """Puts newly fitted keys in the place of their earlier models, and leaves every other key as it was."""
 
-from collections.abc import Mapping
-
 from detector.model.actions import Command
 from detector.model.engine import Engine
 from detector.model.results import Event
 from detector.state import limits, models
 
 
-def replace_keys(earlier: Mapping[str, bytes], fitted: Engine) -> tuple[Engine, list[Event]]:
+def replace_keys(old: Engine, fitted: Engine) -> tuple[Engine, list[Event]]:
     """An engine with the keys of both, and the events that end the incidents of the replaced ones.
 
-    An earlier fleet's model stays, unless the fit has made another.
+    An earlier fleet's model stays, unless the fit has made another. `old` is of no further use.
     """
-    keys, old = set(fitted.keys()), Engine(models.saved_settings(earlier))
-    models.restore(old, earlier)
+    keys = set(fitted.keys())
     kept = set(old.keys()) - keys
     troubled = {event.key for event in old.incidents() if event.key is not None} & keys
     patterns = sorted(troubled) if kept else ["*"]
