@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from detector.model.actions import Command
 from detector.model.engine import Engine
+from detector.model.rows import NO_TIME
 from detector.state.format import deserialise, serialise
 
 ENTRY = "shelf"
@@ -24,6 +25,10 @@ class Shelf:
         for name in filter(self._wanted, self._saved):
             engine.apply(Command(verb="resume", key="*", sensor=name))
         names = {name for key in engine.keys("*") for name in engine.sensors(key)}
+        if engine.fleet.blocks:  # a new key starts as a copy of it, with its holds
+            names.update((machine := engine.fleet.blocks[0]).names)
+            machine["readings.sensors.held"] = [not self._wanted(name) for name in machine.names]
+            machine["readings.sensors.held_from"] = machine["readings.sensors.held_until"] = NO_TIME
         self._names = sorted(name for name in names if not self._wanted(name))
         for event in engine.incidents() if self._names else ():
             # No reading will end such an incident, and only a reset ends one without taking its fault for normal.

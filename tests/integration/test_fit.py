@@ -162,6 +162,15 @@ def test_a_new_key_starts_from_the_fleet(cli):
     assert pages(events) == [("new", "anomaly", "power")]
 
 
+def test_a_new_key_does_not_miss_a_sensor_of_the_fleet_that_is_now_ignored(cli):
+    fit(cli, "--fleet", **{f"old{seed}": columns(0, 300, seed) for seed in range(1, 6)})
+    first = columns(LATER, LATER + 300, loss=range(LATER + 150, LATER + 200))
+    assert pages(run(cli, "--ignore", "oil", new=first)[1]) == [("new", "anomaly", "power")]
+    later = columns(LATER + 300, LATER + 600)
+    later["oil"][200:250] += 20
+    assert sorted(pages(run(cli, new=later, newer=later)[1])) == [(key, "anomaly", "oil") for key in ("new", "newer")]
+
+
 def test_a_fleet_of_short_histories_is_reported_on_keys_that_its_model_has_not_seen(cli):
     write(Path("fleet.csv"), **{f"old{seed}": columns(0, 200, seed) for seed in range(8)})
     command = "fit", "fleet.csv", "--fleet", *SAVED
