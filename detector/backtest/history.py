@@ -93,7 +93,7 @@ class History:
         self.inputs, self.fitted = inputs, fitted
         """How it was read, and the saved models that judged its first row, if any."""
         self._recorder, self.batches = recorder, recorder.batches
-        self.rejects, self.values = recorder.rejects, recorder.values
+        self.rejects, self.values, self.sensor_names = recorder.rejects, recorder.values, recorder.sensor_names
         self.key_names, self.labels, self.layouts = list(recorder.keys), list(recorder.labels), list(recorder.layouts)
         self.modes = len(recorder.modes)
         counts = np.pad(recorder.ranks.counts, (0, len(self.key_names)))[: len(self.key_names)]

@@ -25,8 +25,7 @@ def faults(entries: list[Entry], history: History, inputs: InputSettings) -> lis
     if len(history.keys) > 1 and "key" not in entries[0].fields:
         log.warning("the faults have no key column, so each is taken as a fault of all %d keys", len(history.keys))
     found = read(entries, inputs, history.timed)
-    unknown = {name for fault in found for name in fault.sensors}.difference(*history.layouts)
-    if unknown and history.layouts:  # they are kept only with the readings
+    if unknown := {name for fault in found for name in fault.sensors} - history.sensor_names:
         log.warning("no page can blame these sensors of the faults, which no record has: %s", some(sorted(unknown)))
     return found
 

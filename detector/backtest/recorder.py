@@ -48,6 +48,7 @@ class Recorder:
         self.judgement = Judgement()
         self.keys, self.modes, self.labels = Codes[str](), Codes[str](), Codes[str]()
         self.layouts = Codes[tuple[str, ...]]()
+        self.sensor_names: set[str] = set()
         self.ranks = Ranks()
         """Of each key's rows, less those that its model rejected."""
         self.rows = self.timed_rows = self.values = self.rejects = 0
@@ -71,6 +72,7 @@ class Recorder:
         rank[kept] = self.ranks.take(columns["key"][kept])
         columns |= {"state": verdicts.state, "rank": rank, "offset": rows.offset, "time": self._times.take(rows)}
         columns["index"] = np.full(count, -1, np.int32) if rows.index is None else rows.index.astype(np.int32)
+        self.sensor_names.update(*rows.layouts)
         if self.readings is not None:
             columns["layout"] = self.layouts.encode(rows.layouts)[rows.layout]
             columns["address"] = self.readings.size + rows.values.itemsize * rows.start
