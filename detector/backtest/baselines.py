@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from statistics import NormalDist
 
 import msgspec
@@ -13,6 +13,7 @@ from detector.backtest.history import History, Mask, Part
 from detector.backtest.replay import Incident, Run, replay
 from detector.backtest.tape import Tape
 from detector.errors import UsageError
+from detector.model.engine.sizing import warmup_for
 from detector.model.results import RowState
 from detector.model.rows import Floats, Ints
 from detector.model.settings import ModelSettings
@@ -36,7 +37,7 @@ def textbook(history: History, settings: ModelSettings) -> Run:
 
 def limits(history: History, settings: ModelSettings) -> Run:
     """A fixed band for each sensor, from the warm-up, as wide as `alpha` allows for all sensors together."""
-    readings = Readings(history)
+    readings = Readings(history, settings)
     cells, mean, spread = readings.of_the_warm_up()
     varying = np.bincount(cells // readings.sensors, spread > 0, len(history.key_names) * history.modes)
     counts, of_model = np.unique(np.maximum(varying, 1), return_inverse=True)
@@ -53,9 +54,9 @@ def limits(history: History, settings: ModelSettings) -> Run:
 
 def trees(history: History, settings: ModelSettings) -> Run:
     """river's HalfSpaceTrees behind its MinMaxScaler."""
-    readings, tape = Readings(history), Tape()
+    readings, tape = Readings(history, settings), Tape()
     warming, judged = np.zeros((2, len(history.key_names) * history.modes), np.int64)
-    for part in history.parts():
+    for part in history.parts(*readings.states):
         np.add.at(warming, history.model_of(part), _is_on(part) & ~part.judged)
         np.add.at(judged, history.model_of(part), part.judged)
         tape.append({"score": np.full(len(part), np.nan), "alarm": np.zeros(len(part), np.bool_)})
@@ -106,8 +107,10 @@ class Rule:
 class Readings:
     """A history's values in the long form. A cell is a number for one sensor of one model."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, settings: ModelSettings) -> None:
         self._history = history
+        self.states = [_with_warm_up(history, settings)] if history.fitted else []
+        """A tape to replace the rows' states, if saved models spared the detector its warm-up."""
         codes = {name: code for code, name in enumerate(sorted({name for names in history.layouts for name in names}))}
         self.sensors = max(1, len(codes))
         self._widths = np.array([len(names) for names in history.layouts], np.int64)
@@ -117,7 +120,7 @@ class Readings:
     def parts(self, *beside: Tape, warm_up: bool = False) -> Iterator[tuple[Part, Ints, Ints, Floats]]:
         """Each part, with the row, cell and value of each reading that was taken while the machine was on."""
         history = self._history
-        for part in history.parts(*beside):
+        for part in history.parts(*self.states, *beside):
             rows = np.flatnonzero(_is_on(part) & ~(part.judged & warm_up))
             widths, firsts = self._widths[part.layout[rows]], self._firsts[part.layout[rows]]
             values = history.values_at(part.address[rows], widths)
@@ -130,22 +133,19 @@ class Readings:
 
     def of_the_warm_up(self) -> tuple[Ints, Floats, Floats]:
         """The cells in order, and the mean and deviation of each over the rows that were not judged."""
-        cells = np.zeros(0, np.int64)
-        for _, _, cell, _ in self.parts(warm_up=True):
-            if len(new := np.delete(cell, found_in(cells, cell)[0])):
-                cells = np.union1d(cells, new)
-        count, total, squares = np.zeros((3, len(cells)))
+        cells, firsts, sums = np.zeros(0, np.int64), np.zeros(0), np.zeros((3, 0))
         with np.errstate(all="ignore"):
-            for at, values in self._placed(cells):
-                np.add.at(count, at, 1.0)
-                np.add.at(total, at, values)
-            mean = total / count
-            for at, values in self._placed(cells):
-                np.add.at(squares, at, (values - mean[at]) ** 2)
-            return cells, mean, np.sqrt(squares / count)
-
-    def _placed(self, cells: Ints) -> Iterable[tuple[Ints, Floats]]:
-        return ((cells.searchsorted(cell), values) for _, _, cell, values in self.parts(warm_up=True))
+            for _, _, cell, values in self.parts(warm_up=True):
+                met, rows = np.unique(cell, return_index=True)
+                if len(new := np.delete(rows, found_in(cells, met)[0])):
+                    at = cells.searchsorted(cell[new])
+                    cells, firsts = np.insert(cells, at, cell[new]), np.insert(firsts, at, values[new])
+                    sums = np.insert(sums, at, 0.0, axis=1)
+                at = cells.searchsorted(cell)
+                for power in range(3):  # about each cell's first value, so that a high level costs no digits
+                    np.add.at(sums[power], at, (values - firsts[at]) ** power)
+            mean, square = sums[1:] / sums[0]
+            return cells, firsts + mean, np.sqrt(square - mean**2)
 
 
 class Forest:
@@ -174,6 +174,16 @@ class Forest:
 
 def _is_on(part: Part) -> Mask:
     return part.kept & (part.state != RowState.OFF)
+
+
+def _with_warm_up(history: History, settings: ModelSettings) -> Tape:
+    """The rows' states, with each model's first rows as a warm-up."""
+    tape, ranks, length = Tape(), Ranks(), warmup_for(settings, max(map(len, history.layouts)))
+    for part in history.parts():
+        on, state = np.flatnonzero(_is_on(part)), part.state.copy()
+        state[on[ranks.take(history.model_of(part)[on]) < length]] = RowState.WARMING
+        tape.append({"state": state})
+    return tape
 
 
 def _paging(history: History, verdicts: Tape) -> Run:

@@ -164,7 +164,19 @@ def test_a_fault_is_read_in_the_records_time_format_or_in_a_usual_one(cli, flags
     assert spans(backtest(cli, *arguments, "--time-format", "%m~%d~%Y %H%M")) == [("a", minute(700), minute(759))]
 
 
-def test_a_fault_s_sensor_that_no_record_has_is_named(cli, flags):
-    done = cli("backtest", *flags(f"start,end,key,sensors\n{minute(700)},{minute(759)},a,flow|presure\n"))
+@pytest.mark.parametrize("more", [[], ["--baselines", "none"]])
+def test_a_fault_s_sensor_that_no_record_has_is_named(cli, flags, more):
+    done = cli("backtest", *flags(f"start,end,key,sensors\n{minute(700)},{minute(759)},a,flow|presure\n"), *more)
     (warning,) = [line for line in done.stderr.splitlines() if "which no record has" in line]
     assert (done.exit_code, "presure" in warning, "flow" in warning) == (0, True, False)
+
+
+def test_the_baselines_warm_up_on_the_history_when_the_detector_starts_from_a_state(cli, tmp_path, pumps):
+    earlier = write(tmp_path / "old.csv", machine("a", seed=2), machine("b", seed=3))
+    assert cli("fit", earlier, "--key", "unit", "--ignore", "label", "--state", tmp_path / "s").exit_code == 0
+    arguments = pumps, "--key", "unit", "--label", "label"
+    plain = backtest(cli, *arguments, baselines="limits,trees")["baselines"]
+    fitted = backtest(cli, *arguments, "--state", tmp_path / "s", baselines="limits,trees")["baselines"]
+    assert plain["limits"]["caught"] == 2
+    for name, figures in plain.items():
+        assert all(fitted[name][each] == figures[each] for each in ("alarms", "pages", "caught"))
