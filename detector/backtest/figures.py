@@ -9,7 +9,7 @@ import numpy as np
 from detector.backtest.history import History, Mask, Part
 from detector.backtest.precision import average_precision
 from detector.backtest.replay import Run
-from detector.backtest.truth import Truth, during, spans_of
+from detector.backtest.truth import Known, Truth, during, spans_of
 from detector.decode.times import SECOND
 from detector.model.results import RowState
 from detector.model.rows import Floats, Ints
@@ -55,7 +55,7 @@ class Matches:
     """Pages set against faults."""
 
     catches: dict[int, Catch]
-    """By fault."""
+    """By the fault's place among the known ones. One that does not count can have paged too, as by a limit."""
     false: Mask
     """By incident: whether it fired outside every fault."""
 
@@ -65,18 +65,19 @@ def match(history: History, run: Run, truth: Truth) -> Matches:
     if not run.incidents:
         return Matches({}, np.zeros(0, np.bool_))
     paged = history.gather([incident.first.place for incident in run.incidents], truth.faulty)
-    spans, false, first = spans_of(truth.faults), ~paged.faulty, {}
+    known = truth.known
+    spans, false, first = spans_of([each.fault for each in known]), ~paged.faulty, {}
     for fault, numbers in during(paged.clock, spans):
-        numbers = np.sort(numbers[_belong(paged, numbers, truth, fault)])
+        numbers = np.sort(numbers[_belong(paged, numbers, known[fault])])
         if len(numbers):
             first[fault] = int(numbers[paged.row[numbers].argmin()])
     for number, incident in enumerate(run.incidents):
         if incident.kind == "no_data":
             is_of_all = incident.firing is not None and incident.firing.key is None
             for fault in np.flatnonzero((spans[0] < incident.end) & (spans[1] > incident.first.clock)).tolist():
-                if is_of_all or incident.first.key in truth.keys[fault]:
+                if is_of_all or incident.first.key in known[fault].keys:
                     first[fault], false[number] = min(first.get(fault, number), number), False
-    return Matches(_catches(history, run, truth, first), false)
+    return Matches(_catches(history, run, known, first), false)
 
 
 def measure(history: History, run: Run, truth: Truth | None, matches: Matches | None = None) -> Figures:
@@ -113,12 +114,13 @@ def _ranked(history: History, run: Run, truth: Truth) -> Iterator[tuple[Ints, Fl
 
 
 def _add_pages(figures: Figures, history: History, run: Run, truth: Truth, matches: Matches) -> None:
-    catches = matches.catches.values()
+    counted = {fault: catch for fault, catch in matches.catches.items() if fault < len(truth.faults)}
+    catches = counted.values()
     figures.faults, figures.caught = len(truth.faults), len(catches)
     figures.caught_percent = _ratio(100 * len(catches), len(truth.faults))
     figures.median_delay_records = _median(catch.records for catch in catches)
     figures.median_delay_seconds = _median(catch.seconds for catch in catches)
-    named = [(run.incidents[c.incident].firing, truth.faults[f].sensors) for f, c in matches.catches.items()]
+    named = [(run.incidents[c.incident].firing, truth.faults[f].sensors) for f, c in counted.items()]
     blames = [event.sensors[0].name in causes for event, causes in named if causes and event and event.sensors]
     figures.blamed_rightly = sum(blames) if blames else None
     figures.false_pages = int(matches.false.sum())
@@ -126,28 +128,27 @@ def _add_pages(figures: Figures, history: History, run: Run, truth: Truth, match
     figures.false_pages_per_10k_records = _ratio(RECORDS_PER_RATE * figures.false_pages, history.judged - truth.judged)
 
 
-def _belong(part: Part, rows: Ints, truth: Truth, fault: int) -> Mask:
-    """Which of some rows within a fault's times are its judged rows."""
-    own, row = truth.rows[fault], part.row[rows]
-    is_judged = part.state[rows] == RowState.SCORED
-    return is_judged & (own.start <= row) & (row < own.stop) & np.isin(part.key[rows], truth.keys[fault])
+def _belong(part: Part, rows: Ints, known: Known) -> Mask:
+    """Which of some rows within a fault's times are its own."""
+    row = part.row[rows]
+    return (known.rows.start <= row) & (row < known.rows.stop) & np.isin(part.key[rows], known.keys)
 
 
-def _catches(history: History, run: Run, truth: Truth, first: dict[int, int]) -> dict[int, Catch]:
+def _catches(history: History, run: Run, known: list[Known], first: dict[int, int]) -> dict[int, Catch]:
     """`first` has the number of the incident that caught each fault."""
     catches = {fault: Catch(number, None, None) for fault, number in first.items()}
     faults = [fault for fault, number in first.items() if run.incidents[number].kind != "no_data"]
     pages, delays = [run.incidents[first[fault]].first for fault in faults], [0] * len(faults)
-    spans = spans_of([truth.faults[fault] for fault in faults])
+    spans = spans_of([known[fault].fault for fault in faults])
     for part in history.parts() if faults else ():
         for at, rows in during(part.clock, spans):
-            page, since = pages[at], truth.rows[faults[at]].start
+            page, since = pages[at], known[faults[at]].rows.start
             if since <= part.row[-1] and part.row[0] < page.row:
                 rows = rows[part.key[rows] == page.key]
                 row = part.row[rows]
                 delays[at] += int(((since <= row) & (row < page.row) & (part.state[rows] == RowState.SCORED)).sum())
     for fault, page, records in zip(faults, pages, delays, strict=True):
-        seconds = (page.clock - truth.faults[fault].start) / SECOND if history.timed else None
+        seconds = (page.clock - known[fault].fault.start) / SECOND if history.timed else None
         catches[fault] = Catch(first[fault], records, seconds)
     return catches
 

@@ -50,6 +50,7 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     fitted = dict(saved_entries(request.state)) if request.state else {}
     require_inputs(fitted, config.model, request.state or "")
     feed = PastFeed(paths, config, fitted)
+    troubled = [event.key for event in feed.stream.engine.incidents()]
     with progress_bar(feed) as bar:
         compares = bool(listed or config.inputs.label) if request.baselines is None else bool(request.baselines)
         readings = request.report or compares or bool(request.budget)
@@ -61,7 +62,7 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
         known = truth.from_labels(history, config.inputs.label, request.healthy)
     backtest = assess(paths, history, found, known, config.model)
     result = backtest.result
-    result.notes += _notes(history, known)
+    result.notes += _notes(history, known, troubled)
     if request.budget:
         with _working(f"searching for settings that keep to {request.budget.text}"):
             result.budget = tuning = tune(history, found, known, config.model, request.budget)
@@ -97,13 +98,15 @@ def _baselines(
     return figures
 
 
-def _notes(history: History, known: Truth | None) -> Iterator[str]:
-    """What could mislead a reader of the figures."""
+def _notes(history: History, known: Truth | None, troubled: list[str | None]) -> Iterator[str]:
+    """What could mislead a reader of the figures. `troubled` has the key of each incident open at the start."""
     unjudged = len(history.keys) - int((history.first_verdict < NEVER).sum())
     if unjudged:
         yield f"{counted(unjudged, 'key')} of {len(history.keys):,} never got past the warm-up."
     if history.fitted and not any(models.KEY + key in history.fitted for key in history.key_names):
         yield "No key of this history has a model of its own in --state."
+    if opened := sum(map(set(history.key_names).__contains__, troubled)):
+        yield f"--state has {counted(opened, 'open incident')}. A fault that is taken as part of one raises no page."
     if known and known.uncounted:
         faults = counted(len(known.uncounted), "fault")
         yield f"Not counted: {faults} with no judged record (warming, off or out of range)."

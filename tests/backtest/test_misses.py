@@ -50,3 +50,37 @@ def test_a_long_fault_ranks_above_a_short_one_and_both_above_a_silence(cli, tmp_
     assert ranked == [("long", 1, "flow"), ("short", 1, "power"), ("silent", 1, None), ("calm", 0, None)]
     assert result["machines"][0]["incident_records"] == max(each["records"] for each in result["incidents"]) >= 195
     assert sum(each["alarms"] for each in result["machines"]) == result["figures"]["alarms"]
+
+
+def test_a_fault_that_a_limit_paged_while_the_machine_was_off_is_not_missed(cli, tmp_path):
+    history = write(tmp_path / "h.csv", machine(faults=[(700, 760, "flow", 4), (1400, 1460, "power", -30)]))
+    (tmp_path / "c.yaml").write_text("off_when: power < -10\nlimits: [{name: idle, when: power < -10, for: 10m}]\n")
+    result = backtest(cli, history, "--key", "unit", "--label", "label", "--config", tmp_path / "c.yaml")
+    (page,), (fault,) = [each for each in result["incidents"] if each["kind"] == "limit"], result["uncounted_faults"]
+    assert (fault["incident"], fault["reason"], fault["delay_seconds"]) == (page["id"], None, 600)
+    assert (result["figures"]["caught"], result["figures"]["faults"]) == (1, 1)
+
+
+def test_a_limit_catches_a_fault_that_began_before_the_machine_went_off(cli, tmp_path):
+    history = write(tmp_path / "h.csv", machine(faults=[(1390, 1400, "power", 0), (1400, 1460, "power", -30)]))
+    (tmp_path / "c.yaml").write_text("off_when: power < -10\nlimits: [{name: idle, when: power < -10, for: 10m}]\n")
+    result = backtest(cli, history, "--key", "unit", "--label", "label", "--config", tmp_path / "c.yaml")
+    assert (result["figures"]["caught"], result["figures"]["median_delay_seconds"]) == (1, 1200)
+
+
+def test_the_page_of_a_known_silence_in_the_warm_up_is_not_false(cli, tmp_path):
+    history = write(tmp_path / "h.csv", machine("a").drop(range(200, 300)), machine("b", seed=1))
+    (tmp_path / "f.csv").write_text(f"start,end,key\n{minute(200)},{minute(299)},a\n")
+    result = backtest(cli, history, "--key", "unit", "--ignore", "label", "--faults", tmp_path / "f.csv")
+    (page,), (fault,) = result["incidents"], result["uncounted_faults"]
+    assert (page["kind"], page["false_page"]) == ("no_data", False)
+    assert (fault["incident"], fault["reason"]) == (page["id"], None)
+
+
+def test_an_incident_that_is_open_in_the_state_is_noted(cli, tmp_path):
+    flags = "--key", "unit", "--state", tmp_path / "models"
+    earlier = [machine(key, 1000, [(950, 1000, "flow", 6)]) for key in ("a", "elsewhere")]
+    assert cli("run", write(tmp_path / "old.csv", *earlier), *flags, "--ignore", "label").exit_code == 0
+    history = write(tmp_path / "h.csv", machine("a", 1500, [(1000, 1060, "flow", 6)], seed=1)[1000:])
+    result = backtest(cli, history, *flags, "--label", "label")
+    assert result["notes"] == ["--state has 1 open incident. A fault that is taken as part of one raises no page."]
