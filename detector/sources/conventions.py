@@ -17,6 +17,7 @@ from detector.decode.settings import InputSettings
 from detector.decode.time_finder import find_qualifiers, find_time
 from detector.decode.values import EITHER_MARK, decimal_mark
 from detector.errors import DetectorError, UsageError
+from detector.model.rows import NO_TIME
 from detector.model.settings import ModelSettings
 from detector.sources import order
 
@@ -187,7 +188,11 @@ def settled(batches: Iterable[Batch], inputs: InputSettings, is_pipe: bool) -> I
 
 
 def _ordered(batches: Iterator[Sequence[bytes]], seen: Preview, is_pipe: bool) -> Iterator[Batch]:
-    framing, steps_back = seen.framing, order.steps_back(seen)
+    framing = seen.framing
+    if framing.date_order is None and (seen.times == NO_TIME).any():
+        # An earlier file may have shown the order of day and month. A month's first 12 days sort alike in either.
+        seen = Preview(seen.records, seen.roles, replace(framing, date_order="dmy"))
+    steps_back = order.steps_back(seen)
     by_series = framing.reordered == order.BY_SERIES or (not is_pipe and order.may_be_by_series(seen))
     if is_pipe and not by_series:
         if steps_back >= FEWEST_STEPS:
@@ -195,13 +200,14 @@ def _ordered(batches: Iterator[Sequence[bytes]], seen: Preview, is_pipe: bool) -
             raise DetectorError(f"{problem}: save them to a file, and name that")
     elif not is_pipe and not steps_back and order.is_shuffled(seen):
         log.info("%s %s, so it is sorted", framing.path, order.SHUFFLED)
-        framing = replace(framing, reordered=order.SHUFFLED)
-        batches = order.in_order(batches, seen.roles, framing, newest_first=False, by_series=True)
+        framing, by_series = replace(framing, reordered=order.SHUFFLED), True
     elif steps_back or by_series:
         if steps_back:
             log.info("%s %s, so it is read from its end", framing.path, order.NEWEST_FIRST)
         framing = replace(framing, reordered=order.NEWEST_FIRST if steps_back else order.BY_SERIES)
-        batches = order.in_order(batches, seen.roles, framing, bool(steps_back), by_series)
+    if framing.reordered:
+        dated = replace(framing, date_order=seen.framing.date_order)
+        batches = order.in_order(batches, seen.roles, dated, bool(steps_back), by_series)
     for payloads in batches:
         yield payloads, framing
 

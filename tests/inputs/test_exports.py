@@ -345,6 +345,18 @@ def test_a_long_file_with_the_newest_first_is_read_from_its_end(name, tmp_path):
     assert [row["flow"] for row in result.values] == table.flow.tolist()
 
 
+@pytest.mark.parametrize("date", ["%d/%m/%Y", "%m/%d/%Y"])
+@pytest.mark.parametrize("places", [range(48)[::-1], [29 * at % 48 for at in range(48)]])
+def test_a_file_is_put_in_order_though_only_an_earlier_one_shows_its_order_of_day_and_month(
+    cli, tmp_path, date, places
+):
+    times = [datetime(2024, 3, 31) + timedelta(hours=hour) for hour in range(72)]
+    for name, own in ("1.csv", times[:24]), ("2.csv", [times[24 + place] for place in places]):
+        (tmp_path / name).write_text("time,flow\n" + "".join(f"{time:{date} %H:%M},1.5\n" for time in own))
+    scores = json_lines(cli("run", tmp_path, "--scores", "-", "--events", tmp_path / ".events").stdout)
+    assert [line["time"] for line in scores] == [f"{time:%FT%TZ}" for time in times]
+
+
 def test_a_pipe_with_the_newest_first_is_refused(tmp_path):
     from subprocess import run
 
