@@ -93,7 +93,7 @@ LISTS = ("sensors", "ignore", "counters", "on_change", "inputs", "alertmanager")
 """Flags that may be repeated, and that take several items with commas between them."""
 URLS = ("notify", "webhook")
 """Flags that may be repeated, and that take one item each."""
-NEVER_EMPTY = ("scores", "events", "rejects", "state", "group", "config")
+NEVER_EMPTY = ("scores", "events", "rejects", "state", "group", "config", "alertmanager")
 """An empty one is a shell variable that was not set, and the run would lose what it was meant to keep."""
 
 
@@ -133,9 +133,9 @@ def load(flags: Mapping[str, Any]) -> "Config":
         if key != "set":  # its keys are noted one by one
             logs.note_secrets(key, value)
     given = {key: value for key, value in flags.items() if value not in (None, (), False)}
+    given |= {key: ",".join(given[key]) for key in LISTS if key in given}
     if empty := [key for key in NEVER_EMPTY if given.get(key) == ""]:
         raise UsageError(f"--{empty[0]} is empty: give it a value, or leave it out")
-    given |= {key: ",".join(given[key]) for key in LISTS if key in given}
     path, assignments = given.pop("config", None), given.pop("set", ())
     logs.configure(given.get("log_format") or os.environ.get(config.variable("log_format"), "text"))
     loaded = config.load(path, dict(map(_assignment, assignments)) | given, logs.note_secrets)

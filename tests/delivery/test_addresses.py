@@ -54,3 +54,8 @@ def test_an_encoded_password_is_taken(flag, scheme):
 )
 def test_a_service_may_name_people_with_an_at_sign(url):
     assert receiver("notify", url).name == "notify " + url.partition(":")[0]
+
+
+def test_an_alertmanager_from_a_shell_variable_that_was_not_set_is_refused(cli):
+    result = cli("check", "--alertmanager", "")
+    assert (result.exit_code, "--alertmanager is empty" in result.stderr) == (2, True)
