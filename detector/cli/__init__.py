@@ -60,7 +60,7 @@ def _failures_as_lines(ctx: click.Context) -> Iterator[None]:
     except click.exceptions.NoArgsIsHelpError:
         raise
     except click.UsageError as error:
-        logs.note_secrets("", error.format_message().replace("'", " "))
+        logs.note_secrets("", error.format_message())
         log.error("%s See `%s --help`.", error.format_message(), (error.ctx or ctx).command_path)
         ctx.exit(WRONG_USAGE)
     except (DetectorError, OSError) as error:

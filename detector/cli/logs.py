@@ -37,7 +37,8 @@ def note_secrets(key: str, value: object) -> None:
         for item in value.items() if isinstance(value, dict) else value:
             note_secrets(key, item)
     elif isinstance(value, str):
-        for text in (value, repr(value)[1:-1], printable(value)):  # the ways in which messages quote it
+        parts = {value, *value.split(",")}  # it may be a list
+        for text in [quoted for part in parts for quoted in (part, repr(part)[1:-1], printable(part))]:
             _masks.update({login[0]: _masked(login) for login in (LOGIN.finditer(text) if "@" in text else ())})
             _masks.update({secret[0]: f"{secret[1]}***" for secret in NAMED_SECRET.finditer(text)})
 

@@ -61,6 +61,8 @@ def test_no_error_shows_a_password(cli, tmp_path, monkeypatch, flags, log):
         ("check a.csv --state user:hunter2@host", ""),
         ("run a.csv --warmup user:hun\\ter2@host", ""),
         ("run a.csv", "events: user:hunter2@broker/events"),
+        ("run", "source: a.csv,user:hunter2@broker/in"),
+        ("status a user:hun'ter2@host", ""),
         ("run", "source: [a.csv, 'user:hunter2@broker/in']"),
         ("run a.csv", "kafka:\n  sasl: PLAIN\n    password:hunter2"),
     ],
