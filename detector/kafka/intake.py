@@ -34,7 +34,7 @@ class Intake:
         self._ends: dict[Place, int] = {}
         self._goals: dict[Place, int] = {}
         self._heard_at: dict[Place, float] = {}
-        self._looked_at = 0.0
+        self._looked_at, self._gave_silences = 0.0, False
 
     def assign(self, partitions: Collection[Partition]) -> None:
         """Read these from where they stand. Commands that are already waiting come before any record."""
@@ -69,7 +69,9 @@ class Intake:
 
     def steps(self, seconds: float) -> Iterator[tuple[Stream, Step]]:
         """All I/O is done before this returns. The steps must all be taken, in order."""
-        silences = self._silences() if self._clock() - self._looked_at >= LOOK_SECONDS else []
+        is_due = self._clock() - self._looked_at >= LOOK_SECONDS and not self._gave_silences
+        silences = self._silences() if is_due else []
+        self._gave_silences = bool(silences)  # then the next turn reads, however long this one takes
         if not (self._waiting or silences):
             self._waiting += self._scanner.reader.poll(seconds, self.limit)
         return self._steps(silences)

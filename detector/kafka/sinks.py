@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import groupby
 
 import msgspec
@@ -12,7 +13,7 @@ from detector.config.kafka import Address, parse_url
 from detector.kafka import topics
 from detector.kafka.clients import connect
 from detector.kafka.outage import patience
-from detector.kafka.port import MESSAGE_BYTES, Client, Writer
+from detector.kafka.port import MESSAGE_BYTES, Client, Interrupted, Writer
 from detector.records import Messages, Output
 from detector.sinks.encode import encoders, score_rows
 
@@ -20,6 +21,8 @@ FIELD_BYTES = MESSAGE_BYTES // 9
 """The largest key, and the largest field that is kept of a message that does not fit."""
 
 Keys = Sequence[bytes | None]
+WaitOut = Callable[[Interrupted], None]
+"""Is told of a failed write. It raises, or returns when the write is to be tried again."""
 
 
 class HeldOutputs:
@@ -93,17 +96,43 @@ def _fitted(value: bytes) -> bytes:
     return msgspec.json.encode({**fields, **dict.fromkeys(bulky), "truncated": bulky})
 
 
+class Route:
+    """The outputs that go to one cluster."""
+
+    def __init__(self, config: Config, client: Client, held: HeldOutputs, wait_out: WaitOut | None) -> None:
+        self._held, self._wait_out = held, wait_out
+        self._new_writer = partial(client.writer, None, patience(config.kafka))
+        self._writer: Writer | None = self._new_writer()
+
+    def write(self, output: Output) -> None:
+        while True:
+            try:
+                self._writer = self._writer or self._new_writer()
+                self._held.write(output)
+                self._held.send(self._writer)
+                return self._writer.flush()
+            except Interrupted as error:
+                self.close()
+                if self._wait_out is None:
+                    raise
+                self._wait_out(error)
+
+    def close(self) -> None:
+        self._held.clear()
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            writer.close()
+
+
 class TopicSink:
     """Writes outside any transaction, at least once. It waits for the brokers at each write, so nothing piles up."""
 
-    def __init__(self, routes: Sequence[tuple[HeldOutputs, Writer]]) -> None:
+    def __init__(self, routes: Sequence[Route]) -> None:
         self._routes = routes
 
     def write(self, output: Output) -> None:
-        for held, writer in self._routes:
-            held.write(output)
-            held.send(writer)
-            writer.flush()
+        for route in self._routes:
+            route.write(output)
 
     def flush(self) -> None:
         """Each write was acknowledged already."""
@@ -111,7 +140,7 @@ class TopicSink:
 
 @contextmanager
 def open_topic_sinks(
-    config: Config, outputs: Mapping[str, Address] | None = None, partitions: int = 1
+    config: Config, outputs: Mapping[str, Address] | None = None, partitions: int = 1, wait_out: WaitOut | None = None
 ) -> Iterator[TopicSink]:
     """One sink for these outputs, by default all that go to a topic, on whichever clusters they name."""
     outputs = topics.outputs_of(config) if outputs is None else outputs
@@ -121,7 +150,7 @@ def open_topic_sinks(
             client = stack.enter_context(connect(brokers, config.kafka))
             there = {name: address for name, address in outputs.items() if address.brokers == brokers}
             held = HeldOutputs(config, client, there, partitions)
-            routes.append((held, stack.enter_context(closing(client.writer(None, patience(config.kafka))))))
+            routes.append(stack.enter_context(closing(Route(config, client, held, wait_out))))
         yield TopicSink(routes)
 
 

@@ -15,12 +15,13 @@ from detector.kafka.clients import connect
 from detector.kafka.commit import Committer
 from detector.kafka.group_feed import GroupFeed
 from detector.kafka.notices import said_once
+from detector.kafka.outage import Outage
 from detector.kafka.partition import as_messages
-from detector.kafka.port import Client
+from detector.kafka.port import Client, Interrupted
 from detector.kafka.ranges import Scanner
 from detector.kafka.seat import Seat
 from detector.kafka.sinks import HeldOutputs, open_topic_sinks
-from detector.kafka.topic_feed import TopicFeed
+from detector.kafka.topic_feed import RETRY_SECONDS, TopicFeed
 from detector.pipeline import Sink
 from detector.records import Messages
 from detector.sources.continuity import require_inputs
@@ -57,15 +58,22 @@ def open_feed(
     warm_jit(config.model)  # after a wrong address has been reported, and before the group waits for this member
     inside = joint_outputs(config)
     outside = {name: address for name, address in topics.outputs_of(config).items() if name not in inside}
+    outage = Outage(config, clock)  # a feed with no group shares it, so as not to take the wait for a silence
+
+    def wait_out(error: Interrupted) -> None:
+        if config.stop_at_end or stop.wait(RETRY_SECONDS):
+            raise error
+        outage.note(error)
+
     with ExitStack() as stack:
-        sinks: list[Sink] = [stack.enter_context(open_topic_sinks(config, outside, max(counts.values())))]
+        sinks: list[Sink] = [stack.enter_context(open_topic_sinks(config, outside, max(counts.values()), wait_out))]
         scanner = Scanner(client, stack.enter_context(closing(client.reader())), config.kafka, clock=clock)
         if config.group:
             held = HeldOutputs(config, client, inside, max(counts.values()))
             yield _join(stack, scanner, config, counts, held, stop), [held, *sinks]
         else:
             log.info("no --group: models and offsets are not kept")
-            yield TopicFeed(scanner, config, stop.wait), sinks
+            yield TopicFeed(scanner, config, stop.wait, outage), sinks
 
 
 def _join(

@@ -29,10 +29,10 @@ class TopicFeed:
     committed_at: float | None = None
     aborts = 0
 
-    def __init__(self, scanner: Scanner, config: Config, pause: Callable[[float], object]) -> None:
+    def __init__(self, scanner: Scanner, config: Config, pause: Callable[[float], object], outage: Outage) -> None:
         self._scanner, self._config, self._pause = scanner, config, pause
         self._intake, self._spread = Intake(scanner, config), SpreadWatch(config.inputs.narrow)
-        self._outage = Outage(config, scanner.clock)
+        self._outage = outage
         self._ended = False
         self.beat: Callable[[], None] = lambda: None
         self._take_up()

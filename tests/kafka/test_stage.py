@@ -9,6 +9,11 @@ import urllib.request
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from detector.kafka import intake
+from detector.kafka.adapters.python.producer import PythonWriter
+from detector.kafka.partition import Partition
+from detector.kafka.port import Interrupted
+from detector.model.actions import Silence
 from tests.support.broker import free_port
 from tests.support.command import COMMAND, json_lines, wait_for
 from tests.support.job import KEYS, Job, readings
@@ -142,6 +147,38 @@ def test_from_latest_holds_only_for_a_new_group(job):
     job.send(readings(range(5, 7)))
     job.run()
     assert len(job.lines("scores")) == 8
+
+
+def test_a_write_outside_a_commit_waits_out_an_outage_which_is_no_silence(job, monkeypatch):
+    flush, step, failed_at, silent_since = PythonWriter.flush, Partition.step, {}, []
+
+    def flush_after_two_failures(writer):
+        assert writer not in failed_at
+        if len(failed_at) < 2:
+            failed_at[writer] = time.monotonic()
+            raise Interrupted("cannot write: no answer")
+        flush(writer)
+
+    def watched_step(partition, taken):
+        if failed_at and isinstance(taken, Silence):
+            silent_since.append(time.monotonic() - taken.seconds)
+        return step(partition, taken)
+
+    monkeypatch.setattr(PythonWriter, "flush", flush_after_two_failures)
+    monkeypatch.setattr(Partition, "step", watched_step)
+    job.send((key, record, 0) for key, record in readings(range(5)))
+    with job.running(group=None) as until:
+        until(lambda: silent_since and not any(job.feed.lag().values()))
+    assert len({line["offset"] for line in job.lines("scores")}) == 20
+    assert min(silent_since) > max(failed_at.values())
+
+
+def test_an_idle_partition_does_not_starve_the_others_when_turns_are_slow(job, monkeypatch):
+    monkeypatch.setattr(intake, "LOOK_SECONDS", 0)  # as if every turn took longer than that
+    job.send((key, record, 0) for key, record in readings(range(5)))
+    with job.running(group=None) as until:
+        until(lambda: not any(job.feed.lag().values()))
+    assert len(job.lines("scores")) == 20
 
 
 def test_a_file_to_topics(each_job, tmp_path):
