@@ -5,6 +5,7 @@ import mmap
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
@@ -16,7 +17,8 @@ from detector.sinks.lines import LineSink, writing
 from detector.sinks.overwrite import EMPTY, TEXT, content_of, keep_a_copy
 
 HISTORY = "user.detector.history"
-"""The extended attribute of a file whose lines cannot be made again. It outlasts a forgotten `--state`."""
+"""The extended attribute of a file whose lines cannot be made again. It outlasts a forgotten `--state`.
+Where there are no such attributes, an empty file `.NAME.history` stands for it."""
 MOST_UNDONE = 2**26
 """Bytes of a replaced file that are held, to be put back if a flag turns out to be wrong."""
 
@@ -108,17 +110,31 @@ class OutputFile(LineSink):
 
     def _begin(self) -> None:
         self.has_begun, self.own_from = True, self.size
-        with suppress(AttributeError, OSError):  # not every system has extended attributes
-            if self._is_history:
-                os.setxattr(self.file.fileno(), HISTORY, b"1")
-            else:
-                os.removexattr(self.file.fileno(), HISTORY)
+        self._mark_history() if self._is_history else self._unmark_history()
         self.on_begin()
+
+    def _mark_history(self) -> None:
+        try:
+            os.setxattr(self.file.fileno(), HISTORY, b"1")
+        except (AttributeError, OSError):
+            with suppress(OSError):
+                self._history_file().touch()
+
+    def _unmark_history(self) -> None:
+        with suppress(AttributeError, OSError):
+            os.removexattr(self.file.fileno(), HISTORY)
+        with suppress(OSError):
+            self._history_file().unlink()
 
     def _held_history(self) -> bool:
         with suppress(AttributeError, OSError):
-            return HISTORY in os.listxattr(self.file.fileno())
-        return False
+            if HISTORY in os.listxattr(self.file.fileno()):
+                return True
+        return os.path.exists(self._history_file())
+
+    def _history_file(self) -> Path:
+        real = Path(os.path.realpath(self.name))
+        return real.with_name(f".{real.name}.history")
 
     def _end_with_a_whole_line(self) -> None:
         if not self.size:
