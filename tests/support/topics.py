@@ -4,6 +4,7 @@ import json
 import threading
 import time
 import uuid
+from contextlib import suppress
 from typing import NamedTuple
 
 from confluent_kafka import (
@@ -60,11 +61,8 @@ class Topics:
         self.admin.create_topics([NewTopic(name, partitions, -1, config=config or {})])[name].result()
         deadline = time.monotonic() + WAIT_SECONDS
         while time.monotonic() < deadline:
-            try:
-                if len(self.ends(name)) == partitions:
-                    return name
-            except KafkaException:
-                pass
+            if len(self.ends(name)) == partitions:
+                return name
             time.sleep(0.02)
         raise TimeoutError(f"{name} has no leaders")
 
@@ -73,7 +71,18 @@ class Topics:
         return sorted(self.admin.list_topics(topic, timeout=WAIT_SECONDS).topics[topic].partitions)
 
     def ends(self, topic, stable=False):
-        """The high watermark of each partition, or where its oldest open transaction starts."""
+        """The high watermark of each partition, or where its oldest open transaction starts.
+
+        A broker that has just started, or just made the topic, names itself as the leader before it acts as one.
+        """
+        deadline = time.monotonic() + WAIT_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(KafkaException):
+                return self._ends(topic, stable)
+            time.sleep(0.02)
+        return self._ends(topic, stable)
+
+    def _ends(self, topic, stable):
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
         asked = {TopicPartition(topic, number): OffsetSpec.latest() for number in self.partitions(topic)}
         answers = self.admin.list_offsets(asked, isolation_level=isolation) if asked else {}
