@@ -1,6 +1,6 @@
 """The engine against its peers, in records a second: `update_many`, and one record at a time through river."""
 
-from benchmarks.harness import SHARED, Report, cpu_seconds, measure, start  # isort: skip
+from benchmarks.harness import SHARED, Report, cpu_seconds, finish, measure, start  # isort: skip
 
 import json
 from functools import partial
@@ -81,3 +81,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    finish()

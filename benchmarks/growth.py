@@ -1,6 +1,6 @@
 """How the engine's time and memory grow with sensors, keys and records."""
 
-from benchmarks.harness import Figure, Report, cpu_seconds, measure, run_process, start  # isort: skip
+from benchmarks.harness import Figure, Report, cpu_seconds, finish, measure, run_process, start  # isort: skip
 
 import sys
 from collections.abc import Callable
@@ -118,3 +118,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    finish()

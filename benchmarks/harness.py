@@ -28,6 +28,9 @@ print(time.perf_counter() - before, usage.ru_utime + usage.ru_stime, usage.ru_ma
 sys.exit(status != 0)
 """
 """A process starts with its parent's peak memory as its own, so the parent must be a small one."""
+MISSED = "FLOOR MISSED"
+_missed: list[str] = []
+"""The rows of all this process's reports that missed their floors."""
 
 # Import this module before numpy, which reads them once.
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
@@ -68,6 +71,12 @@ def start(description: str | None, one_core: bool = True) -> bool:
     if one_core and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     return quick
+
+
+def finish() -> None:
+    """Call when everything is printed. Exits with status 1 if a floor was missed."""
+    if _missed:
+        sys.exit(f"floors missed: {'; '.join(_missed)}")
 
 
 def cpu_seconds(work: Callable[[], Any]) -> float:
@@ -121,7 +130,7 @@ class Report:
         """A row with the ratio of our median to theirs."""
         ratio = ours.median / theirs.median
         ratios = ["" if value is None else f"{value:.3g}×" for value in (ratio, floor, goal)]
-        self.table.add_row(work, str(ours), against, str(theirs), *ratios, _met(ratio, floor, goal, lower_is_better))
+        self._add_row(work, str(ours), against, str(theirs), *ratios, _met(ratio, floor, goal, lower_is_better))
 
     def note(
         self,
@@ -133,7 +142,12 @@ class Report:
     ) -> None:
         """A row for a figure that has no peer, such as bytes per key."""
         targets = ["" if value is None else f"{value:,g}" for value in (floor, goal)]
-        self.table.add_row(work, str(ours), "", "", "", *targets, _met(ours.median, floor, goal, lower_is_better))
+        self._add_row(work, str(ours), "", "", "", *targets, _met(ours.median, floor, goal, lower_is_better))
+
+    def _add_row(self, work: str, *cells: str) -> None:
+        self.table.add_row(work, *cells)
+        if cells[-1] == MISSED:
+            _missed.append(work)
 
 
 def _met(value: float, floor: float | None, goal: float | None, lower_is_better: bool) -> str:
@@ -143,5 +157,5 @@ def _met(value: float, floor: float | None, goal: float | None, lower_is_better:
     if goal is not None and reaches(goal):
         return "goal met"
     if floor is not None:
-        return "floor met" if reaches(floor) else "FLOOR MISSED"
+        return "floor met" if reaches(floor) else MISSED
     return "" if goal is None else "goal missed"

@@ -30,3 +30,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    harness.finish()

@@ -3,7 +3,7 @@
 Each is shuffled with the seeds 0 to 4. A record is scored before it is learned, and those after the first 300 count.
 """
 
-from benchmarks.harness import SHARED, Figure, Report, start  # isort: skip
+from benchmarks.harness import SHARED, Figure, Report, finish, start  # isort: skip
 
 import time
 import warnings
@@ -81,3 +81,4 @@ def main() -> None:
 
 if __name__ == "__main__":
     main()
+    finish()
