@@ -139,12 +139,12 @@ def _trailing_rejects(output: Output, offsets: Ints) -> int:
 
 
 def _record_offsets(output: Output) -> Ints:
-    """Those of the batch's messages, less the ones that have no payload."""
+    """Those of the batch's messages, less the tombstones."""
     if (messages := output.messages) is None:
         return np.empty(0, np.int64)
     if not output.tombstones:
         return messages.offsets
-    return messages.offsets[[payload is not None for payload in messages.payloads]]
+    return messages.offsets[~np.isin(messages.offsets, output.tombstones)]
 
 
 def _rejected_offsets(output: Output) -> set[int]:

@@ -47,7 +47,8 @@ class Decoded:
 
     rows: Rows
     rejects: list[Reject] = field(default_factory=list)
-    tombstones: int = 0
+    tombstones: Sequence[int] = ()
+    """Their offsets."""
     labels: list[str] | None = None
     """With the `label` setting, that field's text for each row; "" where there is none."""
 
@@ -60,7 +61,8 @@ class Output:
     rows: Rows | None = None
     verdicts: Verdicts | None = None
     rejects: list[Reject] = field(default_factory=list)
-    tombstones: int = 0
+    tombstones: Sequence[int] = ()
+    """Their offsets."""
     messages: Messages | None = None
     """The batch that the rows came from."""
     source: str | None = None

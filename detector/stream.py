@@ -52,6 +52,8 @@ class Stream:
         place = "" if partition is None else f"{source or ''}/{partition}"
         self.engine = Engine(model, group, place, inputs.lateness + (inputs.grid or 0) if inputs.narrow else 0.0)
         self.blindness = Blindness(f"{group}/{source}/{partition}")
+        self.outage: Event | None = None
+        """The open incident of a source that is out of reach. The source's own stream raises and saves it."""
         self._shelf = Shelf(self.engine, lambda name: self.decoder.wants(name))
         self.lock = threading.Lock()
         """Held while the engine changes. Another thread holds it to look."""
@@ -60,7 +62,7 @@ class Stream:
 
     def incidents(self) -> list[Event]:
         """The latest event of each open incident. Only the loop, or a holder of the lock, may ask."""
-        return self.placed(self.engine.incidents() + self.blindness.incidents)
+        return self.placed(self.engine.incidents() + self.blindness.incidents + ([self.outage] if self.outage else []))
 
     def placed(self, events: Iterable[Event]) -> list[Event]:
         """Copies of open incidents' events, with the stream's source and partition."""

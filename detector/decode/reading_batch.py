@@ -33,7 +33,8 @@ class BatchReader:
         self.blocks: list[Block] = []
         self.rows: list[Row] = []
         self.rejects: list[Reject] = []
-        self.tombstones = self.parsed = 0
+        self.tombstones: list[int] = []
+        self.parsed = 0
         self.examples: dict[Plan, Record] = {}
         self.names: dict[str, None] = {}
         self.tags: dict[str, None] = {}
@@ -83,7 +84,8 @@ class BatchReader:
             records = [] if payload is None else self._parser.records(payload, self.framing)
         except BadRecord as error:
             records = [error.bare()]
-        self.tombstones += not records
+        if not records:
+            self.tombstones.append(offset)
         keys = messages.keys if self._roles.inputs.key is None else None
         key = self._parser.message_keys([keys[place]])[0] if keys else ""
         time = NO_TIME if messages.times is None else int(messages.times[place])

@@ -65,7 +65,7 @@ class Tally:
                 self._count_latency(output.messages.times)
             if output.rejects:
                 self.rejects.update(reject.cause for reject in output.rejects)
-            self.tombstones += output.tombstones
+            self.tombstones += len(output.tombstones)
             for event in output.events:
                 self._count_event(event, event.id in output.history)
 

@@ -42,6 +42,10 @@ class _Saved(msgspec.Struct):
     outage: Event | None
 
 
+def saved_outage(entries: Mapping[str, bytes]) -> Event | None:
+    return deserialise(entries[ENTRY], _Saved, ENTRY).outage if ENTRY in entries else None
+
+
 class TopicStream(Stream):
     def __init__(self, config: Config) -> None:
         super().__init__(config.inputs, model := config.model)
@@ -49,7 +53,6 @@ class TopicStream(Stream):
         self._values = Decoder(inputs, model.max_sensors, model.max_keys, model.evict_after) if inputs else None
         self.next = self.snapshot_next = 0
         """The offset of the next message: now, and in the snapshot last taken or restored."""
-        self.outage: Event | None = None
 
     def can_decode(self, batch: InboxBatch) -> bool:
         """False while the Schema Registry is down and the batch needs it."""
@@ -79,9 +82,6 @@ class TopicStream(Stream):
         if self._values:
             self._values.tolerate_absent_fields()
         return [*super().cut_short(), EndOfValues()]
-
-    def incidents(self) -> list[Event]:
-        return super().incidents() + ([self.outage] if self.outage else [])
 
     def snapshot(self, changed_only: bool = False) -> dict[str, bytes | None]:
         values = self._values.snapshot(changed_only) if self._values else {}

@@ -44,9 +44,9 @@ class Summary:
             self.scored += int(np.count_nonzero(verdicts.state == RowState.SCORED))
             self.alarms += int(np.count_nonzero(verdicts.alarm))
         if output.messages and not output.rows:
-            self.half_built |= len(output.messages.offsets) > len(output.rejects) + output.tombstones
+            self.half_built |= len(output.messages.offsets) > len(output.rejects) + len(output.tombstones)
         self.rows += rows
-        self.tombstones += output.tombstones
+        self.tombstones += len(output.tombstones)
         self.incidents += sum(event.status == "firing" for event in output.events)
         self._note_rejects(output, rows)
 

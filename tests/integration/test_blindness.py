@@ -19,6 +19,7 @@ from detector.stream import Stream
 from tests.support.command import json_lines, started, wait_for
 
 JUNK = b"ERROR upstream connection lost"
+DELETION = b'{"before": {"flow": 1}, "after": null, "op": "d", "source": {}}'
 LONG = Silence(10 * blindness.PATIENCE)
 
 
@@ -68,15 +69,16 @@ def test_an_empty_feed_a_few_strays_or_no_data_turned_off_page_nobody(rejects, n
 
 
 @pytest.mark.parametrize("size", [1, 7, 100])
-def test_a_tombstone_is_neither_a_reject_nor_a_sign_of_life(size):
-    fed, mixed = Fed(), [None, JUNK] * 25 + [None]
+@pytest.mark.parametrize("tombstone", [None, DELETION], ids=["no payload", "a deletion"])
+def test_a_tombstone_is_neither_a_reject_nor_a_sign_of_life(size, tombstone):
+    fed, mixed = Fed(), [tombstone, JUNK] * 25 + [tombstone]
     for start in range(0, len(mixed), size):
         fed.take(mixed[start : start + size])
         assert fed.stream.blindness.heard == 0
     [firing] = fed.take(LONG)
     assert (firing.offset, "25 records in a row rejected" in firing.summary) == (1, True)
-    assert (fed.take([None]), fed.stream.blindness.heard) == ([], 0)
-    [ended] = fed.take([None, JUNK, *good([0]), None])
+    assert (fed.take([tombstone]), fed.stream.blindness.heard) == ([], 0)
+    [ended] = fed.take([tombstone, JUNK, *good([0]), tombstone])
     assert (ended.id, ended.status, ended.offset, fed.stream.blindness.heard) == (firing.id, "resolved", 54, 1)
 
 

@@ -95,7 +95,7 @@ def test_a_lost_session_and_a_damaged_inbox_are_said(drain, mosquitto, tmp_path)
     assert "mqtt-inbox: file is not a database" in drain([], exit_code=1).log
 
 
-def test_an_outage_pages_as_an_outage_and_only_a_live_broker_makes_machines_silent(mosquitto, tmp_path):
+def test_an_outage_pages_as_an_outage_and_only_a_live_broker_makes_machines_silent(cli, mosquitto, tmp_path):
     address, log = f"127.0.0.1:{free_port()}", tmp_path / "log"
 
     def report():
@@ -124,6 +124,7 @@ def test_an_outage_pages_as_an_outage_and_only_a_live_broker_makes_machines_sile
             assert [labels["kind"] for labels, _ in samples(f"http://{address}", "detector_incident_firing")] == [
                 "outage"
             ]
+            assert "1 open incident" in cli("status", "--state", tmp_path / "state").stdout
             mosquitto.process.send_signal(signal.SIGCONT)
             mosquitto.stop()
             run.terminate()

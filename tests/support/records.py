@@ -64,7 +64,7 @@ class Result:
                 )
             )
         self.rejects += decoded.rejects
-        self.tombstones += decoded.tombstones
+        self.tombstones += len(decoded.tombstones)
 
 
 def read(path, by_column=True, **settings):

@@ -43,7 +43,7 @@ def busy_plant(monitor):
     events = [event("a1"), event("c3", kind="stuck"), event("c3", status="resolved", kind="stuck")]
     events.append(event("a1", status="escalated"))
     rejects = [Reject(7, "no_values", "", b""), Reject(8, "malformed", "", b"")]
-    monitor.write(Output(events, None, verdicts, rejects, 1, messages))
+    monitor.write(Output(events, None, verdicts, rejects, [0], messages))
 
 
 def test_the_scrape_is_the_golden_one(monitor):
