@@ -69,7 +69,8 @@ class FitFeed(FileFeed):
                 yield from (step for step in self._read(path) if not isinstance(step, Silence))
             elif not (seen := marks.look_at(path, is_last=False)).is_done:
                 self._bookmark = marks.begin(seen)
-                yield from self._read(path, self._bookmark.mark.records, seen.size)
-                self._bookmark.mark.finished = True
+                mark = self._bookmark.mark
+                yield from self._read(path, mark.records, seen.size, mark.parts)
+                mark.finished = True
             if self.config.inputs.key_by_file or number == len(self.paths):
                 yield End(self._source(path))

@@ -20,6 +20,7 @@ from detector.errors import DetectorError, UsageError
 from detector.model.rows import NO_TIME
 from detector.model.settings import ModelSettings
 from detector.sources import order
+from detector.state.marks import Part
 
 log = logging.getLogger(__name__)
 
@@ -159,10 +160,10 @@ def _refuse_year_first(text: bytes, path: str) -> None:
             raise UsageError(f"{path}: dates such as {date} have the year first: describe them with --time-format")
 
 
-def settled(batches: Iterable[Batch], inputs: InputSettings, is_pipe: bool) -> Iterator[Batch]:
+def settled(batches: Iterable[Batch], inputs: InputSettings, is_pipe: bool, parts: list[Part]) -> Iterator[Batch]:
     """A table's batches, oldest first and with its conventions. The first are held back until those are known.
 
-    A pipe's are held only for a doubt, and only until it idles.
+    A pipe's are held only for a doubt, and only until it idles. `parts` is as for `order.in_order`.
     """
     batches, conventions = iter(batches), Conventions(inputs)
     held: list[Sequence[bytes]] = []
@@ -181,13 +182,13 @@ def settled(batches: Iterable[Batch], inputs: InputSettings, is_pipe: bool) -> I
         damage = error  # what came before it is still read
     if held:
         yield from _ordered(
-            chain(_drained(held), (payloads for payloads, _ in batches)), conventions.decide(framing), is_pipe
+            chain(_drained(held), (payloads for payloads, _ in batches)), conventions.decide(framing), is_pipe, parts
         )
     if damage:
         raise damage
 
 
-def _ordered(batches: Iterator[Sequence[bytes]], seen: Preview, is_pipe: bool) -> Iterator[Batch]:
+def _ordered(batches: Iterator[Sequence[bytes]], seen: Preview, is_pipe: bool, parts: list[Part]) -> Iterator[Batch]:
     framing = seen.framing
     if framing.date_order is None and (seen.times == NO_TIME).any():
         # An earlier file may have shown the order of day and month. A month's first 12 days sort alike in either.
@@ -200,14 +201,14 @@ def _ordered(batches: Iterator[Sequence[bytes]], seen: Preview, is_pipe: bool) -
             raise DetectorError(f"{problem}: save them to a file, and name that")
     elif not is_pipe and not steps_back and order.is_shuffled(seen):
         log.info("%s %s, so it is sorted", framing.path, order.SHUFFLED)
-        framing, by_series = replace(framing, reordered=order.SHUFFLED), True
+        framing = replace(framing, reordered=order.SHUFFLED)
     elif steps_back or by_series:
         if steps_back:
             log.info("%s %s, so it is read from its end", framing.path, order.NEWEST_FIRST)
         framing = replace(framing, reordered=order.NEWEST_FIRST if steps_back else order.BY_SERIES)
-    if framing.reordered:
+    if framing.reordered or parts:
         dated = replace(framing, date_order=seen.framing.date_order)
-        batches = order.in_order(batches, seen.roles, dated, bool(steps_back), by_series)
+        batches = order.in_order(batches, seen.roles, dated, by_series, parts)
     for payloads in batches:
         yield payloads, framing
 

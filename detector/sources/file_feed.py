@@ -9,6 +9,7 @@ from detector.config import STANDARD_STREAM, Config
 from detector.decode.record import path_as_text
 from detector.model.actions import Silence
 from detector.sources.files import FileReader
+from detector.state.marks import Part
 from detector.stream import End, Step, Stream
 
 
@@ -59,9 +60,11 @@ class FileFeed:
             if self.config.inputs.key_by_file or number == len(self.paths):
                 yield End(self._source(path))
 
-    def _read(self, path: str, skip: int = 0, size: int | None = None) -> Iterator[Step]:
+    def _read(
+        self, path: str, skip: int = 0, size: int | None = None, parts: list[Part] | None = None
+    ) -> Iterator[Step]:
         """Each step has been taken by the time the next is asked for."""
-        self._reader = FileReader(path, self.config.inputs, self._source(path), skip, size)
+        self._reader = FileReader(path, self.config.inputs, self._source(path), skip, size, parts)
         self._start = self._starts.get(path, 0)
         is_live, heard, heard_at = not is_file(path), self.stream.blindness.heard, time.monotonic()
         for messages in self._reader:

@@ -27,6 +27,7 @@ from detector.sources.parquet_file import ParquetFile
 from detector.sources.quiet import quietly
 from detector.sources.text_file import read_text
 from detector.sources.workbook import read_workbook
+from detector.state.marks import Part
 
 log = logging.getLogger(__name__)
 
@@ -85,11 +86,17 @@ class FileReader:
         source: str | None = None,
         skip: int = 0,
         size: int | None = None,
+        parts: list[Part] | None = None,
     ) -> None:
-        """`source` goes on each batch. The first `skip` records are passed over, and all after `size` bytes."""
-        self._size = size
+        """`source` goes on each batch. The first `skip` records are passed over, and all after `size` bytes.
+
+        `parts` holds the order in which earlier runs read the file's first table, and gains that of this one.
+        """
+        self._size, self._parts = size, parts
         self._path, self._inputs, self._source, self._skip = os.fspath(path), inputs, source, skip
         self._format = inputs.format or format_of_name(self._path)
+        self.top: Messages | None = None
+        """Once a record has come, the one at the top of the file, which sorting may not leave first."""
         self._done = 0
         self._total = os.path.getsize(path) if self._path != "-" and os.path.isfile(path) else None
 
@@ -118,11 +125,17 @@ class FileReader:
 
     def _batches(self, file: IO[bytes]) -> Iterator[Batch]:
         partitions = partitions_of(self._path)
-        for table in self._tables(file):
+        for number, table in enumerate(self._tables(file)):
+            parts = [] if number or self._parts is None else self._parts
             placed = ((payloads, replace(own, constants=own.constants + partitions)) for payloads, own in table)
-            batches = settled(placed, self._inputs, is_pipe(file))
+            batches = settled(map(self._note_top, placed), self._inputs, is_pipe(file), parts)
             is_small = self._total is not None and self._total < CHUNK and is_plain_text(self._path, self._inputs)
             yield from _as_one(batches) if is_small and not self._skip else batches
+
+    def _note_top(self, batch: Batch) -> Batch:
+        if self.top is None and len(batch[0]):
+            self.top = Messages([batch[0][0]], np.arange(1), framing=batch[1])
+        return batch
 
     def _tables(self, file: IO[bytes]) -> Iterable[Iterable[Batch]]:
         """A workbook has one for each sheet, and any other file is one."""

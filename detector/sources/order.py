@@ -4,8 +4,10 @@ The records wait in a temporary file. Memory holds a few numbers for each.
 """
 
 import os
+import sys
 import tempfile
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from typing import IO
@@ -28,6 +30,7 @@ from detector.errors import DetectorError
 from detector.model.rows import NO_TIME, Ints
 from detector.records import Messages
 from detector.sources.chunks import CHUNK
+from detector.state.marks import Part
 
 NEWEST_FIRST, BY_SERIES, SHUFFLED = "has the newest first", "lists one series after another", "has no order in time"
 BACK_PER_FORWARD = 4
@@ -71,42 +74,92 @@ def may_be_by_series(preview: Preview) -> bool:
 
 
 def in_order(
-    batches: Iterable[Sequence[bytes]], roles: Roles, framing: Framing, newest_first: bool, by_series: bool
-) -> Iterator[Lines]:
-    """The records, oldest first. Until all have been taken in, an empty batch comes for each."""
+    batches: Iterable[Sequence[bytes]], roles: Roles, framing: Framing, by_series: bool, parts: list[Part]
+) -> Iterator[Sequence[bytes]]:
+    """The records, oldest first. While some are being taken in, an empty batch comes for each.
+
+    The `parts` that earlier runs read keep their order and come first, so that a count of records still means the same
+    ones. The rest is added to that list before its first record comes.
+    """
+    rest = _Rest(batches)
+    for number, part in enumerate(parts):
+        if part.is_moved:
+            with _spool(framing.path) as spool:
+                yield from spool.fill(rest.take(part.records))
+                parts[number] = part._replace(records=len(spool))  # an older copy of the file has fewer
+                yield from spool.read(_order(spool, part, roles, framing, by_series=False)[0])
+        else:
+            yield from rest.take(part.records)
+    was_moved, newest_first = any(part.is_moved for part in parts), framing.reordered == NEWEST_FIRST
+    if not (framing.reordered or was_moved):
+        yield from rest.take()
+        return
+    must_sort = framing.reordered == SHUFFLED or was_moved or (by_series and bool(framing.join))
+    with _spool(framing.path) as spool:
+        yield from spool.fill(rest.take())
+        if len(spool):
+            order, part = _order(spool, Part(len(spool), newest_first, must_sort), roles, framing, by_series)
+            if parts and not parts[-1].is_moved and not part.is_moved:
+                part = Part(parts.pop().records + part.records)
+            parts.append(part)
+            yield from spool.read(order)
+
+
+def _order(spool: "_Spool", part: Part, roles: Roles, framing: Framing, by_series: bool) -> tuple[Ints, Part]:
+    """The records' places in order, and what it took. `by_series`: sort them also if their series start over."""
+    order = np.arange(len(spool))[:: -1 if part.reversed else 1]
+    if part.sorted or by_series:
+        batches = (Messages(lines, np.arange(len(lines)), framing=framing) for lines in spool.read(order))
+        series, times = series_and_times(batches, roles)
+        if part.sorted or _starts_over(series, times):
+            order, part = order[np.argsort(times, kind="stable")], part._replace(sorted=True)
+    return order, part if (np.diff(order) < 0).any() else Part(len(order))
+
+
+class _Rest:
+    """Batches that can be taken up to any record."""
+
+    def __init__(self, batches: Iterable[Sequence[bytes]]) -> None:
+        self._batches = iter(batches)
+        self._left: Sequence[bytes] = ()
+
+    def take(self, count: int = sys.maxsize) -> Iterator[Sequence[bytes]]:
+        while count:
+            batch: Sequence[bytes] | None = self._left if len(self._left) else next(self._batches, None)
+            if batch is None:
+                return
+            batch, self._left = (batch[:count], batch[count:]) if len(batch) > count else (batch, ())
+            count -= len(batch)
+            yield batch
+
+
+@contextmanager
+def _spool(path: str) -> Iterator["_Spool"]:
     try:
         with tempfile.TemporaryFile() as file:
-            spool = _Spool(file)
-            for batch in batches:
-                spool.add(batch)
-                yield Lines.of([])
-            order = np.arange(spool.close())[:: -1 if newest_first else 1]
-            if by_series:
-                batches_read = (Messages(lines, np.arange(len(lines)), framing=framing) for lines in spool.read(order))
-                series, times = series_and_times(batches_read, roles)
-                if _starts_over(series, times) or framing.join or framing.reordered == SHUFFLED:
-                    order = order[np.argsort(times, kind="stable")]
-            yield from spool.read(order)
+            yield _Spool(file)
     except OSError as error:
-        problem = f"cannot put {framing.path} in order in {tempfile.gettempdir()}: {error.strerror}"
+        problem = f"cannot put {path} in order in {tempfile.gettempdir()}: {error.strerror}"
         raise DetectorError(f"{problem}. Set TMPDIR to a folder with room for it") from None
 
 
 class _Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._sizes: list[Ints] = [np.zeros(1, np.int64)]
+        self._edges = np.zeros(1, np.int64)
 
-    def add(self, records: Sequence[bytes]) -> None:
-        records = list(records)
-        self._file.write(b"".join(records))
-        self._sizes.append(np.fromiter(map(len, records), np.int64, len(records)))
-
-    def close(self) -> int:
-        """End the writing, and count the records."""
-        self._file.flush()
-        self._edges, self._sizes = np.concatenate(self._sizes).cumsum(), []
+    def __len__(self) -> int:
         return len(self._edges) - 1
+
+    def fill(self, batches: Iterable[Sequence[bytes]]) -> Iterator[Lines]:
+        """Gives an empty batch for each that it takes."""
+        sizes = [self._edges]
+        for records in map(list, batches):
+            self._file.write(b"".join(records))
+            sizes.append(np.fromiter(map(len, records), np.int64, len(records)))
+            yield Lines.of([])
+        self._file.flush()
+        self._edges = np.concatenate(sizes).cumsum()
 
     def read(self, order: Ints) -> Iterator[Lines]:
         descriptor = self._file.fileno()

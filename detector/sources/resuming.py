@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import chain, islice
+from typing import NamedTuple
 
 import msgspec
 
@@ -26,7 +27,7 @@ from detector.sources.files import FileReader, is_plain_text, partitions_of
 from detector.sources.last_line import Look, last_line, splits_a_line
 from detector.sources.quiet import quietly
 from detector.state.directory import FolderLedger
-from detector.state.marks import InputMark
+from detector.state.marks import InputMark, Part
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,16 @@ SAMPLE, VARIED, VARIED_BYTES = 200, 3, 80
 """Records without times are distinctive if the first SAMPLE of a batch hold so many different ones, of such a size."""
 MANY = 20
 """Records that make a mark of format version 1 distinctive."""
+
+Parts = tuple[Part, ...]
+
+
+class Claim(NamedTuple):
+    """That a file's first `records`, in the order of `parts`, have been read. No parts is the file's usual order."""
+
+    mark: InputMark | None
+    records: int
+    parts: Parts
 
 
 @dataclass
@@ -51,9 +62,10 @@ class Sighting:
     mark: InputMark | None = None
     """Of a file whose bytes this one begins with."""
     first: bytes = b""
-    counts: set[int] = field(default_factory=set)
-    digests: dict[int, RecordDigest] = field(default_factory=dict)
-    """At those counts of records. They share a reading with `first`, since each reading may have to sort the file."""
+    head: bytes = b""
+    is_reordered: bool = False
+    digests: dict[Parts, tuple[set[int], dict[int, RecordDigest]]] = field(default_factory=dict)
+    """For each order, some counts of records and the digests there. They are kept, since a reading may have to sort."""
     is_done: bool = False
 
 
@@ -101,7 +113,7 @@ class InputMarks:
             self.index(mark)
 
     def index(self, mark: InputMark) -> None:
-        for clue in mark.inode, os.path.basename(mark.path), mark.first:
+        for clue in mark.inode, os.path.basename(mark.path), mark.first, mark.head:
             self._by_clue[clue][id(mark)] = mark
 
     def look_at(self, path: str, is_last: bool) -> Sighting:
@@ -116,10 +128,12 @@ class InputMarks:
             seen.is_done = not mark.rejected or mark.settings == self._settings
         if not seen.is_done:
             with quietly(), suppress(DetectorError):
-                batches = (batch for batch in self._reader(seen) if len(batch.offsets))
+                reader = self._reader(seen, ())
+                batches = (batch for batch in reader if len(batch.offsets))
                 if (batch := next(batches, None)) is not None:
-                    seen.first = first_record(batch)
-                    self._take_digests(seen, self._vouched_for(seen), chain([batch], batches))
+                    seen.first, seen.head = first_record(batch), first_record(reader.top or batch)
+                    seen.is_reordered = bool(batch.framing.reordered)
+                    self._digests(seen, (), self._claims(seen), chain([batch], batches))
         return seen
 
     def is_known(self, seen: Sighting) -> bool:
@@ -128,14 +142,16 @@ class InputMarks:
 
     def begin(self, seen: Sighting) -> Bookmark:
         """The file's own mark, whose `records` are those to pass over."""
-        earlier, skip = seen.mark, self._vouched_for(seen)
-        alike, digests = self._take_digests(seen, skip, self._reader(seen)), seen.digests
+        claims = self._claims(seen)
+        earlier, skip, parts = claims[0]
+        digests = self._digests(seen, parts, claims)
         if (length := max(digests)) < skip:  # these settings misread the file, so its mark is left as it is
             return Bookmark(InputMark(b"", 0, 0, b"", skip), b"", digests[length], 0)
-        for mark in sorted(alike, key=lambda mark: -mark.records):
-            count = min(mark.judged, length)
-            if count > skip and digests[count].value() == self._content(mark, count):
-                earlier, skip = mark, count
+        for mark, count, its_parts in claims[1:]:
+            if mark and count > skip:
+                found = self._digests(seen, its_parts, claims)
+                if (count := min(count, max(found))) > skip and found[count].value() == self._content(mark, count):
+                    earlier, skip, parts, digests = mark, count, its_parts, found
         if earlier is None:
             if any(mark.path == seen.real for mark in self._by_clue[os.path.basename(seen.real)].values()):
                 log.info("%s has been rewritten since it was last read, so it is read as a new file", seen.path)
@@ -146,15 +162,34 @@ class InputMarks:
             mark.first, mark.content = seen.first, digests[skip].value()
             mark.distinctive = mark.distinctive or skip >= MANY
         mark.records, mark.rejected = skip, max(0, skip - mark.judged)
+        mark.head, mark.parts = seen.head, list(parts)
         self.index(mark)
         return Bookmark(mark, seen.first, digests[skip], reported)
 
-    def _take_digests(self, seen: Sighting, skip: int, batches: Iterable[Messages]) -> list[InputMark]:
-        """Returns the marks that may vouch for more than `skip` records. A file read since may have added to them."""
-        alike = [mark for mark in self._alike(seen) if mark.judged > skip]
-        if (counts := {skip, *(mark.judged for mark in alike)}) != seen.counts:
-            seen.counts, seen.digests = counts, record_digests(batches, counts, self._inputs.key)
-        return alike
+    def _claims(self, seen: Sighting) -> list[Claim]:
+        """What the file's bytes vouch for, then the marks that may vouch for more. A file read since may add to them.
+
+        A file that needs sorting may have been written anew, or added to at its end, so both orders are tried.
+        """
+        claims = [self._vouched_for(seen)]
+        for mark in sorted(self._alike(seen), key=lambda mark: -mark.records):
+            if mark.judged > claims[0].records:
+                orders: list[Parts] = [()] if mark.first == seen.first else []
+                orders += [_order_of(mark, self._settled(mark), seen)] if mark.head == seen.head else []
+                claims += [Claim(mark, mark.judged, parts) for parts in dict.fromkeys(orders)]
+        return claims
+
+    def _digests(
+        self, seen: Sighting, parts: Parts, claims: list[Claim], batches: Iterable[Messages] | None = None
+    ) -> dict[int, RecordDigest]:
+        """Of the file in one order, at the counts of the claims on that order."""
+        counts = {claim.records for claim in claims if claim.parts == parts}
+        if parts not in seen.digests or seen.digests[parts][0] != counts:
+            seen.digests[parts] = (
+                counts,
+                record_digests(batches or self._reader(seen, parts), counts, self._inputs.key),
+            )
+        return seen.digests[parts][1]
 
     def _own_mark(self, seen: Sighting, earlier: InputMark) -> InputMark:
         """A file that grew or moved keeps its mark. A copy gets another, since the original may go on growing."""
@@ -189,29 +224,34 @@ class InputMarks:
                 same = [mark for mark in old if digests.get(mark.size) == mark.digest and self._in_scope(seen, mark)]
         seen.mark = max(same, key=lambda mark: (mark.size, mark.path == seen.real, mark.records), default=None)
 
-    def _vouched_for(self, seen: Sighting) -> int:
+    def _vouched_for(self, seen: Sighting) -> Claim:
         """The records that need no second reading, by the file's bytes."""
         if (mark := seen.mark) is None:
-            return 0
-        count = mark.records if mark.settings == self._settings else mark.judged
+            return Claim(None, 0, ())
+        count = self._settled(mark)
+        parts = _order_of(mark, count, seen)
         if mark.finished and mark.size < seen.size and count == mark.records:
-            if mark.rejected:
-                return count - 1
-            with opened(seen.path) as file:
-                if is_plain_text(seen.path, self._inputs) and splits_a_line(file, mark.size, self._inputs.encoding):
-                    log.warning(
-                        "the last line of %s was not yet complete when it was read: reading it again", seen.path
-                    )
-                    return count - 1
-        return count
+            is_moved = bool(parts) and parts[-1].is_moved  # then the last record read is not the file's last line
+            if (mark.rejected and not is_moved) or self._was_cut(seen, mark):
+                parts = (*parts[:-1], parts[-1]._replace(records=parts[-1].records - 1)) if parts else ()
+                count -= 1
+        return Claim(mark, count, parts)
+
+    def _was_cut(self, seen: Sighting, mark: InputMark) -> bool:
+        with opened(seen.path) as file:
+            was_cut = is_plain_text(seen.path, self._inputs) and splits_a_line(file, mark.size, self._inputs.encoding)
+        if was_cut:
+            log.warning("the last line of %s was not yet complete when it was read: reading it again", seen.path)
+        return was_cut
 
     def _by_name_or_inode(self, seen: Sighting) -> list[InputMark]:
         marks = self._by_clue[seen.status.st_ino] | self._by_clue[os.path.basename(seen.real)]
         return [mark for mark in marks.values() if self._in_scope(seen, mark)]
 
     def _alike(self, seen: Sighting) -> list[InputMark]:
-        """The marks of files that start with the same record."""
-        marks = [mark for mark in self._by_clue[seen.first].values() if mark.first == seen.first != b""]
+        """The marks of files that start with the same record, as written or once sorted."""
+        known = (self._by_clue[seen.first] | self._by_clue[seen.head]).values() if seen.first else ()
+        marks = [mark for mark in known if mark.first == seen.first or mark.head == seen.head]
         return [mark for mark in marks if mark.path == seen.real or (mark.distinctive and self._in_scope(seen, mark))]
 
     def _in_scope(self, seen: Sighting, mark: InputMark) -> bool:
@@ -224,13 +264,33 @@ class InputMarks:
         """The digest of a marked file's first records. Short of its mark, only the file itself can tell."""
         if count == mark.judged:
             return mark.content
-        reader = FileReader(os.fsdecode(mark.path), self._inputs) if os.path.isfile(mark.path) else ()
+        path, parts = os.fsdecode(mark.path), list(_parts_for(mark.judged, mark.parts))
+        reader = FileReader(path, self._inputs, parts=parts) if os.path.isfile(path) else ()
         digests = record_digests(reader, {count, mark.judged}, self._inputs.key)
         is_intact = mark.judged in digests and digests[mark.judged].value() == mark.content
         return digests[count].value() if is_intact else b""
 
-    def _reader(self, seen: Sighting) -> FileReader:
-        return FileReader(seen.path, self._inputs, size=seen.size)
+    def _reader(self, seen: Sighting, parts: Parts) -> FileReader:
+        return FileReader(seen.path, self._inputs, size=seen.size, parts=list(parts))
+
+    def _settled(self, mark: InputMark) -> int:
+        """The records that these settings would treat as before."""
+        return mark.records if mark.settings == self._settings else mark.judged
+
+
+def _order_of(mark: InputMark, count: int, seen: Sighting) -> Parts:
+    """The order in which the mark's first records were read, unless the file needs no sorting, then or now."""
+    return _parts_for(count, mark.parts) if mark.parts or seen.is_reordered else ()
+
+
+def _parts_for(count: int, parts: Iterable[Part]) -> Parts:
+    """Those that hold the first `count` records. Records beyond the given parts were read as they stood."""
+    found = []
+    for part in *parts, Part(count):
+        if count > 0:
+            found.append(part if part.is_moved else Part(min(count, part.records)))
+            count -= part.records
+    return tuple(found)
 
 
 def _is_distinctive(output: Output, messages: Messages) -> bool:

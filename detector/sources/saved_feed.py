@@ -128,7 +128,7 @@ class SavedFeed(FileFeed):
         if mark.records:
             log.info("resuming %s after %s", seen.path, counted(mark.records, "record"))
             self.resumed = True
-        yield from self._read(seen.path, mark.records, seen.size)
+        yield from self._read(seen.path, mark.records, seen.size, mark.parts)
         mark.finished = True
         self._has_noted |= bool(mark.records)  # a copy with nothing new is worth a mark too
 

@@ -1,12 +1,24 @@
 """How far a run had come in each file, in a form that tells whether a file is still the same one."""
 
 import zlib
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
 
 TAIL_BYTES = 4096
 """Of an output file: many lines, each with its offset and score."""
+
+
+class Part(NamedTuple):
+    """Consecutive records of a file that were put in order together."""
+
+    records: int
+    reversed: bool = False
+    sorted: bool = False
+
+    @property
+    def is_moved(self) -> bool:
+        return self.reversed or self.sorted
 
 
 class InputMark(msgspec.Struct):
@@ -32,6 +44,10 @@ class InputMark(msgspec.Struct):
     """A digest of the judged records."""
     distinctive: bool = False
     """The records have times or vary, so no other file has the same ones by chance."""
+    parts: list[Part] = []
+    """The order in which the records are counted, if it is not the file's. What the file gains is a new part."""
+    head: bytes = b""
+    """A digest of the record at the top of the file, which sorting may not leave first."""
 
     @property
     def judged(self) -> int:

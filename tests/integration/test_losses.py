@@ -3,10 +3,11 @@
 import gzip
 import json
 import os
+import random
 import shutil
 import time
 from contextlib import closing, contextmanager
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from subprocess import PIPE
 from unittest.mock import Mock
@@ -15,8 +16,10 @@ import fastavro
 import pandas as pd
 import pytest
 
+from detector.errors import DetectorError
 from detector.sinks.output_file import OutputFile
-from detector.sources import order, resuming
+from detector.sources import files, order, resuming
+from detector.sources.file_feed import FileFeed
 from detector.state import entry_file, format, models
 from tests.support import readings
 from tests.support.command import json_lines, started, wait_for
@@ -519,6 +522,68 @@ def test_a_file_with_the_newest_first_is_put_in_order_once_to_know_it_and_once_t
     monkeypatch.setattr(order, "in_order", in_order := Mock(wraps=order.in_order))
     run(write("a.csv", LINES[::-1]), *SAVED)
     assert (in_order.call_count, len(judged()), json_lines(REJECTS)) == (2, len(LINES), [])
+
+
+ORDERS = {
+    "in order": lambda rows: rows[:100],  # so few that the file has no order once it has grown
+    "newest first": lambda rows: rows[::-1],
+    "shuffled": lambda rows: random.Random(0).sample(rows, len(rows)),
+}
+
+
+def export(pump, how):
+    return ORDERS[how]([{"time": 1_700_000_000 + at, "pump": pump, "flow": 50.5 + at % 7} for at in range(300)])
+
+
+def save_export(name, records):
+    table = pd.DataFrame(records)
+    if name.endswith(".json"):
+        table.to_json(name, orient="records")
+    else:
+        table.to_parquet(name) if name.endswith(".parquet") else table.to_csv(name, index=False)
+
+
+def assert_judged_once(records):
+    lines = [(line["key"], pd.Timestamp(line["time"]).timestamp()) for line in json_lines(SCORES)]
+    assert (sorted(lines), json_lines(REJECTS)) == (sorted((each["pump"], each["time"]) for each in records), [])
+
+
+@pytest.mark.parametrize("names", ["a.csv a.csv", "a.csv b.csv.gz", "a.json a.json", "a.parquet a.parquet"])
+@pytest.mark.parametrize(
+    "orders", [("shuffled", "shuffled"), ("newest first", "newest first"), ("in order", "shuffled")], ids=", ".join
+)
+def test_a_file_that_needs_sorting_and_grows_at_its_end_loses_nothing(run, names, orders):
+    (first, later), records = names.split(), []
+    for name, pump, how in (first, "a", orders[0]), (later, "b", orders[1]), (later, "c", orders[1]):
+        save_export(name, records := records + export(pump, how))
+        run(name, *SAVED)
+    assert_judged_once(records)
+
+
+def test_a_file_that_was_sorted_for_a_fit_goes_on_with_what_it_gained(cli, run):
+    save_export("a.csv", old := export("a", "shuffled"))
+    assert cli("fit", "a.csv", *FLAGS, "--state", "models").exit_code == 0
+    save_export("a.csv", old + (new := export("b", "shuffled")))
+    shutil.move("a.csv", "b.csv")
+    run("b.csv", *SAVED)
+    assert_judged_once(new)
+
+
+def test_a_stop_in_the_middle_of_a_sorted_file_that_then_grows_loses_nothing(run, monkeypatch):
+    def three_batches(*arguments, read=FileFeed._read):
+        yield from islice(read(*arguments), 3)
+        raise DetectorError("stopped")
+
+    save_export("a.csv", old := export("a", "shuffled"))
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "CHUNK", 0)
+        patch.setattr(order, "CHUNK", 1000)
+        patch.setattr(FileFeed, "_read", three_batches)
+        run("a.csv", *SAVED, status=1)
+    assert 0 < len(judged()) < 300
+    save_export("a.csv", records := old + export("b", "shuffled"))
+    run("a.csv", *SAVED)
+    assert_judged_once(records)
 
 
 def test_files_that_are_alike_by_chance_or_belong_to_other_machines_are_all_judged(run):

@@ -11,12 +11,14 @@ import json
 import logging
 import os
 import random
+import re
 import shutil
 import sys
 import tempfile
 import threading
 from collections import Counter
 from contextlib import ExitStack, chdir, suppress
+from datetime import datetime
 from pathlib import Path
 from unittest.mock import patch
 
@@ -221,6 +223,70 @@ class Site:
         return self
 
 
+class Exports(Site):
+    """Each write is another export of the same hours, whose rows need sorting.
+
+    The order of the scores then depends on when the runs came, so the verdict is only that each record has one.
+    """
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.is_timed, self.order = True, self.random.choice(["shuffled", "newest first", "by series", "any"])
+        self.flags["pivot"] = "tag,value" if self.order == "by series" else None
+        self.is_ahead = self.may_repeat = False
+
+    def run(self, **slip):
+        super().run(**slip)
+        self.is_ahead &= bool(slip)
+
+    def crash(self):
+        self.is_ahead = True
+        super().crash()
+
+    def restore(self):
+        super().restore()
+        self.is_ahead |= bool(self.backup)
+        self.may_repeat |= bool(self.backup) and self.backed_up < len(self.records)
+
+    def back_up(self):
+        self.run()
+        super().back_up()
+        self.backed_up = len(self.records)
+
+    def write(self):
+        chance, pump = self.random, f"p{len(self.records)}"
+        start = 1_700_000_000 + chance.randint(0, 9)
+        rows = [{"time": start + step, "pump": pump} for step in range(chance.randint(30, 50))]
+        if self.order == "by series":
+            rows = [row | {"tag": tag, "value": chance.gauss(50, 1)} for tag in ("flow", "heat") for row in rows]
+        else:
+            rows = [row | {"flow": chance.gauss(50, 1), "heat": chance.gauss(50, 1)} for row in rows]
+            order = chance.choice(["shuffled", "newest first", "in order"]) if self.order == "any" else self.order
+            rows = chance.sample(rows, len(rows)) if order == "shuffled" else rows[:: 1 if order == "in order" else -1]
+        self.records += rows
+        self.may_repeat |= self.is_ahead
+        self.save_live()
+
+    def spelled(self, records, style):
+        text = super().spelled(records, style)
+        return text.replace(b"flow,heat", b"tag,value", 1) if self.order == "by series" else text
+
+    def verify(self):
+        lines = [(line["key"], datetime.fromisoformat(line["time"]).timestamp()) for line in self.written("scores")]
+        rejects = [line["record"] for line in self.written("rejects") if line not in self.stranded]
+        if self.order == "any":  # the mixture may have too few steps back to be sorted
+            lines += [(re.findall(r"p\d+", record)[0], int(re.findall(r"\d{10}", record)[0])) for record in rejects]
+        else:
+            assert not rejects, f"the rejects differ: {len(rejects)} lines for 0"
+        expected = {(row["pump"], row["time"]) for row in self.records}
+        if self.order == "by series":  # a key's last row waits in the state
+            expected -= set(dict(sorted(expected)).items())
+        assert set(lines) == expected, f"the scores differ: {len(set(lines))} records for {len(expected)}"
+        # Lines past the last save are known by their offsets, which change if the file grows before the next run.
+        assert len(lines) == len(expected) or self.may_repeat, f"the scores differ: {len(lines)} for {len(expected)}"
+        return self
+
+
 def lines_of(path):
     text = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     return [json.loads(line) for line in text.split(b"\n")[:-1]]
@@ -233,7 +299,7 @@ def essence(line):
     )
 
 
-def once_and_whole(seed):
+def once_and_whole(seed, kind=Site):
     send, work = LineSink.send, job.Job.work
 
     def work_after_a_rotation(run):
@@ -250,7 +316,7 @@ def once_and_whole(seed):
         send(sink, text)
 
     with tempfile.TemporaryDirectory() as folder, chdir(folder), ExitStack() as stack:
-        site = Site(seed)
+        site = kind(seed)
         for owner, name, value in [
             (os, "fsync", site.burn), (LineSink, "send", send_until_the_crash), (saved_feed, "WORK_PER_SAVE", 0),
             (files, "CHUNK", 0), (lines, "MOST_LINES", 16), (job.Job, "work", work_after_a_rotation),
@@ -266,4 +332,5 @@ def once_and_whole(seed):
 if __name__ == "__main__":
     logging.disable()
     seeds = range(int(sys.argv[1]), int(sys.argv[2]) + 1)
-    print(f"{len(seeds):,} seeds held:", dict(sum((once_and_whole(seed).done for seed in seeds), Counter())))
+    for kind in Site, Exports:
+        print(f"{len(seeds):,} seeds held:", dict(sum((once_and_whole(seed, kind).done for seed in seeds), Counter())))

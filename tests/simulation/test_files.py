@@ -9,7 +9,7 @@ from detector.sinks.ahead import Ahead
 from detector.sinks.output_file import OutputFile
 from detector.sinks.saved_outputs import SavedOutputs
 from detector.sources.resuming import InputMarks
-from tests.simulation.files import once_and_whole
+from tests.simulation.files import Exports, once_and_whole
 
 SEEDS = range(1000)
 QUICK_SEEDS = [*SEEDS[:14], 16, 42, 49, 57, 69, 85, 147, 547, 557]
@@ -29,6 +29,12 @@ GUARDS = {
 def test_each_record_is_judged_once_and_no_line_is_lost():
     done = sum((once_and_whole(seed).done for seed in QUICK_SEEDS), Counter())
     assert min(done.values()) >= 10 and len(done) == 13
+
+
+def test_each_record_of_a_growing_file_that_needs_sorting_is_judged_once():
+    sites = [once_and_whole(seed, Exports) for seed in SEEDS[:12]]
+    assert len({site.order for site in sites}) == 4
+    assert sum(not site.may_repeat for site in sites) >= 3
 
 
 @pytest.mark.parametrize("guard", GUARDS)
