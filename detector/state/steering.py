@@ -5,11 +5,10 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from detector.errors import UsageError
 from detector.model.actions import Command
-from detector.model.engine import Engine, marks
+from detector.model.engine import Engine, marks, names
 from detector.model.engine.steering import called_off
 from detector.model.engine.wording import seconds_of
 from detector.model.results import KeyStatus
@@ -81,7 +80,7 @@ def _awaited(command: Command, states: Sequence[Mapping[str, bytes]]) -> str:
     """A key that has yet to report can be held, unless it is a known one misspelt."""
     known = [key for entries in states for key in matching(entries, "*")]
     hint = _hint(command.key, known, "keys")
-    if command.verb != "hold" or set(command.key) & set("*?["):
+    if command.verb != "hold" or names.is_glob(command.key):
         raise UsageError(f"no key matches {command.key!r}; {hint}")
     if command.start is None and (meant := [key for key in known if _letters(key) == _letters(command.key)]):
         raise UsageError(f"no key matches {command.key!r}; did you mean {meant[0]!r}? If it is new, give --from TIME")
@@ -106,10 +105,7 @@ def _engines(states: Sequence[Mapping[str, bytes]], matches: Sequence[list[str]]
 
 def matching(entries: Mapping[str, bytes], pattern: str) -> list[str]:
     """The saved key with exactly this name, or else those that match it as a glob. No model is loaded."""
-    if pattern != "*" and models.KEY + pattern in entries:
-        return [pattern]
-    keys = (name.removeprefix(models.KEY) for name in entries if name.startswith(models.KEY))
-    return sorted(key for key in keys if fnmatchcase(key, pattern))
+    return names.matching(pattern, entries, prefix=models.KEY)
 
 
 def send(folder: str, command: Command) -> bool:

@@ -109,3 +109,46 @@ def test_a_mode_in_use_keeps_its_model_and_its_incident_among_endless_others(pro
         ("firing", "anomaly", "flow"),
         ("recovered", "anomaly", "flow"),
     ]
+
+
+def feed_noise(detector, count, names, **changes):
+    """Readings of 0 ± 1. A change is a sensor's offset, or with the prefix `stuck_` its only reading."""
+    first = int(detector.workspace.stream["rows"])
+    table = np.random.default_rng(first).normal(size=(count, len(names)))
+    for j, name in enumerate(names):
+        table[:, j] = changes.get(f"stuck_{name}", table[:, j] + changes.get(name, 0))
+    return detector.process(rows(table, first, tuple(names))).events
+
+
+def test_an_incident_outlasts_a_retired_sensor_that_it_named():
+    detector = engine()
+    feed_noise(detector, 1000, "abcd")
+    feed_noise(detector, 100, "abcd", a=30, b=20)
+    feed_noise(detector, 300, "abcd", a=30)
+    feed_noise(detector, GONE_AFTER + 100, "acd", a=30)
+    assert story(feed_noise(detector, 10, "acde", a=30)) == [("retired", "missing", "b")]
+    (incident,) = detector.incidents()
+    assert [(each.name, each.observed is None) for each in incident.latest] == [("a", False), ("b", True)]
+    assert detector.status()[0].incidents == [incident]
+
+
+def test_a_retired_sensors_stuck_incident_ends():
+    detector = engine()
+    feed_noise(detector, 1000, "abcd")
+    assert story(feed_noise(detector, 200, "abcd", stuck_c=0.1)) == [("firing", "stuck", "c")]
+    feed_noise(detector, GONE_AFTER + 100, "abd")
+    assert story(feed_noise(detector, 3000, "abde")) == [("retired", "missing", "c"), ("retired", "stuck", "c")]
+    assert detector.incidents() == []
+    assert story(feed_noise(detector, 200, "abde", stuck_e=0.3)) == [("firing", "stuck", "e")]
+
+
+def test_a_sensor_is_not_retired_while_another_is_stuck_in_its_incident():
+    detector = engine()
+    feed_noise(detector, 1000, "abcd")
+    assert story(feed_noise(detector, 200, "abcd", stuck_c=0.1, stuck_d=0.2)) == [("firing", "stuck", "c")]
+    feed_noise(detector, GONE_AFTER + 100, "abd", stuck_d=0.2)
+    feed_noise(detector, 3000, "abde", stuck_d=0.2)
+    assert story(feed_noise(detector, 200, "abde", stuck_d=0.2, stuck_e=0.3)) == [("firing", "stuck", "e")]
+    assert story(feed_noise(detector, 100, "abde")) == [("recovered", "stuck", "e")]
+    assert story(feed_noise(detector, 1, "abdef")) == [("retired", "missing", "c"), ("retired", "stuck", "c")]
+    assert detector.incidents() == []

@@ -107,6 +107,9 @@ class Growth:
         models, absent = self._keys.models[slot], machine["readings.sensors.absent"]
         active = np.any([model["scaling.active"] for model in models], axis=0)
         idle = (machine["readings.sensors.held"] == 0) & (machine["incidents.member"] == 0)
+        if machine.shape.series:  # an incident goes by its first sensor's place, which is kept while others are in it
+            leads = machine["runs.stuck"] - 1
+            idle[leads[(leads >= 0) & (leads != np.arange(len(leads)))]] = False
         strays = idle & ~active & (absent >= STRAY_AFTER)
         places = np.flatnonzero((strays & (strays.sum() >= STRAYS)) | (idle & (absent >= GONE_AFTER)))
         places = places[np.argsort(-absent[places], kind="stable")][: len(new)].tolist()
@@ -115,6 +118,8 @@ class Growth:
             if group := machine["readings.sensors.missing"][j]:
                 events += self._ledger.resolve(slot, Subject(MISSING, int(group) - 1), "retired", at)
                 steering.forget_missing(machine, models, int(group))
+            for subject in steering.leave_incidents(machine, models, j, restore=True):
+                events += self._ledger.resolve(slot, subject, "retired", at)
             steering.forget_sensor(machine, j)
             names[j] = name
             for model in models:

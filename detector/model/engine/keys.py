@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,6 +9,7 @@ import numpy as np
 
 from detector.model.actions import Command
 from detector.model.engine.blocks import Block, known
+from detector.model.engine.names import matching
 from detector.model.results import Blame, Event
 from detector.model.rows import NO_TIME, Ints
 from detector.model.runtime.records import point
@@ -57,6 +57,12 @@ class Marked(msgspec.Struct, array_like=True):
 
 def span_of(hold: Command) -> tuple[int, int]:
     return NO_TIME if hold.start is None else hold.start, NO_TIME if hold.until is None else hold.until
+
+
+def is_held(records: Any, now: Any, grace: Any = 0.0) -> Any:
+    """For each key, whether its hold is in force at this time, or ended less than `grace` before. Both are seconds."""
+    begun, until = (records["held"] != 0) & (records["held_from"] * 1e-9 <= now), records["held_until"]
+    return begun & ((until == NO_TIME) | (now < until * 1e-9 + grace))
 
 
 class Keys(dict[str, int]):
@@ -158,9 +164,18 @@ class Keys(dict[str, int]):
 
     def matching(self, pattern: str) -> list[int]:
         """The slots of the key with exactly this name, or else of those that match it as a glob, by name."""
-        if pattern in self and pattern != "*":
-            return [self[pattern]]
-        return [self[key] for key in sorted(key for key in self if pattern == "*" or fnmatchcase(key, pattern))]
+        return [self[key] for key in matching(pattern, self)]
+
+    def sensor_holds(self, slot: int) -> list[Command]:
+        """The holds of the key's sensors, as the commands that would set them again."""
+        if (machine := self.machines[slot]) is None:
+            return []
+        key, notes, holds = self.names[slot], self.notes.get(slot, {}), []
+        for j in np.flatnonzero(machine["readings.sensors.held"]).tolist():
+            start, until = (int(machine[f"readings.sensors.held_{end}"][j]) for end in ("from", "until"))
+            name = machine.names[j]
+            holds.append(Command(verb="hold", key=key, sensor=name, start=start, until=until, note=notes.get(name)))
+        return holds
 
     def model(self, slot: int, mode: str) -> Block | None:
         for block in self.models[slot]:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from detector.model.engine import wording
-from detector.model.engine.keys import Keys
+from detector.model.engine.keys import Keys, is_held
 from detector.model.engine.ledger import SILENCE, Ledger, Moment
 from detector.model.results import Event
-from detector.model.rows import NO_TIME, iso_time
+from detector.model.rows import iso_time
 from detector.model.stages.clock import BEHIND, IDLE
 from detector.model.stages.work import OFF
 
@@ -71,10 +71,8 @@ def wait(keys: Keys, ledger: Ledger, seconds: float, fixed: float | None, last: 
     """Nothing at all has come for this long. Several keys give one event, since they have one cause."""
     records = keys.records
     patience = records["patience"] if fixed is None else np.full(len(records), fixed or np.inf)
-    now, until = last.time * 1e-9 + seconds, records["held_until"]
-    begun = (records["held"] != 0) & (records["held_from"] * 1e-9 <= now)
-    held = begun & ((until == NO_TIME) | (now < until * 1e-9 + patience))
-    excused = held | (records["silent"] != 0) | (records["state"] == OFF)
+    now = last.time * 1e-9 + seconds
+    excused = is_held(records, now, grace=patience) | (records["silent"] != 0) | (records["state"] == OFF)
     slots = np.flatnonzero((records["alive"] != 0) & ~excused & np.isfinite(patience))
     if ledger.silence or not len(slots) or seconds < (limit := float(np.median(patience[slots]))):
         return []

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from detector.model.engine.keys import Keys, Open, Subject, span_of
+from detector.model.engine.keys import Keys, Open, Subject, is_held, span_of
 from detector.model.engine.ledger import blame
 from detector.model.engine.sizing import warmup_for
 from detector.model.results import Census, Event, Hold, KeyStatus
@@ -17,13 +17,17 @@ from detector.model.stages.work import ANOMALY, DRIFT, OFF, WARMING
 
 def _held(records: Any, now: float) -> Any:
     """A hold can run out while its key is silent."""
-    start, until = records["held_from"], records["held_until"]
-    begun = (records["held"] != 0) & ((start == NO_TIME) | (np.maximum(now, records["time"] * 1e-9) >= start * 1e-9))
-    return begun & ((until == NO_TIME) | (np.maximum(now, records["time"] * 1e-9) < until * 1e-9))
+    return is_held(records, np.maximum(now, records["time"] * 1e-9))
 
 
-def _unexpired(key: str, holds: list[tuple[str | None, int, int, str | None]], now: float) -> list[Hold]:
-    """Each hold is given as its sensor, start, end and note."""
+def holds_of(keys: Keys, key: str, now: float) -> list[Hold]:
+    """Those that have not run out. The key need not have reported yet."""
+    holds = [(hold.sensor, *span_of(hold), hold.note) for hold in keys.waiting.get(key, ())]
+    if key in keys:
+        record, note = keys.records[keys[key]], keys.notes.get(keys[key], {}).get(None)
+        now = max(now, float(record["time"]) * 1e-9)
+        holds += [(None, int(record["held_from"]), int(record["held_until"]), note)] if record["held"] else []
+        holds += [(hold.sensor, *span_of(hold), hold.note) for hold in keys.sensor_holds(keys[key])]
     return [
         Hold(
             key=key,
@@ -36,22 +40,6 @@ def _unexpired(key: str, holds: list[tuple[str | None, int, int, str | None]], n
         for sensor, start, until, note in sorted(holds, key=lambda hold: hold[0] or "")
         if until == NO_TIME or now < until * 1e-9
     ]
-
-
-def holds_of(keys: Keys, key: str, now: float) -> list[Hold]:
-    """The key need not have reported yet."""
-    holds = [(hold.sensor, *span_of(hold), hold.note) for hold in keys.waiting.get(key, ())]
-    if key not in keys:
-        return _unexpired(key, holds, now)
-    slot = keys[key]
-    record, machine, notes = keys.records[slot], keys.machines[slot], keys.notes.get(slot, {})
-    if record["held"]:
-        holds.append((None, int(record["held_from"]), int(record["held_until"]), notes.get(None)))
-    if machine is not None:
-        for j in np.flatnonzero(machine["readings.sensors.held"]).tolist():
-            start, until = (int(machine[f"readings.sensors.held_{end}"][j]) for end in ("from", "until"))
-            holds.append((machine.names[j], start, until, notes.get(machine.names[j])))
-    return _unexpired(key, holds, max(now, record["time"] * 1e-9))
 
 
 def census(keys: Keys, now: float) -> Census:
@@ -68,7 +56,9 @@ def incident(keys: Keys, slot: int, subject: Subject, entry: Open) -> Event:
         paths = "incidents.suspects.observed", "incidents.suspects.expected", "readings.sensors.turn"
         latest = []
         for sensor in first:
-            observed, expected, turn = (float(machine[path][machine.names.index(sensor.name)]) for path in paths)
+            observed, expected, turn = math.nan, math.nan, 0.0
+            if sensor.name in machine.names:  # it may have left the incident, and been retired since
+                observed, expected, turn = (float(machine[path][machine.names.index(sensor.name)]) for path in paths)
             latest.append(blame(sensor.name, observed, expected, sensor.share, turn))
     return replace(entry.event, first=first, latest=latest) if first else entry.event
 

@@ -1,7 +1,6 @@
 """What an operator's command does to a key."""
 
-from collections.abc import Collection, Container
-from fnmatch import fnmatchcase
+from collections.abc import Container
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +10,7 @@ from detector.model.engine import marks
 from detector.model.engine.blocks import BLANKS, Block, drop
 from detector.model.engine.keys import TIMES, Keys, Subject, span_of
 from detector.model.engine.ledger import SILENCE, Ledger, Moment
+from detector.model.engine.names import is_glob, matching
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.model.stages.incidents import EXCUSED, FIRING, FREE
@@ -49,13 +49,13 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
     if machine is None or command.sensor not in (None, *machine.names):
         return events
     if command.verb == "reset" and command.sensor is None:
-        _reset_key(keys, slot, machine)
+        _reset_key(keys, slot)
         return events
     models = keys.models[slot]
     for j in range(len(machine.names)) if command.sensor is None else [machine.names.index(command.sensor)]:
         at_fault = bool(machine["incidents.member"][j] or (machine.shape.series and machine["runs.stuck"][j]))
         is_missing = bool(machine["readings.sensors.missing"][j])
-        for subject in _leave_incidents(machine, models, j, restore=command.sensor is not None):
+        for subject in leave_incidents(machine, models, j, restore=command.sensor is not None):
             events += ledger.resolve(slot, subject, REASONS[command.verb], at)
         if command.verb == "reset" or is_missing:
             forget_sensor(machine, j, keep_hold=True)
@@ -64,13 +64,6 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
         elif at_fault:
             _accept(machine, models, j)
     return events
-
-
-def matching(pattern: str, names: Collection[str], known: Container[str]) -> list[str]:
-    """The names that a command is for. As in `Keys.matching`, an exact name wins, also that of a `known` key."""
-    if pattern != "*" and (pattern in names or pattern in known):
-        return [pattern] if pattern in names else []
-    return sorted(name for name in names if fnmatchcase(name, pattern))
 
 
 def called_off(command: Command, keys: Keys, known: Container[str]) -> dict[str, list[Command]]:
@@ -84,7 +77,7 @@ def wait_for_key(command: Command, keys: Keys) -> None:
     for key, holds in called_off(command, keys, keys).items():
         keys.keep_waiting(key, [hold for hold in holds if command.sensor not in (None, hold.sensor)])
     is_known = command.key in keys and (command.sensor is None or keys.machines[keys[command.key]] is not None)
-    if command.verb == "hold" and not is_known and not set(command.key) & set("*?["):
+    if command.verb == "hold" and not is_known and not is_glob(command.key):
         others = [hold for hold in keys.waiting.pop(command.key, ()) if hold.sensor != command.sensor]
         keys.waiting[command.key] = [*others, command]
         if len(keys.waiting) > MOST_WAITING:
@@ -121,14 +114,10 @@ def _set_hold(command: Command, keys: Keys, slot: int) -> None:
         machine["readings.plain"] = False
 
 
-def _reset_key(keys: Keys, slot: int, machine: Block) -> None:
+def _reset_key(keys: Keys, slot: int) -> None:
     """The sensors' holds outlast their models."""
     key, record = keys.names[slot], keys.records[slot]
-    for j in np.flatnonzero(machine["readings.sensors.held"]).tolist():
-        start, until = (int(machine[f"readings.sensors.held_{end}"][j]) for end in ("from", "until"))
-        sensor, note = machine.names[j], keys.notes.get(slot, {}).get(machine.names[j])
-        hold = Command(verb="hold", key=key, sensor=sensor, start=start, until=until, note=note)
-        keys.waiting.setdefault(key, []).append(hold)
+    keys.keep_waiting(key, keys.waiting.get(key, []) + keys.sensor_holds(slot))
     keys.set_blocks(slot, None, ())
     keys.ended.pop(slot, None)
     record["state"], record["late"] = WARMING, 0
@@ -160,7 +149,7 @@ def _mark(command: Command, keys: Keys, ledger: Ledger, slot: int, subject: Subj
     return events
 
 
-def _leave_incidents(machine: Block, models: tuple[Block, ...], j: int, restore: bool) -> list[Subject]:
+def leave_incidents(machine: Block, models: tuple[Block, ...], j: int, restore: bool) -> list[Subject]:
     """Take a sensor out of its incidents, and return those that end with that.
 
     With `restore`, their other sensors are judged as before, and page again if they are still at fault.
@@ -211,6 +200,9 @@ def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
 def tally(machine: Block) -> None:
     """As the kernel's, after a command has changed the slots or the members."""
     states, member = machine["incidents.slots.state"], machine["incidents.member"]
+    for slot in np.flatnonzero(states != FREE).tolist():
+        lead = machine["incidents.slots.lead"][slot]
+        member[lead] = member[lead] or slot + 1
     machine["incidents.open"] = np.count_nonzero(states != FREE)
     machine["incidents.loud"] = np.count_nonzero((states != FREE) & (machine["incidents.slots.quiet"] == 0))
     machine["incidents.firing"] = (member != 0) & (states[member - 1] == FIRING)
