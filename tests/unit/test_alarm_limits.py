@@ -62,6 +62,17 @@ def test_with_no_time_it_pages_at_once_and_says_so():
     )
 
 
+def test_with_no_time_the_ids_are_the_same_in_any_batches_and_after_restarts():
+    limits = STANDSTILL, Limit(name="calm", when="wind < 3")
+    table, keys = np.array([GOOD, BAD, (500, 2)])[np.random.default_rng(0).choice(3, 60)], ["a", "b"] * 30
+    whole, saved, pieces = watching(*limits).process(rows(table, names=NAMES, keys=keys)).events, {}, []
+    for row in range(len(table)):
+        models.restore(model := watching(*limits), saved)
+        pieces += model.process(rows(table[row : row + 1], row, NAMES, keys=[keys[row]])).events
+        saved = {name: entry for name, entry in (saved | models.snapshot(model, True)).items() if entry is not None}
+    assert pieces == whole and len(whole) > 20
+
+
 def reference(table, keys, wait):
     """The same, a row at a time."""
     starts, opened = {}, set()
@@ -113,6 +124,30 @@ def test_a_hold_suspends_it_and_the_wait_starts_again(sensor):
     feed(model, [GOOD, BAD, BAD])
     model.apply(Command(verb="hold", key="", sensor=sensor, until=10 * SECOND))
     assert steps(feed(restarted(model), [BAD] * 20, 3)) == [("firing", 13)]
+    model.apply(Command(verb="resume", key=""))
+    assert steps(feed(model, [BAD] * 20, 3)) == [("firing", 6)]
+
+
+@pytest.mark.parametrize("size", [1, 99])
+@pytest.mark.parametrize(
+    ("sensor", "start", "fires"), [(None, None, 23), ("power", None, 23), (None, 5, 23), ("power", 5, 23), ("x", 5, 20)]
+)
+def test_the_wait_starts_again_after_a_hold_with_no_record_in_it(sensor, start, fires, size):
+    model, seconds, events = watching(), [2] * bool(start) + [20, 21, 22, 23, 24], []
+    feed(model, [GOOD, BAD])
+    model.apply(Command(verb="hold", key="", sensor=sensor, start=start and start * SECOND, until=10 * SECOND))
+    for at in (seconds[first : first + size] for first in range(0, len(seconds), size)):
+        model = restarted(model)
+        events += model.process(rows([BAD] * len(at), names=NAMES, seconds=at)).events
+    assert [event.time for event in events] == [f"1970-01-01T00:00:{fires}Z"]
+
+
+@pytest.mark.parametrize("sensor", [None, "power"])
+@pytest.mark.parametrize("span", [{"start": 50 * SECOND}, {"until": SECOND}])
+def test_resuming_a_hold_that_is_over_or_has_yet_to_begin_leaves_the_wait_alone(sensor, span):
+    model = watching()
+    model.apply(Command(verb="hold", key="", sensor=sensor, **span))
+    feed(model, [GOOD, BAD, BAD])
     model.apply(Command(verb="resume", key=""))
     assert steps(feed(model, [BAD] * 20, 3)) == [("firing", 4)]
 

@@ -9,6 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from detector import Detector, UsageError
+from detector.model.actions import Command
+from detector.model.engine import teaching
+from detector.state.models import FLEET, snapshot
+from tests.support.engine import engine
+from tests.support.engine import rows as batch_of
 from tests.support.turbine import NOISE, columns, when, write
 
 HOT = {"name": "hot", "when": "oil > 90", "for": timedelta(minutes=20)}
@@ -270,3 +275,80 @@ def test_a_frozen_model_has_learned_the_whole_fit_and_nothing_after_it():
     worn = frame(1000, 5000).with_columns(pl.col("power") - np.linspace(0, 100, 4000))
     frozen.update_many(worn, time="time")
     assert_allclose(frozen.score_many(probe, time="time", expected=True).expected[:, 1], probe["power"], atol=4 * NOISE)
+
+
+@pytest.mark.parametrize(
+    ("invalid", "rule"), [(-9999, {"sentinels": [-9999]}), (-1, {"min": 0}), (2001, {"max": 2000})]
+)
+def test_a_fit_takes_an_invalid_reading_for_a_missing_one(invalid, rule):
+    rng, keys = np.random.default_rng(0), np.repeat(list("pqrs"), 500)
+    wind = rng.normal(9, 1.5, len(keys))
+    power = 100 * wind + rng.normal(0, 8, len(keys)) + np.repeat([0, 500, -300, 90], 500)
+    power[[100, 600, 1100]] = 1990, 1990, 10  # valid, whatever level is taken off them
+    gone, later = rng.random(len(keys)) < 0.1, pl.DataFrame({"wind": wind[:200], "power": power[:200]})
+    histories = [pl.DataFrame({"wind": wind, "power": np.where(gone, fill, power)}) for fill in (np.nan, invalid)]
+    plain = Detector().fit(histories[0], keys, fleet=True)
+    ruled = Detector(rules={"power": rule}).fit(histories[1], keys, fleet=True)
+    assert ruled.fitted.keys == plain.fitted.keys
+    assert ruled.fitted.keys["p"].sensors["power"].spread == pytest.approx(power[:500][~gone[:500]].std(ddof=1))
+    scores = [model.update_many(later, "new").score for model in (plain, ruled)]
+    assert np.isfinite(scores[0][-100:]).all()
+    assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize(
+    ("most_rows", "most_cells", "kept"), [(5000, 10**6, 900), (200, 10**6, 600), (5000, 2001, 667)]
+)
+@pytest.mark.parametrize("layouts", [["abc"], ["abc", "abd"]])
+def test_a_fleets_model_is_the_same_in_any_batches(monkeypatch, layouts, most_rows, most_cells, kept):
+    monkeypatch.setattr(teaching, "FLEET_ROWS", most_rows)
+    monkeypatch.setattr(teaching, "FLEET_CELLS", most_cells)
+    rng, offset = np.random.default_rng(0), np.arange(900)
+    table = (rng.normal(size=(900, 3)) + 1e6 + 2 * (offset % 3)[:, None]).round(1)
+    keys, modes, layout = ["p", "q", "r"] * 300, rng.choice(["x", "y"], 900).tolist(), rng.choice(len(layouts), 900)
+
+    def fit(size):
+        model = engine()
+        model.begin_fit(fleet=True)
+        for at in (slice(first, first + size) for first in range(0, 900, size)):
+            columns = {"keys": keys[at], "modes": modes[at], "layout": layout[at], "layouts": [*map(tuple, layouts)]}
+            model.process(batch_of(table[at], at.start, **columns))
+        assert sum(len(part) for parts in model.fleet_history().values() for part in parts) == kept
+        assert model.end_fit()["p"]["a"].spread == pytest.approx(table[::3, 0].std(ddof=1))
+        return snapshot(model)[FLEET]
+
+    assert fit(1) == fit(128) == fit(900)
+
+
+def test_a_fleet_is_made_of_keys_whose_sensors_keep_changing():
+    rng, keys = np.random.default_rng(0), ["p"] * 600 + ["q"] * 600
+    table = [{"a": a, "b": b, f"job{row}": 1.0} for row, (a, b) in enumerate(rng.normal(size=(1200, 2)))]
+    model = Detector().fit(table, keys, fleet=True)
+    assert model.fitted.fleet
+
+
+def test_a_command_ends_an_incident_only_after_its_page_has_been_given():
+    model, table = Detector(), np.random.default_rng(0).normal(size=(500, 2))
+    model.update_many(table, time=1e9 + np.arange(500))
+    for second in range(150):
+        with pytest.raises(UsageError, match="its time is before"):
+            model.update(table[0], time=1e9 - 86_400 + second)
+    assert model.resume() == []
+    page, end = model.accept(note="mended")
+    assert [(each.id, each.status, each.note) for each in (page, end)] == [
+        (page.id, "firing", None),
+        (page.id, "resolved", "mended"),
+    ]
+    assert model.update(table[0], time=1e9 - 86_000).events == []
+
+
+def test_a_sensor_that_leaves_anothers_incident_is_still_in_its_own():
+    table, model = np.random.default_rng(0).normal(size=(2000, 4)), engine()
+    table[1000:, 0] += 30
+    table[1100:, 1] += 30
+    assert blamed(firing(model.process(batch_of(table[:1150], names=tuple("abcd"))))) == ["a", "b"]
+    member = model.table.machines[0]["incidents.member"]
+    member[1] = member[0]  # as when it has a further fault, and no slot is left for that
+    for sensor in "ab":
+        assert blamed(model.apply(Command(verb="accept", key="", sensor=sensor))) == [sensor]
+    assert model.process(batch_of(table[1150:], 1150, tuple("abcd"))).events == []

@@ -43,7 +43,7 @@ class Engine:
         self.last = Moment(0, NO_TIME)
         """The latest row."""
         self.pending: list[Event] = []
-        """Events that come out with the next row: the ends of incidents whose sensors a new config leaves out."""
+        """Events that come out with the next row: those of a restore, a fit or a call that raised."""
         self.limits = Limits(settings, group, place)
         self._lesson: teaching.Lesson | None = None
         self._settings = settings
@@ -130,7 +130,7 @@ class Engine:
             self.last = moment_of(rows, count - 1)
             self.limits.judge(rows, verdicts)
         if lesson:
-            lesson.observe(rows, verdicts)
+            lesson.observe(rows, verdicts, self._settings)
         self.table.tidy()
         return verdicts
 
@@ -158,7 +158,14 @@ class Engine:
             events += self.ledger.resolve_silence(steering.REASONS[action.verb], self.last)
         for event in events:
             event.note = action.note
-        return events + self.limits.obey(action, self.keys(action.key))
+        events += self.limits.obey(action, self.keys(action.key), max(self._now, self.last.time * 1e-9))
+        return self._take_pending({event.id for event in events}) + events
+
+    def _take_pending(self, ids: set[str]) -> list[Event]:
+        """The pending events of these incidents, which must come out before any later one."""
+        taken = [event for event in self.pending if event.id in ids]
+        self.pending[:] = [event for event in self.pending if event.id not in ids]  # a caller may be adding to it
+        return taken
 
     @staticmethod
     def _ends_silence(command: Command, event: Event) -> bool:

@@ -2,7 +2,7 @@
 
 For each key and limit, a *breach* begins at the first row where the condition is true. It fires once it has lasted for
 the limit's duration, and ends at the first row where the condition is false. A row at which the condition is unknown
-changes nothing. A held row starts the wait again, and leaves an open incident as it is.
+changes nothing. A hold starts the wait again, also one with no row in it, and leaves an open incident as it is.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from detector.condition import FALSE, TRUE, UNKNOWN, Condition
 from detector.model.actions import Command
-from detector.model.engine.names import digest
-from detector.model.engine.steering import REASONS, matching
+from detector.model.engine.names import digest, is_glob, matching, valid_readings
+from detector.model.engine.steering import REASONS
 from detector.model.engine.wording import duration
 from detector.model.results import Blame, Event, KeyStatus, RowState, Verdicts
 from detector.model.rows import NO_TIME, Floats, Ints, Rows, iso_time
@@ -46,18 +46,18 @@ class Breach(msgspec.Struct, omit_defaults=True):
     """An operator ended the incident, and the limit stays quiet until the condition has been false."""
 
 
-class SensorHold(msgspec.Struct, array_like=True):
+class Span(msgspec.Struct, array_like=True):
     start: int | None
     until: int | None
 
 
 class Watch(msgspec.Struct, omit_defaults=True):
-    """All that the limits remember of one key. A key within its limits has none."""
+    """All that the limits remember of one key. A key that is within its limits and has no hold has none."""
 
     breaches: dict[str, Breach] = {}
     """By the limit's name."""
-    holds: dict[str, SensorHold] = {}
-    """Of the sensors that a limit names. The engine's verdicts tell when a whole key is held."""
+    holds: dict[str | None, Span] = {}
+    """Of the sensors that a limit names, and under None the key's own, which is kept only to restart the waits."""
 
 
 class Limits:
@@ -70,7 +70,7 @@ class Limits:
         self.changed: set[str] = set()
         """The keys whose watch has changed or gone since it was last saved."""
         self.untimed = 0
-        """Counts the incidents that fired with no time, since only that tells their ids apart."""
+        """Counts the rows with no time at which a condition was true, since only that tells their ids apart."""
         self.configure(settings)
 
     def configure(self, settings: ModelSettings) -> None:
@@ -95,16 +95,22 @@ class Limits:
             if rows.keys and len(codes) > 1:
                 key = np.fromiter(map(codes.__getitem__, rows.keys), np.int64, len(rows))
             batch = _Batch(rows, verdicts, list(codes), key, self._settings, self._names, self.watches)
-            for limit in self._settings.limits:
-                found += self._follow(limit, batch)
+            truths = [batch.truth(condition) for condition in self._conditions.values()]
+            untimed = self.untimed + np.cumsum((np.array(truths) == TRUE).any(0) & (batch.time == NO_TIME))
+            self.untimed = int(untimed[-1])
+            for limit, truth in zip(self._settings.limits, truths, strict=True):
+                found += self._follow(limit, batch, truth, untimed)
         if found:
             placed = sorted([*zip(verdicts.event_rows, verdicts.events, strict=True), *found], key=lambda pair: pair[0])
             verdicts.event_rows, verdicts.events = [row for row, _ in placed], [event for _, event in placed]
 
-    def obey(self, command: Command, keys: Sequence[str]) -> list[Event]:
-        """`keys` are those of the engine that the command matches. A watch can outlast its key, if that is evicted."""
+    def obey(self, command: Command, keys: Sequence[str], now: float) -> list[Event]:
+        """`keys` are those of the engine that the command matches, and `now` is the stream's time in seconds.
+
+        A watch can outlast its key, if that is evicted.
+        """
         if command.verb in ("hold", "resume"):
-            self._set_holds(command, keys)
+            self._set_holds(command, keys, now)
             return []
         events = []
         for key in matching(command.key, self.watches, keys):
@@ -141,10 +147,9 @@ class Limits:
         state = "held" if status.state == "held" else "incident"
         return replace(status, state=state, incidents=[*status.incidents, *own])
 
-    def _follow(self, limit: Limit, batch: "_Batch") -> Iterator[tuple[int, Event]]:
-        """The events of one limit, each with its row."""
+    def _follow(self, limit: Limit, batch: "_Batch", truth: Floats, untimed: Ints) -> Iterator[tuple[int, Event]]:
+        """The events of one limit, each with its row. `untimed` is that count as it stands at each row."""
         condition = self._conditions[limit.name]
-        truth = batch.truth(condition)
         concerned = np.zeros(len(batch.keys), np.bool_)
         concerned[batch.key[truth == TRUE]] = True
         concerned[[code for code, watch in batch.watches.items() if limit.name in watch.breaches]] = True
@@ -153,12 +158,13 @@ class Limits:
             breach = self.watches[key].breaches.get(limit.name) if key in self.watches else None
             if truth[first] == TRUE:
                 breach = breach or self.watches.setdefault(key, Watch()).breaches.setdefault(limit.name, Breach())
-                time = batch.time[run]
-                start = np.minimum.accumulate(time if breach.start is None else np.minimum(time, breach.start))
+                time, holds = batch.time[run], self.watches[key].holds
+                ends = [hold.until for name, hold in holds.items() if name in (None, *condition.names)]
+                start = _starts(time, breach.start, [end for end in ends if end is not None])
                 breach.start = int(start[-1])
                 if not (breach.event or breach.dismissed) and (due := _is_due(time, start, wait)).any():
                     row = int(run[due.argmax()])
-                    breach.event = self._fire(limit, key, batch, row)
+                    breach.event = self._fire(limit, key, batch, row, int(untimed[row]))
                     yield row, replace(breach.event)
                 if breach.event:
                     breach.latest = batch.moment(int(run[-1]), condition)
@@ -172,13 +178,12 @@ class Limits:
                 yield from ((first, event) for event in _resolve(breach, "recovered"))
             self._touch(key)
 
-    def _fire(self, limit: Limit, key: str, batch: "_Batch", row: int) -> Event:
+    def _fire(self, limit: Limit, key: str, batch: "_Batch", row: int, untimed: int) -> Event:
         offset, index, time, readings = batch.moment(row, self._conditions[limit.name])
-        self.untimed += time is None
         if time is None and limit.duration and not self._has_told:
             self._has_told = True
             batch.verdicts.notices.append(f"the records have no time, so the limit {limit.name!r} does not wait")
-        identity = repr((*self._stream, key, limit.name, offset, index, time or self.untimed))
+        identity = repr((*self._stream, key, limit.name, offset, index, time or untimed))
         lasted = f" for {duration(limit.duration)}" if limit.duration and time else ""
         return Event(
             id=digest(identity).hex(),
@@ -211,17 +216,25 @@ class Limits:
         breach.dismissed = True
         return _resolve(breach, REASONS[command.verb])
 
-    def _set_holds(self, command: Command, keys: Sequence[str]) -> None:
+    def _set_holds(self, command: Command, keys: Sequence[str], now: float) -> None:
         """Resuming a whole key resumes its sensors too. A hold waits for a key that has yet to report."""
-        if command.verb == "resume":
-            for key in matching(command.key, self.watches, keys):
-                holds = self.watches[key].holds
-                self.watches[key].holds = {name: holds[name] for name in holds if command.sensor not in (None, name)}
+        for key in matching(command.key, self.watches, keys):
+            for sensor in list(self.watches[key].holds):
+                if sensor == command.sensor or (command.verb, command.sensor) == ("resume", None):
+                    self._end_hold(self.watches[key], sensor, now)
+                    self._touch(key)
+        if command.verb == "hold" and self._conditions and command.sensor in (None, *self._names):
+            for key in keys or ([] if is_glob(command.key) else [command.key]):
+                self.watches.setdefault(key, Watch()).holds[command.sensor] = Span(command.start, command.until)
                 self._touch(key)
-        elif command.sensor is not None and command.sensor in self._names:
-            for key in keys or ([] if set(command.key) & set("*?[") else [command.key]):
-                self.watches.setdefault(key, Watch()).holds[command.sensor] = SensorHold(command.start, command.until)
-                self._touch(key)
+
+    def _end_hold(self, watch: Watch, sensor: str | None, now: float) -> None:
+        """If it had begun, the waits from before its end start again."""
+        hold = watch.holds.pop(sensor)
+        for name, breach in watch.breaches.items() if hold.start is None or hold.start * 1e-9 <= now else ():
+            is_concerned = name in self._conditions and sensor in (None, *self._conditions[name].names)
+            if is_concerned and breach.start is not None and (hold.until is None or breach.start < hold.until):
+                breach.start = None
 
     def _drop_strangers(self) -> Iterator[Event]:
         for key, watch in sorted(self.watches.items()):
@@ -255,8 +268,9 @@ class _Batch:
         self._held: dict[str, NDArray[np.bool_]] = {}
         for code, watch in self.watches.items():
             for name, hold in watch.holds.items():
-                held = self._held.setdefault(name, np.zeros(len(rows), np.bool_))
-                held |= (key == code) & _during(hold, self.time)
+                if name is not None:
+                    held = self._held.setdefault(name, np.zeros(len(rows), np.bool_))
+                    held |= (key == code) & _during(hold, self.time)
 
     def truth(self, condition: Condition) -> Floats:
         """For each row: TRUE, FALSE, UNKNOWN or HELD."""
@@ -277,12 +291,10 @@ def _column(rows: Rows, name: str, settings: ModelSettings) -> Floats:
     place = np.array([layout.index(name) if name in layout else -1 for layout in rows.layouts])[rows.layout]
     column, present = np.full(len(rows), np.nan), place >= 0
     column[present] = rows.values[rows.start[present] + place[present]]
-    rule = settings.rule_for(name)
-    valid = np.isfinite(column) & (rule.min <= column) & (column <= rule.max) & ~np.isin(column, rule.sentinels)
-    return np.where(valid, column, np.nan)
+    return valid_readings(column[:, None], [name], settings)[:, 0]
 
 
-def _during(hold: SensorHold, time: Ints) -> NDArray[np.bool_]:
+def _during(hold: Span, time: Ints) -> NDArray[np.bool_]:
     has_begun = time >= (NO_TIME if hold.start is None else hold.start)
     return has_begun if hold.until is None else has_begun & (time < hold.until)
 
@@ -307,6 +319,15 @@ def _runs(batch: _Batch, truth: Floats, concerned: NDArray[np.bool_], wait: int)
     repeats = (value[kept[1:]] == FALSE) & (value[kept[:-1]] == FALSE) & (key[kept[1:]] == key[kept[:-1]])
     for run in kept[np.append(True, ~repeats)].tolist():
         yield rows[starts[run] : ends[run]]
+
+
+def _starts(time: Ints, start: int | None, ends: list[int]) -> Ints:
+    """For each row of a breach, the time from which its wait is measured. The first row past a hold's end resets it."""
+    starts = np.minimum.accumulate(time if start is None else np.minimum(time, start))
+    while ends and (is_past := ((starts[:, None] < ends) & (time[:, None] >= ends)).any(1)).any():
+        row = is_past.argmax()
+        starts[row:] = np.minimum.accumulate(time[row:])
+    return starts
 
 
 def _is_due(time: Ints, start: Ints, wait: int) -> NDArray[np.bool_]:

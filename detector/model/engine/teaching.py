@@ -1,7 +1,7 @@
 """Learning from history: a model's sample over again, how well a fit predicts, and one model for a whole fleet."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -9,10 +9,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from detector.model.engine.blocks import Block, new_machine, new_model, packed
+from detector.model.engine.names import valid_readings
 from detector.model.engine.sizing import NEVER, Shape
 from detector.model.maths.long_run import PRIOR
 from detector.model.results import Quality, RowState, Verdicts
-from detector.model.rows import Floats, Rows
+from detector.model.rows import Floats, Ints, Rows
 from detector.model.settings import ModelSettings
 from detector.model.stages.scaling import ACCEPTING, SETTLED
 from detector.model.stages.views.fitting import WHITE
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 FLEET_ROWS, FLEET_CELLS = 5000, 1 << 23
 """A fleet's model is made from each key's first records, up to that many of them and this many readings in all."""
+
+_NO_SUMS = np.zeros(5)
 
 NewEngine = Callable[[ModelSettings], "Engine"]
 
@@ -60,40 +63,85 @@ def relearn(new_engine: NewEngine, like: Block, points: Floats) -> Block:
     return engine.table.models[0][0]
 
 
+def _added(sums: Floats, table: Floats, misses: Floats) -> Floats:
+    """A lesson's sums, a row for each sensor, once they include these readings and misses."""
+    count, mean, scatter, missed, squares = sums.T
+    total, is_known = count + np.isfinite(table).sum(0), np.isfinite(misses)
+    shift = np.nansum(table - mean, 0) / np.maximum(total, 1)
+    scatter = scatter + count * shift**2 + np.nansum((table - (mean + shift)) ** 2, 0)
+    return np.c_[total, mean + shift, scatter, missed + is_known.sum(0), squares + (misses**2).sum(0, where=is_known)]
+
+
+def _taken(rows: Rows, values: Floats, which: list[int]) -> Rows:
+    """Some of the rows, with no keys, and with their cells of `values` side by side."""
+    used, layout = np.unique(rows.layout[which], return_inverse=True)
+    layouts = [rows.layouts[each] for each in used.tolist()]
+    widths = np.array([len(names) for names in layouts])[layout]
+    start = widths.cumsum() - widths
+    cells = np.repeat(rows.start[which] - start, widths) + np.arange(widths.sum())
+    time, modes = None if rows.time is None else rows.time[which], rows.modes and [rows.modes[row] for row in which]
+    return Rows(layouts, layout, start, values[cells], rows.offset[which], time=time, modes=modes)
+
+
+def _sensors(rows: Rows, places: dict[str, int]) -> Ints:
+    """The sensor of each value, as its number in `places`, to which new ones are added."""
+    numbers = [np.array([places.setdefault(name, len(places)) for name in names], np.int64) for names in rows.layouts]
+    return np.concatenate([numbers[layout] for layout in rows.layout.tolist()])
+
+
+def _steps(values: Floats, sensors: Ints, count: int) -> Floats:
+    """The least difference between two unequal values of each sensor."""
+    order = np.lexsort((values, sensors))
+    changes, sensors, steps = np.diff(values[order]), sensors[order], np.full(count, np.inf)
+    is_step = (changes > 0) & (sensors[1:] == sensors[:-1])
+    np.minimum.at(steps, sensors[1:][is_step], changes[is_step])
+    return steps
+
+
+def _take_off(levels: dict[str, dict[str, float]], parts: list[Rows]) -> None:
+    """Subtract a key's levels, which are by mode and sensor, from its rows."""
+    places: dict[str, int] = {}
+    sensors = [_sensors(part, places) for part in parts]
+    steps = _steps(np.concatenate([part.values for part in parts]), np.concatenate(sensors), len(places))
+    for mode, by_sensor in levels.items():
+        level = np.array([by_sensor.get(name, 0.0) for name in places])
+        # A level of less than half a step would only make a coarse sensor look fine.
+        level = np.where(np.abs(level) > steps / 2, level, 0.0)
+        for part, sensor in zip(parts, sensors, strict=True):
+            widths = np.diff(part.start, append=len(part.values))
+            in_mode = np.repeat([each == mode for each in part.modes or [""] * len(part)], widths)
+            part.values[in_mode] -= level[sensor[in_mode]]
+
+
 class Lesson:
     """What a fit keeps of the rows that it is given."""
 
     def __init__(self, for_fleet: bool) -> None:
-        self.for_fleet, self._cells = for_fleet, 0
+        self.for_fleet, self._cells, self._counts = for_fleet, 0, Counter[str]()
         self._sums: dict[str, dict[str, Floats]] = defaultdict(dict)
         """By key and sensor: the readings' count, mean and scatter, and the misses' count and sum of squares."""
         self.rows: dict[str, list[Rows]] = defaultdict(list)
-        """By key: those that a fleet's model is made from."""
+        """By key: those that a fleet's model is made from, in order, with NaN for each invalid reading."""
 
-    def observe(self, rows: Rows, verdicts: Verdicts) -> None:
+    def observe(self, rows: Rows, verdicts: Verdicts, settings: ModelSettings) -> None:
         assert verdicts.expected is not None
-        groups = defaultdict(list)
+        groups, kept, values = defaultdict(list), defaultdict(list), np.empty_like(rows.values)
         for row in np.flatnonzero(verdicts.state <= RowState.WARMING).tolist():
-            groups[rows.keys[row] if rows.keys else "", int(rows.layout[row])].append(row)
+            key, layout = rows.keys[row] if rows.keys else "", int(rows.layout[row])
+            groups[key, layout].append(row)
+            if self.for_fleet and self._counts[key] < FLEET_ROWS:
+                self._counts[key] += 1
+                self._cells += len(rows.layouts[layout])
+                if self._cells <= FLEET_CELLS:
+                    kept[key].append(row)
         for (key, layout), which in groups.items():
-            names = rows.layouts[layout]
+            names, sums = rows.layouts[layout], self._sums[key]
             cells = rows.start[which][:, None] + np.arange(len(names))
-            for name, x, expected in zip(names, rows.values[cells].T, verdicts.expected[cells].T, strict=True):
-                self._add(self._sums[key].setdefault(name, np.zeros(5)), x[np.abs(x) < 1e150], x - expected)
-            if self.for_fleet and self._cells < FLEET_CELLS and sum(map(len, self.rows[key])) < FLEET_ROWS:
-                kept = Rows.from_table(names, rows.values[cells], rows.offset[which])
-                kept.time = None if rows.time is None else rows.time[which]
-                kept.modes = rows.modes and [rows.modes[row] for row in which]
-                self.rows[key].append(kept)
-                self._cells += cells.size
-
-    @staticmethod
-    def _add(sums: Floats, x: Floats, misses: Floats) -> None:
-        if len(x):
-            delta, count = x.mean() - sums[1], sums[0] + len(x)
-            sums[2] += len(x) * (x.var() + delta**2 * sums[0] / count)
-            sums[0], sums[1] = count, sums[1] + delta * len(x) / count
-        sums[3:] += np.isfinite(misses).sum(), np.square(misses[np.isfinite(misses)]).sum()
+            values[cells] = table = valid_readings(rows.values[cells], names, settings)
+            old = np.array([sums.get(name, _NO_SUMS) for name in names]).reshape(-1, len(_NO_SUMS))
+            sums.update(zip(names, _added(old, table, table - verdicts.expected[cells]), strict=True))
+        for key, which in kept.items():
+            self.rows[key].append(_taken(rows, values, which))
 
     def qualities(self) -> dict[str, dict[str, Quality]]:
         def root(squares: float, count: float) -> float:
@@ -106,6 +154,11 @@ class Lesson:
 
     def fleet(self, new_engine: NewEngine, settings: ModelSettings) -> tuple[Block, tuple[Block, ...]] | None:
         """One model of all the keys, less each one's own levels, which a first such model gives."""
+        # The rows have had these rules applied, and a value less its level may look invalid.
+        rules = {
+            name: replace(rule, min=-math.inf, max=math.inf, sentinels=()) for name, rule in settings.rules.items()
+        }
+        settings = replace(settings, rules=rules)
         first = self._pooled(new_engine, settings)
         if first is None:
             return None
@@ -113,18 +166,14 @@ class Lesson:
             engine = _unhurried(new_engine, settings)
             engine.fleet.blocks = first
             for part in parts:
-                if not engine.table or any(model["scaling.trials.accepting"].any() for model in engine.table.models[0]):
-                    engine.process(part)
-            for own, shared in ((engine.table.model(0, model.mode), model) for model in first[1]):
-                assert own is not None
-                levels = dict(zip(shared.names, own["scaling.centre"] - shared["scaling.centre"], strict=False))
-                for part in parts:
-                    in_mode = np.array([mode == shared.mode for mode in part.modes or [""] * len(part)])
-                    table, level = part.values.reshape(len(part), -1), [levels.get(x, 0.0) for x in part.layouts[0]]
-                    # A level of less than half a step would only make a coarse sensor look fine.
-                    changes = np.diff(np.sort(table, axis=0), axis=0)
-                    step = np.where(changes > 0, changes, np.inf).min(0, initial=np.inf)
-                    table[in_mode] -= np.where(np.abs(level) > step / 2, level, 0.0)
+                engine.process(part)
+            levels = {}
+            for shared in first[1]:
+                if own := engine.table.model(0, shared.mode):
+                    centres = dict(zip(own.names, own["scaling.centre"], strict=True))
+                    pairs = zip(shared.names, shared["scaling.centre"], strict=True)
+                    levels[shared.mode] = {name: centres.get(name, centre) - centre for name, centre in pairs}
+            _take_off(levels, parts)
         return self._pooled(new_engine, settings)
 
     def _pooled(self, new_engine: NewEngine, settings: ModelSettings) -> tuple[Block, tuple[Block, ...]] | None:
