@@ -53,6 +53,7 @@ def _join(work: Work, machine: Machine, model: Model, j: int) -> None:
     else:
         gaussian.begin(work, model.gaussian, j, variance)
         scales.changes[j] = scaling.UNSCALED if work.exact else scales.changes[j]
+    scales.trials[j].count *= work.series != 0 and work.adapt != 0 and 2 * scales.trials[j].count < model.history.weight
     if work.series:
         stuck.begin(machine.runs, j, variance > 0)
         history.begin(model.history, j, variance)
@@ -94,7 +95,8 @@ def _widen(work: Work, model: Model, j: int, variance: float) -> None:
 def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
     """Measure how far an accepted sensor now is from its expected value, and at the end move its centre by that."""
     scales, expected, band = model.scaling, work.guess[j], 1.0
-    guessed = scored and (not work.open or (work.series != 0 and not work.projected))  # another fault spoils a guess
+    quiet = paging.has_baseline(work) and not work.loud and work.score < work.threshold
+    guessed = scored and (quiet or not (work.open or paging.has_baseline(work)))  # another fault spoils a guess
     if work.projected:
         if not (guessed and offsets.is_predicted(work, model, j)):
             expected = projection.level(work, model.projection, j)[0]
@@ -106,7 +108,8 @@ def _accept(work: Work, model: Model, j: int, scored: bool) -> None:
     elif model.peers.size and model.peers.explained[j] and scored:
         expected = work.peers.expected[j]
     miss = scaling.value_of(scales, j, work.reading[j], scales.scale[j]) - expected
-    variance = scaling.accept(scales, j, miss) / band**2
+    usual = band * (model.views.sd[j] if paging.has_baseline(work) else 1.0)
+    variance = scaling.accept(scales, j, miss, usual) / band**2
     if variance != variance:
         return
     _widen(work, model, j, variance)
@@ -140,9 +143,16 @@ def _refine(work: Work, model: Model, j: int) -> None:
 
 @compiled
 def allow_for_rounding(work: Work, machine: Machine, model: Model) -> None:
-    """A source that begins to round a sensor adds up to half a step of noise, which is no fault."""
+    """A source that begins to round a sensor adds up to half a step of noise, which is no fault.
+
+    The model of another mode hears of it when the key switches to that mode.
+    """
+    moments = model.history.moments
     for j in range(work.width):
-        step = stuck.take_rounding(machine.runs, j, work.width)
+        miss, sd = work.point[j] - moments.mean[j], sqrt(moments.variance[j])
+        step = stuck.take_rounding(machine.runs, j, work.width, miss * work.unit[j], sd * work.unit[j])
+        if work.switched:
+            step = max(step, stuck.present_rounding(machine.runs, j))
         if step > 0 and model.scaling.active[j] != 0:
             _widen(work, model, j, (step / 2 / work.unit[j]) ** 2)
             if work.member[j]:

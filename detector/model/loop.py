@@ -157,8 +157,9 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
         if batch.expecting and machine.incidents.open:
             _restate(work, batch, machine, plain)
     if work.series:
-        stuck.learn(work, machine.runs, work.long_run != 0)
-    if work.long_run and not work.warming:
+        ordinary = scored and not (model.views.in_dirt if work.warming else batch.alarm[at])
+        stuck.learn(work, machine.runs, machine.incidents, scales.changes, ordinary)
+    if (work.long_run or work.switched) and work.series and scored and not work.warming:
         joining.allow_for_rounding(work, machine, model)
     if not plain:
         reading.learn(work, machine.readings, scales.active, _model_at(key.model).following != 0)
@@ -215,6 +216,9 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
             key.changed = True
         return 0
     stop, batch.state[at] = 0, WARMING if judged else HELD if held else OFF
+    if address:
+        work.switched = key.current != mode
+        work.unseen = 0.0 if work.warming else key.rows - model.used + clock.skipped(key, time)
     if not batch.peek:
         if judged and not known:
             return NEW_SENSORS

@@ -14,7 +14,7 @@ from detector.model.maths.distributions import any_of, log_of, normal_tail, scor
 from detector.model.maths.triangle import clear, copy
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Vector
-from detector.model.stages import charts, context, duties, evidence, gaussian, history, projection, sample, stuck
+from detector.model.stages import charts, context, duties, evidence, gaussian, history, projection, sample, stuck, youth
 from detector.model.stages.incidents import SETTLING, STORED, is_any_away
 from detector.model.stages.views import fitting, learning, scoring
 from detector.model.stages.views.record import LEVEL, is_heavy
@@ -247,6 +247,8 @@ def _learn_series(work: Work, machine: Machine, model: Model, allowed: bool, dir
         learning.learn(work, views)
         if work.projected:
             projection.learn(work, model.projection, work.share)
+        if not model.scaling.plain and work.share >= 1 / learning.WILD:
+            youth.learn(work, model.scaling, views, model.history, sd)
     if not dirt:
         learning.follow(work, views)
         history.learn(work, model.history, sd, allowed and work.share >= 1 / learning.WILD)
@@ -254,6 +256,8 @@ def _learn_series(work: Work, machine: Machine, model: Model, allowed: bool, dir
     if model.records % history.EVERY == 0 or model.records == model.warmup:
         step = work.zeros if work.projected else views.step
         history.refresh(work, model.history, max(model.records, 1), sd, step, machine.runs.liveliness)
+        if not model.scaling.plain:
+            youth.widen_limits(work, model.scaling, model.history)
         for j in range(0 if machine.readings.plain else work.width):
             history.wrap(model.history, j, machine.readings.sensors[j].turn / work.unit[j])
     if model.sample.room:

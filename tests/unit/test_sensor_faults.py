@@ -147,3 +147,73 @@ def test_nothing_is_judged_or_learned_while_the_machine_is_off():
     assert (verdicts.state[off] == RowState.OFF).all()
     assert_array_equal(verdicts.score[~off], run(table[~off]).score)
     assert verdicts.events == []
+
+
+@pytest.mark.parametrize("flag", [0.0, 0.5], ids=["at rest", "in its range"])
+def test_a_flag_that_last_changed_as_a_sensor_froze_does_not_keep_the_incident_open(flag):
+    table = healthy(4500)
+    table[:, SPEED] = np.arange(4500) // 50 % 3 / 2
+    table[1950:2000, SPEED], table[2000:, SPEED] = 1.0, flag
+    table[2000:2200, FLOW] = table[3500:3700, FLOW] = LEVELS[FLOW]
+    events = [event for event in run(table).events if event.kind == "stuck" and event.sensors[0].name == "flow"]
+    assert story(events) == [("firing", "stuck", "flow"), ("recovered", "stuck", "flow")] * 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_source_that_begins_to_round_is_allowed_for_in_every_mode(seed):
+    table = 0.05 * np.random.default_rng(seed).normal(size=(12_000, 3))
+    table[:, 0] += 2 * np.sin(np.arange(12_000) / 50)
+    table[4250:, 0] = 2 * np.round(table[4250:, 0] / 2)
+    modes = np.where(np.arange(12_000) // 700 % 2, "fast", "slow").tolist()
+    events = engine().process(rows(table, names=("a", "b", "c"), modes=modes)).events
+    assert [event.offset for event in events if event.status == "firing" and event.offset > 4400] == []
+
+
+@pytest.mark.parametrize("bad", [0.0, -9999.0])
+def test_a_loose_contact_is_not_taken_for_rounding(bad):
+    table = healthy(4000)
+    table[[2000, *range(2002, 2012)], TEMPERATURE] = bad
+    table[3000:3200, TEMPERATURE] += 20 * SD[TEMPERATURE]
+    assert (
+        story(run(table).events) == [("firing", "anomaly", "temperature"), ("recovered", "anomaly", "temperature")] * 2
+    )
+
+
+@pytest.mark.parametrize("at", [10, 200, 2950], ids=["first rows", "warm-up", "later"])
+def test_a_sentinel_does_not_make_every_rest_a_stuck_sensor(at):
+    table, sun = healthy(288 * 20), np.sin(2 * np.pi * (np.arange(288 * 20) + 10) / 288)
+    table[:, FLOW] = np.where(sun > 0, np.abs(100 * sun + table[:, FLOW] - LEVELS[FLOW]), 0.0)
+    table[at, FLOW] = -9999
+    assert [event for event in run(table).events if event.kind == "stuck"] == []
+
+
+@pytest.mark.parametrize("rule", [{"direction": "up"}, {"min_change": 20.0}, {"mute": ("anomaly", "drift")}])
+def test_an_excused_step_excuses_no_later_freeze(rule):
+    table, rules = healthy(4000), {"temperature": SensorRule(**rule)}
+    table[1000:, TEMPERATURE] -= 10
+    table[3000:, TEMPERATURE] = 60.1
+    assert story(run(table, rules=rules).events) == [("firing", "stuck", "temperature")]
+
+
+def test_a_muted_drift_excuses_no_jump():
+    table = healthy(7500)
+    table[3000:, TEMPERATURE] += 8 * np.minimum(np.arange(4500) / 3000, 1)
+    table[7000:, TEMPERATURE] += 100
+    events = run(table, rules={"temperature": SensorRule(mute=("drift",))}).events
+    assert story(events) == [("firing", "anomaly", "temperature")] and 7000 <= events[0].offset < 7010
+
+
+def test_a_sensor_that_a_mode_keeps_constant_is_not_stuck_in_it():
+    table, at = healthy(20_000), np.arange(20_000)
+    manual = at % 1000 < np.where(at < 15_000, 20, 100)
+    table[manual, SPEED] = LEVELS[SPEED]
+    modes = np.where(manual, "manual", "auto").tolist()
+    assert engine(warmup=100).process(rows(table, modes=modes)).events == []
+
+
+def test_a_fault_that_was_adopted_in_one_mode_does_not_page_again_in_another():
+    table = healthy(12_000)
+    table[4250:, FLOW] += 10 * SD[FLOW]
+    modes = np.where(np.arange(12_000) // 700 % 2, "fast", "slow").tolist()
+    events = engine().process(rows(table, modes=modes)).events
+    assert story(events) == [("firing", "anomaly", "flow"), ("adopted", "anomaly", "flow")]

@@ -160,7 +160,22 @@ def without_first_rows(model: Block) -> Block:
 
 
 def drop(model: Block, j: int) -> None:
-    """Take a sensor out of a model, which keeps all that it knows of the others. A reading starts a trial."""
+    """Take a sensor out of a model, which keeps all that it knows of the others. A reading starts a trial.
+
+    An input keeps its centre and scale, in which its context is fitted. Peers are not used until they are fitted again.
+    """
+    drives, is_peer = (
+        name in model and j in model[name] for name in ("drivers.sources.sensor", "peers.sources.sensor")
+    )
+    if model.shape.sample and (drives or is_peer):
+        model["sample.count"], model["sample.stride"] = 0, 1
+    if drives:
+        model["review_from"] = 0
+        return
+    if is_peer:
+        model["peers.explained"] = False
+        if model.shape.charted:
+            model["charts.charted"] = False
     for path in "active", "changes", "trials.count", "trials.accepting", "trials.refining":
         model[f"scaling.{path}"][j] = 0
     for path in "drivers.explained", "peers.explained", "charts.charted":

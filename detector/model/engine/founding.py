@@ -66,7 +66,7 @@ class Founding:
         hours = model["sample.hours"][:count].astype(float)
         span = float(np.nansum(np.diff(hours) % HOURS["week"]))
         kept = ~_lone_fault(model["sample.faulty"][:count], int(model["sample.stride"]))
-        if warm and kept.sum() >= max(LEAST_ROWS, count / 2):
+        if warm and kept.sum() >= max(LEAST_ROWS, count / 2) and self._can_replace(count, span):
             model = self._found(model["sample.values"][:count][kept].astype(float), hours[kept], span)
         most = min(max(FULL_ROOM, 0 if warm else int(model["warmup"])), max(MOST_CELLS // width, 2 * LEAST_ROWS))
         if warm and count >= most - FIRST_ROOM and (span == 0 or span >= (CYCLES + 1) * HOURS["week"]):
@@ -79,6 +79,15 @@ class Founding:
                 table[: count // 2] = table[1::2]
             model["sample.count"], model["sample.stride"] = count // 2, 2 * model["sample.stride"]
         return model
+
+    def _can_replace(self, count: int, span: float) -> bool:
+        """A sample that was begun late, as after a sensor's reset, must first be a match for the drivers in use."""
+        model = self._model
+        if not model.shape.drivers:
+            return True
+        season = "week" if model["drivers.days"] else "day" if model["drivers.timed"] else None
+        long = count * model["sample.stride"] >= min(model["drivers.weight"], LEAST_PEER_ROWS)
+        return long and (season is None or self._settings.seasons == "none" or season in self._seasons(span))
 
     def _found(self, values: Floats, hours: Floats, span: float) -> Block:
         model, known = self._model, np.isfinite(values)

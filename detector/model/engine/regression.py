@@ -23,6 +23,8 @@ KIN = 0.8
 """The correlation from which a sensor moves with a column."""
 YOUNG = 60
 """A curve fitted to n rows may be wrong by YOUNG / n of the sensor's standard deviation, so no band is narrower."""
+PATCHY = 0.05
+"""A sensor that lacks this share of its readings is first fitted to the rest. No round would undo a poor guess."""
 ROUNDS = 6
 """History holds faults, so the misses are cut and the fit is made again this many times."""
 FOLDS = 6
@@ -265,6 +267,10 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     swing = target.std(0)
     lasting = np.maximum(1 - np.diff(target, axis=0).var(0) / (2 * swing**2 + 1e-300), 0.0)
     tolerance = YOUNG / count * swing * lasting**2  # a wrong curve shows only where the inputs dwell
+    for k in np.flatnonzero(known.mean(0) < 1 - PATCHY):
+        seen = known[:, k]
+        guess = f @ solve(solvers(f[seen].T @ f[seen]), f.T @ (target * seen[:, None]))[:, k]
+        target[~seen, k] = guess[~seen]
     for _ in range(ROUNDS):
         moment = f.T @ target
         free = f @ (slopes := solve(whole, moment))

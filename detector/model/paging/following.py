@@ -8,6 +8,7 @@ from detector.model.runtime.jit import compiled
 from detector.model.stages import charts, history, incidents
 from detector.model.stages.incidents import (
     ABSORBED,
+    ADOPTED,
     CLOSE,
     EXCUSED,
     FIRING,
@@ -143,6 +144,8 @@ def follow_all(work: Work, machine: Machine, model: Model, rows: int) -> bool:
     state, holds = machine.incidents, False
     for slot in range(SLOTS):
         incident = state.slots[slot]
+        if work.switched and incident.state in (ADOPTED, EXCUSED):  # this mode's model may have yet to take its level
+            incident.quiet = min(incident.quiet, 1)
         if incident.state != FREE and (incident.quiet > 0 or state.evidence == 0):
             judged = work.point[incident.lead] == work.point[incident.lead]
             incident.quiet = min(incident.quiet + 1, 1 << 30) if judged else max(incident.quiet, 1)

@@ -18,7 +18,7 @@ from detector.model.paging.misses import (
 )
 from detector.model.paging.moves import cite_context, join, move, take_level
 from detector.model.runtime.jit import compiled
-from detector.model.stages import charts, history, incidents, stuck
+from detector.model.stages import charts, history, incidents, stuck, youth
 from detector.model.stages.blame import cite_notable, next_strongest
 from detector.model.stages.evidence import SEVERE_FROM
 from detector.model.stages.incidents import (
@@ -137,12 +137,14 @@ def _open(work: Work, machine: Machine, model: Model, lead: int, miss: float, wi
 
 @compiled
 def _is_habit(work: Work, machine: Machine, model: Model, j: int) -> bool:
-    """Whether the sensor has only taken a coarse step, or is on its way back to its usual level."""
+    """Whether the sensor has only taken a coarse step, is too young to have shown its range, or is on its way home."""
     coarse = machine.runs.liveliness[j] < stuck.COARSE and model.scaling.changes[j] >= SETTLED
     coarse &= machine.runs.liveliness[j] * machine.runs.records > 1.5
     next_level = coarse and baseline.is_next_level(work, model.views, j)
     strayed = not (work.member[j] or history.is_on_trend(model.history, j, model.views.anchor[j]))
-    return next_level or (strayed and baseline.is_recovering(work, model.views, j))
+    rough = model.views.rough != 0 or model.drivers.size != 0
+    exploring = youth.is_exploring(work, model.scaling, model.views, j, rough)
+    return next_level or exploring or (strayed and baseline.is_recovering(work, model.views, j))
 
 
 @compiled
@@ -150,7 +152,8 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
     """Let the sensor's open incident absorb a claim against it. Returns False if the claim is a further fault."""
     state, slot = machine.incidents, work.member[j] - 1
     incident = state.slots[slot]
-    gradual = _kind_of(work, model, j, witness) == DRIFT
+    kind = _kind_of(work, model, j, witness)
+    gradual = kind == DRIFT
     if incident.state == FIRING and witness == BY_CHARTS:
         model.charts.fired[j] = 0
         return j == incident.lead and incident.kind == ANOMALY and miss * incident.sign > 0  # that is an escalation
@@ -170,13 +173,14 @@ def _account_for(work: Work, machine: Machine, model: Model, j: int, miss: float
         total, returning = model.charts.level[j] - home, charts.is_returning(work, model.charts, j, home)
         # Close to the old level, the quickest mean is too noisy to tell, so the slower one decides.
         returning |= abs(total) < 1 and miss * (model.charts.bias[j] - home) < 0
-    allowed = incidents.may_page(state, j, incident.kind, (miss if witness == BY_CHARTS else total) * work.unit[j])
+    kind = kind if incident.state == EXCUSED and not gradual else incident.kind  # a muted drift excuses no jump
+    allowed = incidents.may_page(state, j, kind, (miss if witness == BY_CHARTS else total) * work.unit[j])
     if not returning and not incident.worse and allowed and incident.state == ADOPTED and not goes_on:
         return False
     if not returning and allowed and incident.state == EXCUSED:
         if j != incident.lead:
             return False
-        incident.witness, incident.sign = stage_of(witness), 1 if miss > 0 else -1
+        incident.kind, incident.witness, incident.sign = kind, stage_of(witness), 1 if miss > 0 else -1
         move(work, machine, model, slot, WORSEN)
     elif not incident.worse:
         take_level(work, machine, model, slot, False)

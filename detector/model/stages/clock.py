@@ -9,6 +9,7 @@ from math import inf
 from detector.model.rows import NO_TIME
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Small, Table, cache
+from detector.model.stages.reading import is_held
 from detector.model.stages.work import OFF
 
 SILENT, IDLE, BEHIND = 1, 2, 3
@@ -116,7 +117,7 @@ def count_late(key: Key, time: int) -> bool:
     if key.late <= min(key.rows, EXCURSION):
         return False
     if key.rows >= EXCURSION and key.first * 1e-9 - time * 1e-9 < RESET:
-        key.overdue = 0 if key.silent or key.held else BEHIND
+        key.overdue = 0 if key.silent or is_held(key.held, key.held_from, key.held_until, key.time) else BEHIND
         return False
     key.furthest, key.first, key.time = key.time, time, NO_TIME
     return True
@@ -131,6 +132,13 @@ def ends_gap(key: Key, time: int) -> bool:
         silence = max(after, key.held_from * 1e-9 - key.time * 1e-9)
     resumes = abs(now - key.furthest * 1e-9) <= key.patience + (key.since_jump + EXCURSION) * key.period
     return silence > key.patience and not (key.silent or key.excused or key.late or key.state == OFF or resumes)
+
+
+@inlined
+def skipped(key: Key, time: int) -> float:
+    """The records that the key would have had in a long gap before this time."""
+    gap = time * 1e-9 - key.time * 1e-9
+    return gap / key.period if key.time != NO_TIME and gap > PERIODS * key.period > 0 else 0.0
 
 
 @inlined

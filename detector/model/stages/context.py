@@ -51,7 +51,9 @@ The range follows with this gain."""
 WIDENING = 0.1
 """The gain with which a sensor's own range follows it, where it was expected to go."""
 UNTOLD, AT_THE_END = 6.0, 0.2
-"""The band is that many times as wide while a peer tells nothing, as it may within this of its range's end."""
+"""The band is that many times as wide while a column tells nothing, as a peer may within this of its range's end."""
+STALE = 20
+"""The most records for which an input that is back tells nothing, since its EWMAs are out of date."""
 FURTHEST = 8.0
 """A column is cut to this many standard deviations, so that a wild reading does not linger in its EWMAs."""
 STEADY = 12
@@ -78,7 +80,7 @@ class Source(Record):
     offset: float = live()  # of a peer with an incident: its fault, which is taken off its value
     recent: float = live()  # a quick mean of its miss
     steady: Count = live()  # the records since that last left the offset, which is their mean
-    absent: Count = live()  # records without a value
+    absent: Count = live()  # records without a value; an input's are counted off as it has values again
 
 
 class Hinge(Record):
@@ -225,7 +227,7 @@ def _tells(work: Work, context: Context, j: int) -> bool:
 
 @compiled
 def _allow_for_columns(work: Work, context: Context, forecast: Forecast) -> None:
-    """Widen a band, if a column that explains its sensor is outside its range, or is a peer that tells nothing."""
+    """Widen a band, if a column that explains its sensor is outside its range, or tells nothing."""
     stride, f, count = padded(work.width), forecast.features, context.columns
     beyond, untold, outside = work.widening, work.widening + stride, work.widening + 2 * stride
     for i in lanes(work.width):
@@ -233,7 +235,12 @@ def _allow_for_columns(work: Work, context: Context, forecast: Forecast) -> None
     for c in range(count):
         source, x, quick = context.sources[c], f[1 + c], f[1 + count + c]
         far = max(max(x, quick) - source.high, source.low - min(x, quick))
-        silent = context.leaves_own != 0 and not _tells(work, context, source.sensor)
+        if context.leaves_own:
+            silent = not _tells(work, context, source.sensor)
+        elif _is_known(work, context, source.sensor):
+            silent = source.absent > 0
+        else:  # the input may be anywhere by now, and so may its sensors
+            silent, far = True, max(far, 1 / EXTRAPOLATING)
         if not source.low <= x <= source.high:
             outside[source.sensor] = 1.0
         for i in lanes(work.width if silent or far > -AT_THE_END else 0):
@@ -296,7 +303,8 @@ def advance(work: Work, context: Context, forecast: Forecast) -> None:
         source = context.sources[c]
         source.last, source.quick, source.slow = f[1 + c], f[1 + count + c], f[1 + 2 * count + c]
         j = source.sensor
-        source.absent = 0 if _is_known(work, context, j) else min(source.absent + 1, 1000)
+        stale = 0 if context.leaves_own else max(min(source.absent, STALE) - 1, 0)
+        source.absent = stale if _is_known(work, context, j) else min(source.absent + 1, 1000)
         if not (work.member[j] and context.explained[j]):
             source.offset, source.recent, source.steady = 0.0, 0.0, 0
         elif work.value[j] == work.value[j] and (forecast.whole or work.firing[j]):

@@ -167,6 +167,12 @@ def learn(work: Work, history: History, sd: Vector, learning: bool) -> None:
 
 
 @compiled
+def leniency(records: int) -> float:
+    """How many times wider the limits are after so few records."""
+    return 1 + (YOUNG / records) ** 2
+
+
+@compiled
 def refresh(
     work: Work, history: History, records: int, sd: Vector, step: Table[Single], varying: Table[Single]
 ) -> None:
@@ -191,7 +197,7 @@ def refresh(
         history.reference_sd[j] += rate * (sqrt(variance) - history.reference_sd[j])
         # A young model soon learns a ramp into `sd`, so that is no yardstick for a sensor known to be steady.
         history.yardstick[j] = yardstick = max(history.reference_sd[j], 0.0 if steady else sd[j], step[j])
-        youth, wanders = 1.0 if steady else 1 + (YOUNG / records) ** 2, moments.variance[j] > 2 * moments.jitter[j]
+        youth, wanders = 1.0 if steady else leniency(records), moments.variance[j] > 2 * moments.jitter[j]
         own_sd = max(sqrt(moments.variance[j]), sd[j], step[j])
         history.range[j] = out * youth * own_sd if wanders and not history.driven[j] else inf
         # A sensor that has always trended keeps within √3 of its present standard deviations from its mean.

@@ -26,6 +26,8 @@ TRIAL, SHORTEST_TRIAL = 100, 10
 """Readings, or the warm-up if that is shorter, from which a late sensor's mean and variance are taken."""
 ACCEPTING = 20
 """Records over which an accepted sensor's new normal is measured."""
+RESTARTS = 4
+"""So often that begins again, at a wild reading or the return from one. A sensor that jumps more often is noisy."""
 REFINING = 600
 """Further records over which that is improved, where the slow charts would otherwise see its error as a drift."""
 
@@ -35,8 +37,8 @@ class Trial(Record):
 
     mean: float
     scatter: float
-    count: Small
-    accepting: Flag
+    count: Small  # it goes on after a sensor has joined, while that is young
+    accepting: Flag  # and one more for each time that its measuring has begun again
     refining: Small  # records for which an accepted level is still improved, though it is judged again
 
 
@@ -97,7 +99,7 @@ def learn(work: Work, scaling: Scaling) -> None:
         if scaling.changes[j] < SETTLED and abs(work.value[j]) > 0:
             scaling.scale[j] = work.scale[j]
             scaling.changes[j] += 1
-        scaling.plain &= scaling.changes[j] >= SETTLED and not scaling.trials[j].refining
+        scaling.plain &= scaling.changes[j] >= SETTLED and not (scaling.trials[j].refining or scaling.trials[j].count)
 
 
 @compiled
@@ -227,15 +229,19 @@ def try_out(scaling: Scaling, j: int, reading: float, warmup: int) -> bool:
     spread = sqrt(trial.scatter / max(count - 1, 1))
     scaling.centre[j] = trial.mean
     scaling.scale[j], scaling.changes[j] = (spread, SETTLED) if spread > 0 else (1.0, 0)
-    if trial.count >= length:
-        scaling.active[j], trial.count = True, 0
+    scaling.active[j] = trial.count >= length
     return scaling.active[j] != 0
 
 
 @compiled
-def accept(scaling: Scaling, j: int, miss: float) -> float:
-    """Take an accepted sensor's miss, as a value. At the end, move its centre and return its variance; else NaN."""
+def accept(scaling: Scaling, j: int, miss: float, usual: float) -> float:
+    """Take an accepted sensor's miss, as a value. At the end, move its centre and return its variance; else NaN.
+
+    `usual` is the standard deviation of its healthy misses.
+    """
     trial = scaling.trials[j]
+    if trial.count and trial.accepting <= RESTARTS and abs(miss - trial.mean) > WILD * usual:
+        trial.accepting, trial.count = trial.accepting + 1, 0
     trial.count += 1
     _add(trial, miss, trial.count)
     if trial.count < ACCEPTING:

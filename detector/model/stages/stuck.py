@@ -7,7 +7,8 @@ from detector.model.maths.triangle import padded
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Single, Table, Vector, cache, learned, live
 from detector.model.runtime.simd import every, lanes, where
-from detector.model.stages.work import FIRING, MOST_BLAMED, RESOLVED, STUCK, Work, cite, note
+from detector.model.stages.incidents import EXCUSED, Incidents
+from detector.model.stages.work import FIRING, MOST_BLAMED, NOTABLE, RESOLVED, STUCK, Work, cite, note
 
 LEAST_RUN, USUAL_RUNS = 30.0, 4.0
 """A sensor is stuck after that many equal readings, or this many times its longest healthy run."""
@@ -67,21 +68,46 @@ def is_frozen(work: Work, runs: Runs, j: int) -> bool:
 
 
 @compiled
-def take_rounding(runs: Runs, j: int, width: int) -> float:
-    """The step to which the sensor's source has begun to round it, or 0 if there is no news of that."""
+def take_rounding(runs: Runs, j: int, width: int, miss: float, sd: float) -> float:
+    """The step to which the sensor's source has begun to round it, or 0 if there is no news of that.
+
+    `miss` is the reading less its long-run mean. A step far beyond `sd` may be a loose contact, which repeats a reading
+    that is a whole step away. Rounding takes it half a step at most.
+    """
     step = min(runs.changes[j], runs.changes[padded(width) + j], runs.changes[2 * padded(width) + j])
     if runs.repeats[j] < REPEATING or runs.liveliness[j] < RESTLESS or step < 2 * runs.rounding[j]:
+        return 0.0
+    if step > 2 * NOTABLE * sd and (not runs.run[j] or abs(miss) > step / 2 + NOTABLE * sd):
         return 0.0
     runs.rounding[j] = step
     return step
 
 
 @compiled
-def _is_overdue(work: Work, runs: Runs, j: int) -> bool:
+def present_rounding(runs: Runs, j: int) -> float:
+    """The step that was taken earlier, while the sensor's readings still repeat now and then, or else 0."""
+    return runs.rounding[j] if runs.repeats[j] > RECENT / 10 else 0.0
+
+
+@compiled
+def _can_stick(runs: Runs, j: int) -> bool:
     lively = runs.liveliness[j] >= max(LIVELY, LIVELY_CHANGES / runs.records)
+    return lively and not (_is_at_limit(runs, j) or runs.stuck[j] or runs.muted[j])
+
+
+@compiled
+def _is_part_of_a_fault(work: Work, runs: Runs, incidents: Incidents, j: int) -> bool:
+    """Whether an incident accounts for the run. One that pages nobody does so only if the run began with it."""
+    if not work.member[j]:
+        return False
+    incident = incidents.slots[work.member[j] - 1]
+    return incident.state != EXCUSED or incident.age < runs.run[j] + LEAST_RUN
+
+
+@compiled
+def _is_overdue(work: Work, runs: Runs, j: int) -> bool:
     long = runs.run[j] >= max(LEAST_RUN, USUAL_RUNS * runs.longest[j]) and work.reading[j] == runs.last[j]
-    explained = work.duty != 0 or work.member[j] != 0 or _is_at_limit(runs, j)
-    return lively and long and not (explained or runs.stuck[j] or runs.muted[j] or work.warming)
+    return long and _can_stick(runs, j) and not (work.duty or work.warming)
 
 
 @compiled
@@ -97,7 +123,7 @@ def _report(work: Work, runs: Runs, lead: int) -> None:
     """Sensors that stop together, as in a frozen feed, are one incident."""
     is_open, named = _members(work, runs, lead + 1) > 0, 0
     for j in range(work.width):
-        if runs.run[j] == runs.run[lead] and not (runs.stuck[j] or runs.muted[j]):
+        if runs.run[j] == runs.run[lead] and _can_stick(runs, j):
             runs.stuck[j] = lead + 1
     if is_open:
         return
@@ -111,7 +137,7 @@ def _report(work: Work, runs: Runs, lead: int) -> None:
 
 
 @compiled
-def _review(work: Work, runs: Runs) -> None:
+def _review(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag]) -> None:
     for j in range(work.width):
         group, changed = runs.stuck[j], abs(work.reading[j] - runs.last[j]) > 0
         if changed and (group or work.member[j] or _is_at_limit(runs, j)):
@@ -121,15 +147,16 @@ def _review(work: Work, runs: Runs) -> None:
             note(work, STUCK, RESOLVED, group - 1)
             cite(work, group - 1, work.reading[group - 1], work.reading[group - 1], 1.0)
     for j in range(work.width):
-        if _is_overdue(work, runs, j):
+        if varied[j] and _is_overdue(work, runs, j) and not _is_part_of_a_fault(work, runs, incidents, j):
             _report(work, runs, j)
 
 
 @inlined
-def learn(work: Work, runs: Runs, long: bool) -> None:
+def learn(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag], ordinary: bool) -> None:
+    """`varied` says which sensors have done so in this mode. Only an `ordinary` row widens their ranges."""
     runs.records = min(runs.records + 1, MEMORY)
-    if runs.open or long:
-        _review(work, runs)
+    if runs.open or work.long_run:
+        _review(work, runs, incidents, varied)
     rate = 1 / runs.records
     for i in lanes(work.width):
         reading, run, lively = work.reading[i], runs.run[i], runs.liveliness[i]
@@ -139,8 +166,9 @@ def learn(work: Work, runs: Runs, long: bool) -> None:
         inside = (runs.lowest[i] < runs.last[i]) & (runs.last[i] < runs.highest[i])
         healthy = changed & (inside | (run <= LEAST_RUN / 2))
         runs.last[i] = where(reading == reading, reading, runs.last[i])
-        runs.lowest[i] = where(reading < runs.lowest[i], reading, runs.lowest[i])
-        runs.highest[i] = where(reading > runs.highest[i], reading, runs.highest[i])
+        if ordinary:
+            runs.lowest[i] = where(reading < runs.lowest[i], reading, runs.lowest[i])
+            runs.highest[i] = where(reading > runs.highest[i], reading, runs.highest[i])
         runs.longest[i] = where(healthy & (run > runs.longest[i]), run, runs.longest[i])
         runs.run[i] = where(changed, 0.0, where(same, run + 1, run))
         for age in range(3):

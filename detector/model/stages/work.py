@@ -186,6 +186,8 @@ class Work(Record):
     sine: float  # of that hour, as an angle that turns once a day
     cosine: float
     warming: Flag
+    switched: Flag  # the key's last row was in another mode
+    unseen: float  # records that this model has missed since its last: in a gap, off, held or in another mode
     present: int  # sensors with a value
     absent: Absent = stage()  # sensors in the model without one
     given: Vector  # by column, as it came

@@ -10,8 +10,8 @@ from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Vector
 from detector.model.runtime.simd import every, lanes, spread, total, where
 from detector.model.stages import prefetch
-from detector.model.stages.views.record import LEVEL, SHIFT, Views, inverse_of, precision_of
-from detector.model.stages.work import CAP, Work
+from detector.model.stages.views.record import FOLLOW, LEVEL, SHIFT, Views, inverse_of, precision_of
+from detector.model.stages.work import CAP, NOTABLE, Work
 
 PULL = 8.0
 """A lone record moves the shift as if it were at most this far outside the healthy shell."""
@@ -61,11 +61,25 @@ def _come_home(work: Work, views: Views) -> None:
 
 
 @compiled
+def _catch_up(work: Work, views: Views) -> None:
+    """A wanderer has moved on unseen. Its baseline goes as far as it could have followed, within its usual range."""
+    for j in range(work.dims):
+        x, baseline, usual = work.vector[j], work.baseline[j], views.long_run.mean[j]
+        if x == x and (work.projected or not work.member[j]):
+            span = NOTABLE * sqrt(views.long_run.variance[j])
+            target = min(max(x, min(baseline, usual - span)), max(baseline, usual + span))
+            reach = work.unseen * views.gain[j] * NOTABLE * views.sd[j]
+            work.baseline[j] += min(max((target - baseline) * views.gain[j] / FOLLOW, -reach), reach)
+
+
+@compiled
 def score(work: Work, views: Views) -> None:
     dims, level, shift, seen, settled = work.dims, work.delta, work.shift, work.seen, True
     copy(work.baseline, views.mean, dims)
     if work.open or not work.calm:
         _come_home(work, views)
+    if work.unseen > 0:
+        _catch_up(work, views)
     for i in lanes(dims):
         difference = work.vector[i] - work.baseline[i]
         level[i] = where(difference == difference, difference, 0.0)

@@ -1,0 +1,124 @@
+"""What a model makes of records that it has not seen: gaps, off periods, failed inputs and late sensors."""
+
+import numpy as np
+import pytest
+
+from detector.model.actions import Command
+from tests.support.engine import TEMPERATURE, engine, healthy, rows, story
+
+NAMES = ("load", "power", "heat", "flow")
+
+
+def wandering(rng, count, keep):
+    """Of unit variance."""
+    level, walk = rng.normal(), []
+    for step in np.sqrt(1 - keep**2) * rng.normal(size=count):
+        walk.append(level := keep * level + step)
+    return np.array(walk)
+
+
+def plant(seed, count, keep=0.99):
+    rng = np.random.default_rng(seed)
+    return (
+        np.array([50, 20, 30, 10])
+        + np.outer(wandering(rng, count, keep), [10, 5, 3, -2])
+        + rng.normal(0, 0.1, (count, 4))
+    )
+
+
+def pages(detector, table, first=0, **columns):
+    events = detector.process(rows(table, first, NAMES, **columns)).events
+    return [event for event in events if event.status == "firing" and event.kind in ("anomaly", "drift")]
+
+
+def with_breaks(table, how):
+    """From row 2,000 on, the model sees only every other stretch of 300 rows."""
+    at = np.arange(len(table))
+    away = (at // 300 % 2 == 1) & (at > 2000)
+    if how == "gap":
+        return pages(engine(), table[~away], seconds=at[~away])
+    return pages(engine(), table, **{"off": away} if how == "off" else {"modes": np.where(away, "a", "b").tolist()})
+
+
+def slow_heat(seed, count):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(0, 0.05, (count, 4))
+    table[:, 2] += wandering(rng, count, 0.998)
+    return table
+
+
+@pytest.mark.parametrize("how", ["gap", "off", "modes"])
+def test_a_sensor_that_wandered_on_during_a_break_seldom_pages(how):
+    assert sum(len(with_breaks(slow_heat(seed, 14_000), how)) for seed in range(4)) <= 4  # after 80 breaks or more
+
+
+@pytest.mark.parametrize("how", ["gap", "off", "modes"])
+@pytest.mark.parametrize(("sensor", "size"), [(2, 10.0), (3, 0.5)], ids=["wandering", "steady"])
+def test_a_fault_that_began_during_a_break_pages(how, sensor, size):
+    table = slow_heat(0, 6200)
+    table[6000:, sensor] += size
+    assert NAMES[sensor] in [page.sensors[0].name for page in with_breaks(table, how)[-1:]]
+
+
+@pytest.mark.parametrize("keep", [0.9, 0.99])
+def test_gaps_in_an_input_page_nobody_and_a_fault_after_them_does(keep):
+    table = plant(0, 9000, keep)
+    for start in range(5000, 8500, 250):
+        table[start : start + 15, 0] = np.nan
+    table[8800:, 1] += 2
+    assert [(page.offset // 100, page.sensors[0].name) for page in pages(engine(inputs=("load",)), table)] == [
+        (88, "power")
+    ]
+
+
+@pytest.mark.parametrize("inputs", [(), ("load",)], ids=["peers", "inputs"])
+@pytest.mark.parametrize("sensor", ["load", "power", None], ids=["load is reset", "power is reset", "heat comes late"])
+def test_a_new_probe_on_a_machine_that_follows_its_load_seldom_pages_and_is_watched(inputs, sensor):
+    false = 0
+    for seed in range(4):
+        table, detector = plant(seed, 14_200), engine(inputs=inputs)
+        if sensor is None:
+            table[:8000, 2] = np.nan
+        pages(detector, table[:8000])
+        if sensor:
+            detector.apply(Command(verb="reset", key="", sensor=sensor))
+        false += len(pages(detector, table[8000:14_000], 8000))
+        table[14_000:, 1 if sensor else 2] += 20
+        assert [page.sensors[0].name for page in pages(detector, table[14_000:], 14_000)][:1] == [
+            "power" if sensor else "heat"
+        ]
+    assert false <= 3
+
+
+@pytest.mark.parametrize("profile", ["sensors", "independent"])
+@pytest.mark.parametrize("at", [0, 5, 19])
+def test_a_wild_reading_just_after_accept_does_not_blind_the_sensor(profile, at):
+    table, detector = healthy(4000), engine(profile=profile)
+    table[1000:, TEMPERATURE] += 10
+    table[1100 + at, TEMPERATURE] = -9999
+    table[3800:, TEMPERATURE] += 20
+    detector.process(rows(table[:1100]))
+    detector.apply(Command(verb="accept", key=""))
+    events = detector.process(rows(table[1100:], 1100)).events
+    assert story(events) == [("firing", "anomaly", "temperature")] and events[0].offset >= 3800
+
+
+def test_a_fault_just_after_accept_does_not_spoil_the_accepted_level():
+    rng, detector = np.random.default_rng(0), engine()
+    table = rng.normal(size=(5000, 1)) + 0.3 * rng.normal(size=(5000, 4))
+    table[2000:, 0] += 12
+    table[2103:2203, 1] += 12
+    detector.process(rows(table[:2100], 0, NAMES))
+    detector.apply(Command(verb="accept", key=""))
+    events = detector.process(rows(table[2100:], 2100, NAMES)).events
+    assert story(events) == [("firing", "anomaly", "power"), ("recovered", "anomaly", "power")]
+    assert events[1].offset < 2300
+
+
+def test_a_hold_that_has_ended_does_not_silence_a_clock_that_went_back():
+    detector, start = engine(), 1_700_000_000
+    detector.process(rows(healthy(500), seconds=start + np.arange(500)))
+    detector.apply(Command(verb="hold", key="", until=(start + 510) * 10**9))
+    detector.process(rows(healthy(500), 500, seconds=start + 500 + np.arange(500)))
+    events = detector.process(rows(healthy(500), 1000, seconds=start - 86_400 + np.arange(500))).events
+    assert story(events) == [("firing", "no_data")]
