@@ -37,7 +37,7 @@ format: $(VENV)/.dev
 
 # For one of them, at a small size: make bench BENCHMARKS=startup ARGS=--quick
 bench: $(VENV)/.bench
-	@set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS); done
+	@status=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(ARGS) || status=1; done; exit $$status
 
 # A real Kafka broker on 127.0.0.1:9092, until Ctrl-C. Needs Java 17 and Maven.
 .PHONY: broker chaos failover simulate

@@ -7,6 +7,7 @@ from detector.api.session import Session
 from detector.errors import UsageError
 from detector.model.actions import Command
 from detector.model.engine import marks
+from detector.model.engine.names import is_glob
 from detector.model.engine.steering import called_off
 from detector.model.results import Event
 from detector.model.rows import NO_TIME
@@ -70,7 +71,7 @@ class Steering:
             held = {hold.sensor for holds in waiting.values() for hold in holds}
             if sensor not in (None, *held) and not any(sensor in engine.sensors(each) for each in keys):
                 raise UsageError(f"{pattern!r} has no sensor {sensor!r}")
-        elif verb != "hold" or set(pattern) & set("*?["):
+        elif verb != "hold" or is_glob(pattern):
             raise UsageError(f"no key matches {pattern!r}; the keys are {listed(engine.keys()) or 'none yet'}")
         if command.until is not None:
             from detector.state.steering import check_span  # which imports every decoder

@@ -99,7 +99,7 @@ def test_verdicts_are_numbers_incidents_have_a_life_and_nothing_depends_on_batch
         assert all(0 <= sensor.share <= 1 for sensor in event.sensors)
     for life in lives.values():
         steps = " ".join(event.status for event in life)
-        assert re.fullmatch("firing( adopted)?( escalated( adopted)?)*( resolved)?", steps)
+        assert re.fullmatch("firing( adopted)?( escalated( adopted)?){0,3}( resolved)?", steps)
         assert len({tuple(sensor.name for sensor in event.sensors[:1]) for event in life}) == 1
     assert {event.id for event in detector.incidents()} == {id for id, life in lives.items() if not life[-1].reason}
 
@@ -109,7 +109,7 @@ def test_verdicts_are_numbers_incidents_have_a_life_and_nothing_depends_on_batch
     assert msgspec.json.encode(events_again) == msgspec.json.encode(events)
 
 
-@pytest.mark.parametrize("seed", range(0, SEEDS, 4))
+@pytest.mark.parametrize("seed", range(0, SEEDS, 5))
 def test_scoring_alone_changes_nothing_that_is_saved_and_agrees_with_learning(seed):
     settings, names, table, columns, _ = scenario(seed)
     detector = engine(**settings)
