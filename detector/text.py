@@ -8,6 +8,10 @@ OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]
 """Control codes, line breaks, the marks that turn the rest of a line around, and halves of a character."""
 UNSEEN = re.compile(r"[\s\u00ad\u200b-\u200f\u2060-\u2064\ufeff]+")
 """Spaces of any width, and marks that have none."""
+LOGIN = re.compile(r"""(?:(?<=:/)/*|(?<=//)|[^\s/:@'"]*:(?!/))[^\s/]\S*@""")
+"""`user:password@` or `//token@`, however the rest of the address is mistyped."""
+SECRET_WORD = "(?:password|passwd|pwd|secret|token)"
+NAMED_SECRET = re.compile(rf"""(?i)({SECRET_WORD}['"]?[:=])\S+""")
 
 
 def printable(text: str) -> str:
@@ -19,6 +23,20 @@ def printable(text: str) -> str:
     True
     """
     return OBEYED.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def masked(text: str) -> str:
+    """Another program's words, without all that looks like a secret. A name that looks like one goes too.
+
+    >>> masked("no access for me:pass@host with token=abc")
+    'no access for ***@host with token=***'
+    """
+    return NAMED_SECRET.sub(r"\1***", LOGIN.sub(masked_login, text))
+
+
+def masked_login(login: re.Match[str]) -> str:
+    """A message that shows the form of an address keeps its placeholder."""
+    return login[0] if login[0].lstrip("/[") == "USER:PASSWORD@" else "/" * login[0].startswith("/") + "***@"
 
 
 def searchable(text: str) -> str:

@@ -6,16 +6,14 @@ import sys
 import time
 from functools import cache
 
-from detector.text import printable
+from detector.text import LOGIN, SECRET_WORD, masked_login, printable
 
 log = logging.getLogger(__name__)
 
-LOGIN = re.compile(r"""(?:(?<=:/)/*|(?<=//)|[^\s/:@'"]*:(?!/))[^\s/]\S*@""")
-"""`user:password@` or `//token@`, however the rest of the address is mistyped."""
-NAMED_SECRET = re.compile(r"""(?i)(?<![\w./-])([\w.-]*(?:password|passwd|pwd|secret|token)['"]?[:=])(?!\s)\S+""")
-"""A key and its value, unless they are a level of a path or a topic."""
+SETTING_SECRET = re.compile(rf"""(?i)((?:password|(?<![\w./-])[\w.-]*{SECRET_WORD})['"]?[:=])(\S)""")
+"""A key, and the start of its value. A level of a path or a topic, as in `token=BTC/`, is none."""
 URL_LOGIN = re.compile(r"(?<=://)[^\s/]+@")
-URL_SECRET = re.compile(r"(?i)([?&][\w.-]*(?:password|passwd|pwd|secret|token)=)\S+")
+URL_SECRET = re.compile(rf"(?i)((?:[?&][\w.-]*|https?://\S*?){SECRET_WORD}=)\S+")
 NAMES = {
     *("key", "time", "label", "sensors", "ignore", "counters", "mode", "off_when", "on_change", "columns", "sheet"),
     *("pivot", "inputs", "rules", "limits", "sensor", "pattern", "find", "healthy", "note"),
@@ -23,7 +21,7 @@ NAMES = {
 """The keys and arguments that hold users' names for their fields, machines and sensors."""
 
 _masks: dict[str, str] = {}
-"""What is shown in place of each piece of the settings that looks like a secret."""
+"""A pattern for each piece of the settings that looks like a secret, and what is shown in its place."""
 
 
 def note_secrets(key: str, value: object) -> None:
@@ -37,10 +35,12 @@ def note_secrets(key: str, value: object) -> None:
         for item in value.items() if isinstance(value, dict) else value:
             note_secrets(key, item)
     elif isinstance(value, str):
-        parts = {value, *value.split(",")}  # it may be a list
+        parts = {value, *re.split(r"[,{}\[\]]", value)}  # it may be a list or a mapping
         for text in [quoted for part in parts for quoted in (part, repr(part)[1:-1], printable(part))]:
-            _masks.update({login[0]: _masked(login) for login in (LOGIN.finditer(text) if "@" in text else ())})
-            _masks.update({secret[0]: f"{secret[1]}***" for secret in NAMED_SECRET.finditer(text)})
+            for login in LOGIN.finditer(text) if "@" in text else ():
+                _masks[re.escape(login[0])] = masked_login(login)
+            for secret in SETTING_SECRET.finditer(text):  # a message may cut the value short
+                _masks[re.escape(secret[0]) + r"\S*"] = f"{secret[1]}***"
 
 
 def without_secrets(text: str) -> str:
@@ -49,14 +49,9 @@ def without_secrets(text: str) -> str:
     >>> without_secrets("cannot send AI:temp@inlet to https://me:p@ss@host/events?token=abc")
     'cannot send AI:temp@inlet to https://***@host/events?token=***'
     """
-    for piece in sorted(_masks, key=len, reverse=True):
-        text = text.replace(piece, _masks[piece])
-    return URL_SECRET.sub(r"\1***", URL_LOGIN.sub(_masked, text))
-
-
-def _masked(login: re.Match[str]) -> str:
-    """A message that shows the form of an address keeps its placeholder."""
-    return login[0] if login[0].lstrip("/[") == "USER:PASSWORD@" else "/" * login[0].startswith("/") + "***@"
+    for pattern in sorted(_masks, key=len, reverse=True):
+        text = _masks[pattern].join(re.split(pattern, text))
+    return URL_SECRET.sub(r"\1***", URL_LOGIN.sub(masked_login, text))
 
 
 class TextFormatter(logging.Formatter):

@@ -7,6 +7,7 @@ import msgspec
 
 from detector.errors import DetectorError, UsageError
 from detector.http_client import Client, NoAnswer
+from detector.text import masked
 
 TIMEOUT_SECONDS = 10.0
 QUOTED_BYTES = 200
@@ -55,5 +56,5 @@ class Endpoint:
             raise DetectorError(f"cannot reach {self._name} at {self}: {error}") from None
         if not answer.ok:
             said = " ".join(answer.body[:QUOTED_BYTES].decode(errors="replace").split()) or answer.reason
-            raise DetectorError(f"{self._name} at {self} answered {answer.status}: {said}")
+            raise DetectorError(f"{self._name} at {self} answered {answer.status}: {masked(said)}")
         return answer.body

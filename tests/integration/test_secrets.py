@@ -63,6 +63,10 @@ def test_no_error_shows_a_password(cli, tmp_path, monkeypatch, flags, log):
         ("run a.csv", "events: user:hunter2@broker/events"),
         ("run", "source: a.csv,user:hunter2@broker/in"),
         ("status a user:hun'ter2@host", ""),
+        ("run a.csv --set kafka.extensions={password:hunter2}", ""),
+        ("run a.csv --set kafka.extensions={user:hunter2@host}", ""),
+        ("backtest a.csv --faults https://host/api/token=hunter2", ""),
+        ("backtest a.csv --faults host/password=hunter2", ""),
         ("run", "source: [a.csv, 'user:hunter2@broker/in']"),
         ("run a.csv", "kafka:\n  sasl: PLAIN\n    password:hunter2"),
     ],
@@ -87,6 +91,11 @@ def test_a_name_that_looks_like_a_secret_stays_as_written(cli, tmp_path, name, l
         cli("hold", name, "--sensor", name, "--note", f"{name} is out", *state).stderr,
     ]
     assert [(name in text, "***" in text) for text in said] == [(True, False)] * 4, said
+
+
+def test_a_secret_is_masked_where_only_a_part_of_its_setting_is_quoted():
+    logs.note_secrets("source", "kafka://host:9092;password=hunter2/readings")
+    assert logs.without_secrets("cannot reach host:9092;password=hunter2") == "cannot reach host:9092;password=***"
 
 
 def test_a_library_s_warning_shows_no_password(capsys):
