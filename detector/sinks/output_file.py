@@ -3,6 +3,7 @@
 import fcntl
 import mmap
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ HISTORY = "user.detector.history"
 Where there are no such attributes, an empty file `.NAME.history` stands for it."""
 MOST_UNDONE = 2**26
 """Bytes of a replaced file that are held, to be put back if a flag turns out to be wrong."""
+SHARING_PATIENCE, POLL_SECONDS = 2.0, 0.02
+"""Seconds for which a member of a group waits for the file, and between its tries."""
 
 
 class OutputFile(LineSink):
@@ -40,16 +43,22 @@ class OutputFile(LineSink):
             super().__init__(open(path, "a+b", buffering=0), path, encode)  # noqa: SIM115
 
     def hold(self) -> None:
-        """Keep other runs out."""
-        if not _try_lock(self.file, self._lock):
-            raise DetectorError(f"cannot write the {self.kind} to {self.name}: another run is writing to that file")
+        """Keep other runs out. A member of a group waits, since another that starts has the file alone for a moment."""
+        deadline = time.monotonic() + (SHARING_PATIENCE if self._lock == fcntl.LOCK_SH else 0.0)
+        while not _try_lock(self.file, self._lock):
+            if time.monotonic() >= deadline:
+                raise DetectorError(f"cannot write the {self.kind} to {self.name}: another run is writing to that file")
+            time.sleep(POLL_SECONDS)
 
     def share(self) -> None:
         """Add to the file beside other members of a Kafka group. Each batch is one write, so lines do not mix."""
-        alone = _try_lock(self.file, fcntl.LOCK_EX)
-        self.add_to(mend=alone)
         self._lock = fcntl.LOCK_SH
-        self.hold()
+        if _try_lock(self.file, fcntl.LOCK_EX):
+            self.add_to()
+            self.hold()
+        else:
+            self.hold()
+            self.add_to(mend=False)
 
     def add_to(self, mend: bool = True) -> None:
         """Keep the file's lines. With `mend`, a last one that a crash cut short is removed."""

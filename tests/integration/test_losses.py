@@ -103,6 +103,20 @@ def test_after_a_restored_backup_no_line_is_lost_or_repeated(run, undisturbed):
     assert (judged(), pages()) == (undisturbed, 1)
 
 
+@pytest.mark.parametrize(("lost", "is_pipe"), [(3, False), (1, True)])
+def test_a_line_that_is_ahead_hides_no_other_record_of_its_time(run, lost, is_pipe):
+    def feed(name, flows):
+        Path(name).write_text(text := "time,flow\n" + "".join(f"{time},{flow}\n" for time, flow in flows))
+        run("-" if is_pipe else name, "--state", "models", "--scores", "scores", input=text)
+
+    feed("a.csv", [(1_700_000_000 + n // 9, n % 7) for n in range(90)])
+    shutil.copy("models/state", "backup")
+    feed("b.csv", [(1_700_000_010, 10), *((1_700_000_011, 20 + n) for n in range(lost))])
+    shutil.copy("backup", "models/state")
+    feed("c.csv", [*((1_700_000_009, 30 + n) for n in range(5)), *((1_700_000_011, 40 + n) for n in range(4))])
+    assert len(json_lines(SCORES)) == 90 + 1 + lost + 9
+
+
 def test_the_lines_of_a_pipe_outlive_a_crash_before_any_save(run):
     with started("run", "-", *SAVED, "--set", "checkpoint_interval=1h", stdin=PIPE) as process:
         process.stdin.write((HEADER + "".join(LINES[:500])).encode())
@@ -234,6 +248,24 @@ def scores_file(is_history=False):
 
 
 EARLIER, LATER = (b'{"offset":%d,"key":"","score":1,"p_value":1}\n' % offset for offset in (1, 2))
+
+
+def test_a_member_waits_while_another_mends_the_file_that_they_share(monkeypatch):
+    (path := Path("in/scores")).write_bytes(EARLIER + LATER[:9])
+    with scores_file(is_history=True) as first, scores_file(is_history=True) as second:
+        first.hold()  # as it does while it mends
+        monkeypatch.setattr(time, "sleep", lambda _: first.share())
+        second.share()
+        second.write(LATER)
+    assert path.read_bytes() == EARLIER + LATER
+
+
+def test_a_member_leaves_alone_a_file_that_a_run_with_no_group_holds():
+    with scores_file() as run, scores_file(is_history=True) as member:
+        run.hold()
+        with pytest.raises(DetectorError, match="another run"):
+            member.share()
+        assert not member.has_begun
 
 
 @pytest.mark.parametrize("is_history", [False, True])
