@@ -20,9 +20,13 @@ from detector.model.settings import ModelSettings
 from detector.records import Decoded, Messages, Output, Reject
 from detector.shelf import Shelf
 from detector.state import models
+from detector.state.format import deserialise
 from detector.state.outbox import Outbox
 
 log = logging.getLogger(__name__)
+
+OUTAGE = "outage"
+"""The saved entry that holds `Stream.outage`."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,10 @@ class Stream:
             models.restore(self.engine, entries)
             for part in (self.decoder, self.blindness, self._shelf):
                 part.restore(entries)
+
+    def restore_outage(self, entries: Mapping[str, bytes]) -> None:
+        """Only for a stream that can end it, or that is just looked at."""
+        self.outage = deserialise(entries[OUTAGE], Event | None, OUTAGE) if OUTAGE in entries else None
 
     def _apply(self, action: Action) -> list[Event]:
         events = self.engine.apply(action)

@@ -44,11 +44,9 @@ def _from_group(config: Config, query: Query) -> Report:
 
 
 def _from_folder(folder: str, query: Query) -> Report:
-    from detector.mqtt.stream import saved_outage
     from detector.state import directory
 
     stream, saved_at = directory.read(folder)
-    stream.outage = saved_outage(directory.saved_entries(folder))
     report = Roll().report([stream], query)
     add_progress(report, {}, saved_at)
     return report

@@ -17,7 +17,7 @@ from detector.mqtt.inbox import InboxBatch
 from detector.mqtt.topics import Round, Topics, Values, value_settings
 from detector.records import Messages, Output
 from detector.state.format import deserialise, serialise
-from detector.stream import End, Step, Stream
+from detector.stream import OUTAGE, End, Step, Stream
 
 ENTRY = "mqtt"
 VALUES_PREFIX = "mqtt/values/"
@@ -39,11 +39,6 @@ class EndOfValues(End):
 class _Saved(msgspec.Struct):
     next: int
     rounds: list[tuple[str, Round]]
-    outage: Event | None
-
-
-def saved_outage(entries: Mapping[str, bytes]) -> Event | None:
-    return deserialise(entries[ENTRY], _Saved, ENTRY).outage if ENTRY in entries else None
 
 
 class TopicStream(Stream):
@@ -85,15 +80,16 @@ class TopicStream(Stream):
 
     def snapshot(self, changed_only: bool = False) -> dict[str, bytes | None]:
         values = self._values.snapshot(changed_only) if self._values else {}
-        own = {ENTRY: serialise(_Saved(self.next, list(self._topics.rounds.items()), self.outage))}
+        own = {ENTRY: serialise(_Saved(self.next, list(self._topics.rounds.items()))), OUTAGE: serialise(self.outage)}
         self.snapshot_next = self.next
         return super().snapshot(changed_only) | {VALUES_PREFIX + name: blob for name, blob in values.items()} | own
 
     def restore(self, entries: Mapping[str, bytes]) -> None:
         super().restore(entries)
+        self.restore_outage(entries)
         if ENTRY in entries:
             saved = deserialise(entries[ENTRY], _Saved, ENTRY)
-            self.next, self._topics.rounds, self.outage = saved.next, OrderedDict(saved.rounds), saved.outage
+            self.next, self._topics.rounds = saved.next, OrderedDict(saved.rounds)
             self.snapshot_next = self.next
         if self._values:
             own = [name for name in entries if name.startswith(VALUES_PREFIX)]

@@ -164,6 +164,7 @@ def models_of(entries: Mapping[str, bytes], keys: Iterable[str] | None = None) -
     stream = Stream(InputSettings(), models.saved_settings(entries))
     models.restore(stream.engine, entries)
     stream.blindness.restore(entries)
+    stream.restore_outage(entries)
     return stream
 
 

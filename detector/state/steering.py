@@ -65,8 +65,13 @@ def targets(states: Sequence[Mapping[str, bytes]], command: Command) -> list[str
 
 
 def _key_of(incident: str, states: Sequence[Mapping[str, bytes]], matches: Sequence[list[str]]) -> str:
-    keyless = (models_of(entries, ()).incidents() for entries in states)
-    known = {event.id: event.key for events in keyless for event in events}
+    keyless = [event for entries in states for event in models_of(entries, ()).incidents()]
+    if any(event.id == incident and event.kind == "outage" for event in keyless):
+        raise UsageError(
+            f"{incident} is an outage, which takes no mark: it ends when the broker answers. "
+            "If it should not have paged, raise mqtt.outage_after"
+        )
+    known = {event.id: event.key for event in keyless}
     for engine in _engines(states, matches):
         known |= engine.markable()
     if incident not in known:

@@ -125,6 +125,8 @@ def test_an_outage_pages_as_an_outage_and_only_a_live_broker_makes_machines_sile
                 "outage"
             ]
             assert "1 open incident" in cli("status", "--state", tmp_path / "state").stdout
+            marked = cli("mark", hook.bodies()[0]["id"], "false", "--state", tmp_path / "state")
+            assert (marked.exit_code, "is an outage" in marked.stderr) == (2, True)
             mosquitto.process.send_signal(signal.SIGCONT)
             mosquitto.stop()
             run.terminate()
