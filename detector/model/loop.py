@@ -157,8 +157,9 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
         if batch.expecting and machine.incidents.open:
             _restate(work, batch, machine, plain)
     if work.series:
-        ordinary = scored and not (model.views.in_dirt if work.warming else batch.alarm[at])
-        stuck.learn(work, machine.runs, machine.incidents, scales.changes, ordinary)
+        stuck.learn(work, machine.runs, machine.incidents, scales.changes)
+        if scored and not (work.warming and model.views.in_dirt):
+            stuck.learn_range(work, machine.runs, model.history.outlier if batch.alarm[at] else work.zeros)
     if (work.long_run or work.switched) and work.series and scored and not work.warming:
         joining.allow_for_rounding(work, machine, model)
     if not plain:

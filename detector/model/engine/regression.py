@@ -267,7 +267,7 @@ def fit(design: Design, values: Floats, targets: list[int], leaves_own: bool) ->
     swing = target.std(0)
     lasting = np.maximum(1 - np.diff(target, axis=0).var(0) / (2 * swing**2 + 1e-300), 0.0)
     tolerance = YOUNG / count * swing * lasting**2  # a wrong curve shows only where the inputs dwell
-    for k in np.flatnonzero(known.mean(0) < 1 - PATCHY):
+    for k in np.flatnonzero(known.mean(0) < 1 - PATCHY).tolist():
         seen = known[:, k]
         guess = f @ solve(solvers(f[seen].T @ f[seen]), f.T @ (target * seen[:, None]))[:, k]
         target[~seen, k] = guess[~seen]

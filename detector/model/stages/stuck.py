@@ -152,8 +152,8 @@ def _review(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag]) -
 
 
 @inlined
-def learn(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag], ordinary: bool) -> None:
-    """`varied` says which sensors have done so in this mode. Only an `ordinary` row widens their ranges."""
+def learn(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag]) -> None:
+    """`varied` says which sensors have done so in this mode."""
     runs.records = min(runs.records + 1, MEMORY)
     if runs.open or work.long_run:
         _review(work, runs, incidents, varied)
@@ -166,9 +166,6 @@ def learn(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag], ord
         inside = (runs.lowest[i] < runs.last[i]) & (runs.last[i] < runs.highest[i])
         healthy = changed & (inside | (run <= LEAST_RUN / 2))
         runs.last[i] = where(reading == reading, reading, runs.last[i])
-        if ordinary:
-            runs.lowest[i] = where(reading < runs.lowest[i], reading, runs.lowest[i])
-            runs.highest[i] = where(reading > runs.highest[i], reading, runs.highest[i])
         runs.longest[i] = where(healthy & (run > runs.longest[i]), run, runs.longest[i])
         runs.run[i] = where(changed, 0.0, where(same, run + 1, run))
         for age in range(3):
@@ -176,3 +173,12 @@ def learn(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag], ord
             changes[i], change = where(changed, change, changes[i]), changes[i]
         runs.repeats[i] += RECENT * where(changed, -runs.repeats[i], where(same, 1 - runs.repeats[i], 0.0))
         runs.liveliness[i] = lively + rate * where(changed, 1 - lively, where(same, -lively, 0.0))
+
+
+@inlined
+def learn_range(work: Work, runs: Runs, wild: Table[Single]) -> None:
+    """A `wild` reading is left out, or one sentinel would put every later rest inside the range."""
+    for i in lanes(work.width):
+        reading, sound = work.reading[i], wild[i] == 0
+        runs.lowest[i] = where(sound & (reading < runs.lowest[i]), reading, runs.lowest[i])
+        runs.highest[i] = where(sound & (reading > runs.highest[i]), reading, runs.highest[i])
