@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from detector.model.actions import Command
 from tests.support.engine import TEMPERATURE, engine, healthy, rows, story
@@ -88,6 +89,50 @@ def test_a_new_probe_on_a_machine_that_follows_its_load_seldom_pages_and_is_watc
             "power" if sensor else "heat"
         ]
     assert false <= 3
+
+
+@pytest.mark.parametrize(("frozen", "after", "size"), [(False, 150, 100), (False, 350, 20), (True, 3000, 10)])
+def test_a_young_sensor_pages_for_a_large_step(frozen, after, size):
+    table, detector = 20 * slow_heat(0, 6200 + after), engine()
+    table[6000 + after :, 3] += size
+    pages(detector, table[:6000])
+    detector.apply(Command(verb="reset", key="", sensor="flow"))
+    pages(detector, table[6000:6130], 6000)
+    detector.settings = replace(detector.settings, adapt=not frozen)
+    assert [page.sensors[0].name for page in pages(detector, table[6130:], 6130)] == ["flow"]
+
+
+def test_once_a_missing_input_is_accepted_the_others_are_watched_without_it():
+    table, detector = plant(0, 7000), engine(inputs=("load",))
+    table[5000:, 0] = np.nan
+    table[6800:, 1] += 20
+    pages(detector, table[:5100])
+    detector.apply(Command(verb="accept", key=""))
+    events = detector.process(rows(table[5100:], 5100, NAMES)).events
+    assert "missing" not in {event.kind for event in events}
+    assert ("firing", "anomaly", "power") in story(event for event in events if event.offset >= 6800)
+
+
+@pytest.mark.parametrize("change", [{"seasons": "day"}, {"inputs": ("load",)}], ids=["seasons", "inputs"])
+def test_a_weekly_season_does_not_hold_up_other_settings(change):
+    table, detector, hours = plant(0, 11_500, 0.9), engine(), np.arange(11_500) / 6
+    table[:, 1:] += (10 * np.sin(2 * np.pi * hours / 24) + 20 * (hours // 24 % 7 > 4))[:, None]
+    pages(detector, table[:10_000], seconds=3600 * hours[:10_000])
+    assert detector.table.models[0][0]["drivers.days"]
+    detector.settings = replace(detector.settings, **change)
+    pages(detector, table[10_000:], 10_000, seconds=3600 * hours[10_000:])
+    model = detector.table.models[0][0]
+    assert not (model.shape.drivers and model["drivers.days"])
+
+
+def test_a_new_key_measures_the_level_of_a_sensor_that_came_late_to_its_fleet():
+    table, detector = np.random.default_rng(0).normal([0, 0, 3, 0], size=(4500, 4)), engine()
+    table[:2000, 2] = np.nan
+    table[3000:, 2] += 5
+    detector.begin_fit(fleet=True)
+    pages(detector, table[:3000])
+    detector.end_fit()
+    assert pages(detector, table[3000:], 3000, keys=["new"] * 1500) == []
 
 
 @pytest.mark.parametrize("profile", ["sensors", "independent"])

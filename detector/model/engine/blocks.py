@@ -159,17 +159,22 @@ def without_first_rows(model: Block) -> Block:
     return Block(plan_for(Model, model.shape._replace(first_rows=0)), model.names, model.mode, content)
 
 
-def drop(model: Block, j: int) -> None:
+def columns_of(model: Block, context: str) -> set[int]:
+    """The sensors by which this context explains others."""
+    path = f"{context}.sources.sensor"
+    return set(model[path].tolist()) if path in model else set()
+
+
+def drop(model: Block, j: int, returns: bool = False) -> None:
     """Take a sensor out of a model, which keeps all that it knows of the others. A reading starts a trial.
 
-    An input keeps its centre and scale, in which its context is fitted. Peers are not used until they are fitted again.
+    An input that `returns` keeps its centre and scale, in which its context is fitted. Peers are not used until they
+    are fitted again.
     """
-    drives, is_peer = (
-        name in model and j in model[name] for name in ("drivers.sources.sensor", "peers.sources.sensor")
-    )
+    drives, is_peer = j in columns_of(model, "drivers"), j in columns_of(model, "peers")
     if model.shape.sample and (drives or is_peer):
         model["sample.count"], model["sample.stride"] = 0, 1
-    if drives:
+    if drives and returns:
         model["review_from"] = 0
         return
     if is_peer:

@@ -22,4 +22,5 @@ class Fleet:
         for model in models:
             own = (model["scaling.active"] != 0) & (machine["incidents.suspects.is_input"] == 0)
             model["scaling.trials.accepting"], model["scaling.plain"] = np.int8(1) * own, False
+            model["scaling.trials.count"][own] = 0
         return machine, models

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from detector.model.engine.blocks import Block, new_model, reshaped
+from detector.model.engine.blocks import Block, columns_of, new_model, reshaped
 from detector.model.engine.calibration import calibrate, find_dirt
 from detector.model.engine.regression import Design, Fit, ewma, fit
 from detector.model.engine.sizing import NEVER
@@ -81,13 +81,15 @@ class Founding:
         return model
 
     def _can_replace(self, count: int, span: float) -> bool:
-        """A sample that was begun late, as after a sensor's reset, must first be a match for the drivers in use."""
+        """A sample that was begun late, as after a sensor's reset, must first match drivers that are still right."""
         model = self._model
-        if not model.shape.drivers:
+        inputs = set(np.flatnonzero(self._is_input & (model["scaling.active"] != 0)))
+        if not model.shape.drivers or inputs != columns_of(model, "drivers"):
             return True
         season = "week" if model["drivers.days"] else "day" if model["drivers.timed"] else None
         long = count * model["sample.stride"] >= min(model["drivers.weight"], LEAST_PEER_ROWS)
-        return long and (season is None or self._settings.seasons == "none" or season in self._seasons(span))
+        awaited = span > 0 and season in self._seasons(np.inf)
+        return long and (not awaited or season in self._seasons(span))
 
     def _found(self, values: Floats, hours: Floats, span: float) -> Block:
         model, known = self._model, np.isfinite(values)

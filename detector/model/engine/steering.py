@@ -60,7 +60,7 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
         if command.verb == "reset" or is_missing:
             forget_sensor(machine, j, keep_hold=True)
             for model in models:
-                drop(model, j)
+                drop(model, j, returns=not is_missing)
         elif at_fault:
             _accept(machine, models, j)
     return events

@@ -16,6 +16,9 @@ from detector.model.stages.views.record import Views, covariance_of
 from detector.model.stages.views.scoring import departure_in
 from detector.model.stages.work import NOTABLE, Work
 
+FURTHEST = 15.0
+"""A jump of this many long-run standard deviations pages, however young its sensor is."""
+
 
 @compiled
 def _cut(miss: float, sd: float) -> float:
@@ -78,6 +81,6 @@ def is_exploring(work: Work, scaling: Scaling, views: Views, j: int, rough: bool
     In a `rough` machine it is taken to wander, until it could have shown that.
     """
     age = scaling.trials[j].count
-    reach = NOTABLE * (leniency(age) - 1) * sqrt(views.long_run.variance[j]) if age else 0.0
+    reach = min(NOTABLE * (leniency(age) - 1), FURTHEST) if age and work.adapt else 0.0
     wanders = views.gain[j] > 0 or (rough and age < 4 * TRIAL)
-    return wanders and not work.member[j] and abs(work.delta[j]) < reach
+    return wanders and not work.member[j] and abs(work.delta[j]) < reach * sqrt(views.long_run.variance[j])
