@@ -53,7 +53,8 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     troubled = [event.key for event in feed.stream.engine.incidents()]
     with progress_bar(feed) as bar:
         compares = bool(listed or config.inputs.label) if request.baselines is None else bool(request.baselines)
-        readings = request.report or compares or bool(request.budget)
+        mutes = any(rule.mute for rule in config.model.rules.values())
+        readings = request.report or compares or mutes or bool(request.budget)
         history, found = record(feed, [Summary(), *bar], readings, expected=request.report)
     known = None
     if listed is not None:

@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
+from detector.backtest.figures import match
 from detector.backtest.history import NEVER, History, Part
-from detector.backtest.replay import Incident, Run
-from detector.backtest.truth import Known, during, spans_of
+from detector.backtest.replay import Incident, Run, replay
+from detector.backtest.truth import Known, Truth, during, spans_of
 from detector.model.results import RowState
 from detector.model.rows import Ints
+from detector.model.settings import ModelSettings
 
-Reason = Literal["incident_open", "warmup", "off", "low_score", "no_records", "outside"]
+Reason = Literal["incident_open", "muted", "warmup", "off", "low_score", "no_records", "outside"]
 ABSORBING = ("anomaly", "drift")
 """While an incident of these kinds is open, a fault of any sensor can be taken as part of it."""
 
@@ -27,7 +30,7 @@ class Miss(NamedTuple):
     peak: float | None
     alarms: int
     incident: int | None
-    """The one that was open."""
+    """The one that was open, by its place among the run's incidents and then its inherited ones."""
 
 
 def explain(history: History, run: Run, faults: Sequence[Known]) -> list[Miss]:
@@ -45,17 +48,27 @@ def explain(history: History, run: Run, faults: Sequence[Known]) -> list[Miss]:
         alarms[at] += own.alarm.sum()
         states[at] += np.bincount(own.state, minlength=len(RowState))
 
-    of_key = defaultdict(list)
-    for number, incident in enumerate(run.incidents):
+    of_key, incidents = defaultdict(list), run.incidents + run.inherited
+    for number, incident in enumerate(incidents):
         of_key[incident.first.key].append(number)
     misses = []
     for at, known in enumerate(faults):
         peak = float(peaks[at]) if states[at, RowState.SCORED] else None
-        opened = (n for n in reversed(of_key[keys[at]]) if _hides(run.incidents[n], known, int(tops[at])))
+        opened = (n for n in reversed(of_key[keys[at]]) if _hides(incidents[n], known, int(tops[at])))
         hider = None if peak is None else next(opened, None)
         reason: Reason = "incident_open" if hider is not None else _reason(history, known, keys[at], states[at])
         misses.append(Miss(reason, keys[at], range(firsts[at], lasts[at] + 1), peak, int(alarms[at]), hider))
     return misses
+
+
+def with_muted(misses: dict[int, Miss], history: History, truth: Truth, settings: ModelSettings) -> dict[int, Miss]:
+    """A fault that seems too low is `muted` if it pages in a replay in which no rule mutes anything."""
+    low = [number for number, miss in misses.items() if miss.reason == "low_score"]
+    if not (low and any(rule.mute for rule in settings.rules.values())):
+        return misses
+    rules = {name: replace(rule, mute=()) for name, rule in settings.rules.items()}
+    caught = match(history, replay(history, replace(settings, rules=rules)), truth).catches
+    return misses | {number: misses[number]._replace(reason="muted") for number in low if number in caught}
 
 
 def _rows(history: History, run: Run, faults: Sequence[Known]) -> Iterator[tuple[int, Part]]:

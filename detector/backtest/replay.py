@@ -61,6 +61,8 @@ class Run:
     incidents: list[Incident] = field(default_factory=list)
     expected: Tape | None = None
     """What the model expected of every reading, if that was asked for."""
+    inherited: list[Incident] = field(default_factory=list)
+    """Those that were open in the saved models. They are no pages, and start at their key's first row."""
 
 
 class PastFeed(FileFeed):
@@ -86,6 +88,7 @@ def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool, expec
     """Read the files to their end. With `readings` the history can be scored again, and with `expected` too, drawn."""
     recorder, engine = Recorder(readings), feed.stream.engine
     engine.process = partial(engine.process, expected=expected)  # type: ignore[method-assign]
+    opened = engine.incidents()
     pipeline.run(feed, [recorder, *sinks], threading.Event())
     if not recorder.ranks.counts.any():
         cause = (
@@ -95,7 +98,7 @@ def record(feed: PastFeed, sinks: Sequence[pipeline.Sink], readings: bool, expec
     history = History(recorder, feed.config.inputs, feed.fitted)
     if not history.judged:
         raise DetectorError(_why_nothing_was_judged(history, engine))
-    return history, _run_of(history, recorder.judgement)
+    return history, _run_of(history, recorder.judgement, opened)
 
 
 def _engine_for(history: History, settings: ModelSettings) -> Engine:
@@ -115,22 +118,29 @@ def _seed(stream: Stream, fitted: Mapping[str, bytes]) -> None:
 def replay(history: History, settings: ModelSettings, expected: bool = False) -> Run:
     """What `run` would have said with these settings. The rows are decoded already, so only the engine works."""
     engine, judgement = _engine_for(history, settings), Judgement()
+    opened = engine.incidents()
     for rows in history.batches():
         judgement.add(engine.process(rows, expected=expected))
-    return _run_of(history, judgement)
+    return _run_of(history, judgement, opened)
 
 
-def _run_of(history: History, judgement: Judgement) -> Run:
-    return Run(judgement.verdicts, _incidents(history, judgement.events), judgement.expected or None)
+def _run_of(history: History, judgement: Judgement, opened: list[Event]) -> Run:
+    """`opened` has an event for each incident that was open before the history."""
+    starts = {history.key_names[key]: int(history.key_starts[key]) for key in history.keys}
+    firsts = [(event, starts[event.key]) for event in opened if event.key in starts]
+    points = history.points([place for _, place in firsts])
+    inherited = [Incident(point, point, point.clock, event) for (event, _), point in zip(firsts, points, strict=True)]
+    incidents = _incidents(history, judgement.events, inherited)
+    return Run(judgement.verdicts, incidents, judgement.expected or None, inherited)
 
 
-def _incidents(history: History, events: list[list[Event]]) -> list[Incident]:
-    """From each batch's events. Those of a saved key that the history lacks are left out."""
+def _incidents(history: History, events: list[list[Event]], inherited: list[Incident]) -> list[Incident]:
+    """From each batch's events, which also end the inherited ones. A saved key that the history lacks is left out."""
     keys = {None, *history.key_names}
     events = [[event for event in batch if event.key in keys] for batch in events]
     flat = [event for batch in events for event in batch]
-    fired: list[Incident] = []
-    latest_of_id: dict[str, Incident] = {}
+    fired = list(inherited)
+    latest_of_id = {incident.firing.id: incident for incident in inherited if incident.firing}
     for event, point in zip(flat, history.points(_places(history, events)), strict=True):
         if event.status == "firing":
             fired.append(Incident(point, point, point.clock, event))
@@ -148,7 +158,7 @@ def _incidents(history: History, events: list[list[Event]]) -> list[Incident]:
         incident.end = incident.final.clock
         if incident.kind == "no_data":
             incident.end = history.end if following == incident.first else following.clock
-    return fired
+    return fired[len(inherited) :]
 
 
 def _places(history: History, events: list[list[Event]]) -> list[int]:

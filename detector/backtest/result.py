@@ -12,7 +12,7 @@ from detector.backtest.budget import Tuning
 from detector.backtest.figures import Catch, Figures, match, measure
 from detector.backtest.history import History
 from detector.backtest.machines import Machine, ranked
-from detector.backtest.misses import Miss, Reason, explain
+from detector.backtest.misses import Miss, Reason, explain, with_muted
 from detector.backtest.replay import Incident, Run
 from detector.backtest.truth import Fault, Truth
 from detector.decode.times import SECOND
@@ -125,12 +125,14 @@ def assess(files: Sequence[str], history: History, run: Run, truth: Truth | None
     known, catches = (truth.known, matches.catches) if truth and matches else ([], {})
     missed = [number for number in range(len(known)) if number not in catches]
     misses = dict(zip(missed, explain(history, run, [known[number] for number in missed]), strict=True))
+    misses = with_muted(misses, history, truth, settings) if truth else misses
+    ids = [incident.firing.id for incident in run.incidents + run.inherited if incident.firing]
     incidents = [
         _incident_line(history, incident, None if matches is None else bool(matches.false[number]))
         for number, incident in enumerate(run.incidents)
     ]
     faults = [
-        _fault_line(history, each.fault, catches.get(number), misses.get(number), incidents)
+        _fault_line(history, each.fault, catches.get(number), misses.get(number), ids)
         for number, each in enumerate(known)
     ]
     counted = len(truth.faults) if truth else 0
@@ -157,22 +159,20 @@ def assess(files: Sequence[str], history: History, run: Run, truth: Truth | None
     return Backtest(result, history, run, truth, settings, misses)
 
 
-def _fault_line(
-    history: History, fault: Fault, catch: Catch | None, miss: Miss | None, incidents: list[IncidentLine]
-) -> FaultLine:
+def _fault_line(history: History, fault: Fault, catch: Catch | None, miss: Miss | None, ids: list[str]) -> FaultLine:
     line = FaultLine(
         key=fault.key,
         start=history.time(fault.start) or fault.start,
         end=history.time(fault.end) or fault.end,
         sensors=fault.sensors,
         note=fault.note,
-        incident=incidents[catch.incident].id if catch else None,
+        incident=ids[catch.incident] if catch else None,
         delay_records=catch.records if catch else None,
         delay_seconds=catch.seconds if catch else None,
     )
     if miss:
         line.reason, line.peak_score, line.alarms = miss.reason, miss.peak, miss.alarms
-        line.open_incident = None if miss.incident is None else incidents[miss.incident].id
+        line.open_incident = None if miss.incident is None else ids[miss.incident]
     return line
 
 

@@ -145,6 +145,8 @@ def why_missed(result: Result, fault: FaultLine) -> str:
     match fault.reason:
         case "incident_open":
             return f"An incident was already open, so nobody was paged again. The {peak}"
+        case "muted":
+            return f"It would have paged, but a rule mutes it. The {peak}"
         case "warmup" if fault.peak_score is None:
             return "It fell in the warm-up, and was learned as normal"
         case "warmup":

@@ -1,5 +1,6 @@
 """Why a fault was missed, and which machines were worst."""
 
+from tests.support.command import json_lines
 from tests.support.history import backtest, machine, minute, write
 
 
@@ -80,7 +81,29 @@ def test_the_page_of_a_known_silence_in_the_warm_up_is_not_false(cli, tmp_path):
 def test_an_incident_that_is_open_in_the_state_is_noted(cli, tmp_path):
     flags = "--key", "unit", "--state", tmp_path / "models"
     earlier = [machine(key, 1000, [(950, 1000, "flow", 6)]) for key in ("a", "elsewhere")]
-    assert cli("run", write(tmp_path / "old.csv", *earlier), *flags, "--ignore", "label").exit_code == 0
+    events = tmp_path / "events"
+    assert (
+        cli("run", write(tmp_path / "old.csv", *earlier), *flags, "--ignore", "label", "--events", events).exit_code
+        == 0
+    )
+    (opened,) = {event["id"] for event in json_lines(events) if event["key"] == "a"}
     history = write(tmp_path / "h.csv", machine("a", 1500, [(1000, 1060, "flow", 6)], seed=1)[1000:])
     result = backtest(cli, history, *flags, "--label", "label")
     assert result["notes"] == ["--state has 1 open incident. A fault that is taken as part of one raises no page."]
+    assert [(fault["reason"], fault["open_incident"]) for fault in result["faults"]] == [("incident_open", opened)]
+
+
+def test_an_incident_of_the_state_hides_no_fault_after_its_end(cli, tmp_path):
+    flags = "--key", "unit", "--state", tmp_path / "models"
+    earlier = write(tmp_path / "old.csv", machine("a", 1000, [(950, 1000, "flow", 6)]))
+    assert cli("run", earlier, *flags, "--ignore", "label").exit_code == 0
+    history = write(tmp_path / "h.csv", machine("a", 1500, [(1400, 1405, "flow", 0)], seed=1)[1000:])
+    assert [fault["reason"] for fault in backtest(cli, history, *flags, "--label", "label")["faults"]] == ["low_score"]
+
+
+def test_a_fault_that_pages_only_without_mute_is_told_from_one_that_is_too_low(cli, tmp_path):
+    history = write(tmp_path / "h.csv", machine(faults=[(700, 760, "flow", 6), (1400, 1405, "flow", 0)]))
+    (tmp_path / "c.yaml").write_text("rules: {'*': {mute: [anomaly, drift]}}\n")
+    flags = history, "--key", "unit", "--label", "label", "--config", tmp_path / "c.yaml", "--baselines", "none"
+    assert [fault["reason"] for fault in backtest(cli, *flags)["faults"]] == ["muted", "low_score"]
+    assert "It would have paged, but a rule mutes it" in cli("backtest", *flags).stdout
