@@ -14,6 +14,7 @@ ANNOTATED = re.compile(
     rb'\s*(?:sep=.\s+)?(?:"?#(?:group|datatype|default)(?: [\w:]+)?"?([,;\t])|[,;\t]?result([,;\t])table\2.*\b_field\b)'
 )
 """How such a file starts, up to its delimiter. The HTTP API leaves the annotations out by default."""
+ANNOTATIONS = ("#datatype", "#group", "#default")
 BOOKKEEPING = ("", "result", "table", "_start", "_stop", "_time", "_measurement", "_field", "_value")
 
 
@@ -22,9 +23,7 @@ class _Table:
 
     def __init__(self, names: list[str], notes: dict[str, list[str]]) -> None:
         self.names = names
-        types, groups, self._defaults = (
-            dict(zip(names, notes.get(kind, ()), strict=False)) for kind in ("#datatype", "#group", "#default")
-        )
+        types, groups, self._defaults = (dict(zip(names, notes.get(kind, ()), strict=False)) for kind in ANNOTATIONS)
         timed = [name for name in names if types.get(name, "").startswith("dateTime") and name not in BOOKKEEPING]
         self._time = next((name for name in ("_time", *timed, "_stop") if name in names), "_time")
         self._measurement = next((name for name in names if types.get(name) == "measurement"), "_measurement")
@@ -72,9 +71,10 @@ class AnnotatedCsv:
             values = cells(as_text(line), self._delimiter)
             if values[0].startswith(("#", "sep=")):
                 kind, _, first = values[0].partition(" ")
-                self._notes[kind] = [first, *values[1:]]
+                if kind in ANNOTATIONS:
+                    self._notes[kind] = [first, *values[1:]]
                 return None
-            if self._notes or self._table is None or "table" in values[1:3]:
+            if self._notes or self._table is None or ["result", "table"] in (values[:2], values[1:3]):
                 self._table, self._notes = _Table(values, self._notes), {}
                 return None
             if not any(values):

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from detector.decode.lines import Lines
-from detector.decode.record import some
+from detector.decode.record import series_key, some
 from detector.decode.times import looks_like_time
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,21 @@ class _Matrix(msgspec.Struct):
 
 class _RangeAnswer(msgspec.Struct):
     data: _Matrix
+
+
+class _InfluxSeries(msgspec.Struct):
+    columns: list[str]
+    values: list[list[Any]] = []
+    name: str = ""
+    tags: dict[str, str] = {}
+
+
+class _Statement(msgspec.Struct):
+    series: list[_InfluxSeries] = []
+
+
+class _InfluxAnswer(msgspec.Struct):
+    results: list[_Statement]
 
 
 class _SplitFrame(msgspec.Struct):
@@ -65,6 +80,8 @@ def _records(document: Any, depth: int = 0) -> list[Any]:
         return list(chain.from_iterable(document)) if all(map(_is_table, document)) else []
     if type(document) is not dict or set(document) in OWN_FORMATS or depth > DEEPEST:
         return []
+    if found := _of_influx(document):
+        return found
     if not any(_is_table(value) and len(value) > 1 for value in document.values()) and (
         found := _of_prometheus(document) or _of_split_frame(document) or _in_rows(document) or _in_columns(document)
     ):
@@ -113,6 +130,20 @@ def _of_prometheus(document: dict[str, Any]) -> list[Any]:
         {"time": time, "name": each.metric.get("__name__", "value"), "labels": labels, "value": value}
         for each, labels in zip(result, names, strict=True)
         for time, value in each.values
+    ]
+
+
+def _of_influx(document: dict[str, Any]) -> list[Any]:
+    """The answer to a query in InfluxQL. Several series are each named by their measurement and tags."""
+    try:
+        series = [each for statement in msgspec.convert(document, _InfluxAnswer).results for each in statement.series]
+    except msgspec.ValidationError:
+        return []
+    named = ({SERIES: series_key(each.name, each.tags)} if len(series) > 1 else {} for each in series)
+    return [
+        name | dict(zip(each.columns, row, strict=False))
+        for each, name in zip(series, named, strict=True)
+        for row in each.values
     ]
 
 

@@ -534,3 +534,21 @@ def test_a_parquet_time_that_is_a_duration_keeps_its_unit(file, unit):
     time = pd.to_timedelta(range(0, 20_000, 500), "ms").as_unit(unit)
     result = file(FRAME.assign(time=time).to_parquet(), "a.parquet")
     assert result.column("nanoseconds") == [at * 5 * 10**8 for at in range(40)]
+
+
+@pytest.mark.parametrize("statements", [1, 2])
+def test_the_answer_to_a_query_of_influx_with_several_series(file, statements):
+    values = [[time, row["flow"], row["amps"]] for time, row in zip(ISO, VALUES, strict=True)]
+    series = [{"name": "pump", "tags": {"id": n}, "columns": ["time", "flow", "amps"], "values": values} for n in "12"]
+    results = [{"series": series}] if statements == 1 else [{"series": [each]} for each in series] + [{}]
+    result = file(json.dumps({"results": results}), "a.json", key="series")
+    assert (result.values, result.column("time")) == (2 * VALUES, 2 * ISO)
+    assert result.column("key") == ["pump,id=1"] * len(ISO) + ["pump,id=2"] * len(ISO)
+
+
+@pytest.mark.parametrize(("host", "remark"), [("table", ""), ("7", "# restarted\n")])
+def test_no_row_of_annotated_csv_is_taken_for_a_header(file, host, remark):
+    first, *rest = rows(f"pump,{host},{{flow}},{{amps}},{{t:%FT%TZ}}").splitlines(True)
+    head = "#datatype measurement,tag,double,double,dateTime:RFC3339\nm,host,flow,amps,time\n"
+    result = file(head + first + remark + "".join(rest))
+    assert (result.values, result.column("time")) == (VALUES, ISO)
