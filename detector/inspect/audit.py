@@ -100,4 +100,5 @@ def _of_key(profile: Profile, row: int) -> str:
 
 def _duration(nanoseconds: float) -> str:
     name, length = next((unit for unit in UNITS if nanoseconds >= 2 * unit[1]), UNITS[-1])
-    return f"{nanoseconds / length:.3g} {name}s"
+    count = nanoseconds / length
+    return f"{count:.3g} {name}s" if count < 100 else f"{count:,.0f} {name}s"

@@ -30,7 +30,7 @@ def check_zone(proposal: Proposal, source: Source, seen: Preview) -> list[str]:
     if not len(timed):
         return []
     is_local = _is_local(proposal, seen)
-    warnings = list(_about_the_future(int(np.quantile(timed, 0.99)), is_local))
+    warnings = list(_about_the_future(int(np.quantile(timed, 0.99, method="lower")), is_local))
     if not is_local:
         return warnings
     roles = Roles(proposal.but(timezone=None), seen.roles.max_sensors)

@@ -1,4 +1,5 @@
 import json
+import re
 from unittest.mock import Mock
 
 import numpy as np
@@ -171,6 +172,14 @@ def test_the_zone_is_found_by_its_changes(saved, shape, zone, start, step, monke
     report, settings = saved(shape(table.assign(time=table.time.dt.tz_convert(zone).dt.tz_localize(None))))
     assert (settings["timezone"], "Warnings" in report) == (zone, False)
     assert "timezone" not in saved(shape(table.assign(time=table.time.dt.tz_localize(None))))[1]
+
+
+def test_a_gap_of_years_and_a_time_in_the_future_are_given_as_they_are(saved):
+    table = pump(300, "1min", "2024-03-01")
+    table.loc[250:, "time"] += pd.Timedelta(days=36_500)
+    report, _ = saved(table)
+    assert "The longest is 36,500 days" in report
+    assert re.search(r"The times reach 2124-\S+:00Z, which", report)
 
 
 def test_a_zone_that_does_not_fit_and_times_in_the_future_are_pointed_out(saved):
