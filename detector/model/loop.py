@@ -43,6 +43,7 @@ from detector.model.stages.work import (
     Layout,
     Work,
     expected_reading,
+    is_held,
     note,
 )
 
@@ -157,7 +158,7 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
         if batch.expecting and machine.incidents.open:
             _restate(work, batch, machine, plain)
     if work.series:
-        stuck.learn(work, machine.runs, machine.incidents, scales.changes)
+        stuck.learn(work, machine.runs, scales.changes)
         if scored and not (work.warming and model.views.in_dirt):
             stuck.learn_range(work, machine.runs, model.history.outlier if batch.alarm[at] else work.zeros)
     if (work.long_run or work.switched) and work.series and scored and not work.warming:
@@ -199,7 +200,7 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
         _take_up(work, batch, machine, model)
     plain = address != 0 and _read_plain(work, layout, machine, model)
     count = layout.width if plain else reading.clean(work, layout)
-    held = reading.is_held(key.held, key.held_from, key.held_until, time)
+    held = is_held(key.held, key.held_from, key.held_until, time)
     judged = not (held or batch.off[at * batch.off_step])
     if count < 0 or not (key.alive or stream.alive < stream.max_keys):
         _refuse(batch, TOO_LARGE if count < 0 else TOO_MANY_KEYS)

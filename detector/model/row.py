@@ -8,14 +8,14 @@ A batch that only peeks renews them in a copy of the model.
 
 from math import exp, nan, sqrt
 
-from detector.model import offsets, paging
+from detector.model import offsets, paging, youth
 from detector.model.layout import Machine, Model
 from detector.model.maths.distributions import any_of, log_of, normal_tail, score_of
 from detector.model.maths.triangle import clear, copy
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Vector
-from detector.model.stages import charts, context, duties, evidence, gaussian, history, projection, sample, stuck, youth
-from detector.model.stages.incidents import SETTLING, STORED, is_any_away
+from detector.model.stages import charts, context, duties, evidence, gaussian, history, projection, sample, stuck
+from detector.model.stages.incidents import SETTLING, STORED, excused_for, is_any_away
 from detector.model.stages.views import fitting, learning, scoring
 from detector.model.stages.views.record import LEVEL, is_heavy
 from detector.model.stages.work import BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, CAP, NOTABLE, Work, hide, reveal, suspect
@@ -182,7 +182,7 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
     if work.series:
         work.long_run = stuck.any_long(machine.runs, work.width)
         for j in range(work.width if work.long_run else 0):
-            work.frozen[j] = stuck.is_frozen(work, machine.runs, j)
+            work.frozen[j], work.excused[j] = stuck.is_frozen(work, machine.runs, j), excused_for(incidents, j)
         if model.drivers.size or model.peers.size:
             _explain(work, machine, model)
         if model.duties.any_recurs:

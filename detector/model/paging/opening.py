@@ -4,7 +4,7 @@ The joint score adds to the key's evidence, and the other stages add to single s
 a sensor. A claim is a new incident unless an open one, an operator's rule or the sensor's habits account for it.
 """
 
-from detector.model import offsets
+from detector.model import offsets, youth
 from detector.model.layout import Machine, Model
 from detector.model.paging.misses import (
     blame,
@@ -18,7 +18,7 @@ from detector.model.paging.misses import (
 )
 from detector.model.paging.moves import cite_context, join, move, take_level
 from detector.model.runtime.jit import compiled
-from detector.model.stages import charts, history, incidents, stuck, youth
+from detector.model.stages import charts, history, incidents, stuck
 from detector.model.stages.blame import cite_notable, next_strongest
 from detector.model.stages.evidence import SEVERE_FROM
 from detector.model.stages.incidents import (

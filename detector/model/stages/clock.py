@@ -9,8 +9,7 @@ from math import inf
 from detector.model.rows import NO_TIME
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Small, Table, cache
-from detector.model.stages.reading import is_held
-from detector.model.stages.work import OFF
+from detector.model.stages.work import OFF, is_held
 
 SILENT, IDLE, BEHIND = 1, 2, 3
 """Why a key is overdue: for `no_data`, for eviction, or because its clock has gone back for good."""

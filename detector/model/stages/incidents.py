@@ -152,6 +152,13 @@ def may_page(incidents: Incidents, j: int, kind: int, change: float) -> bool:
 
 
 @compiled
+def excused_for(incidents: Incidents, j: int) -> int:
+    """The age of the sensor's incident if that pages nobody, or else 0."""
+    slot = incidents.member[j] - 1
+    return incidents.slots[slot].age if slot >= 0 and incidents.slots[slot].state == EXCUSED else 0
+
+
+@compiled
 def pick(incidents: Incidents, state: int, sign: int) -> int:
     """The oldest incident in this state, or with sign −1 the newest. −1 if there is none."""
     best = -1

@@ -4,10 +4,10 @@ from math import floor, inf, nan
 
 from detector.model.maths.triangle import clear, padded
 from detector.model.rows import NO_TIME
-from detector.model.runtime.jit import compiled, inlined
+from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Table, cache, learned, live
 from detector.model.runtime.simd import LANES
-from detector.model.stages.work import FIRING, MISSING, MOST_BLAMED, RESOLVED, Layout, Work, cite, note
+from detector.model.stages.work import FIRING, MISSING, MOST_BLAMED, RESOLVED, Layout, Work, cite, is_held, note
 
 LARGEST = 1e150
 """A reading beyond this is refused, since its square must be added to others."""
@@ -68,11 +68,6 @@ def _find(readings: Readings, name: int, likely: int) -> int:
             return readings.by_name[middle]
         low, high = (middle + 1, high) if found < name else (low, middle)
     return -1
-
-
-@inlined
-def is_held(held: int, start: int, until: int, time: int) -> bool:
-    return held != 0 and time >= start and (until == NO_TIME or time < until)
 
 
 @compiled

@@ -7,7 +7,6 @@ from detector.model.maths.triangle import padded
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Single, Table, Vector, cache, learned, live
 from detector.model.runtime.simd import every, lanes, where
-from detector.model.stages.incidents import EXCUSED, Incidents
 from detector.model.stages.work import FIRING, MOST_BLAMED, NOTABLE, RESOLVED, STUCK, Work, cite, note
 
 LEAST_RUN, USUAL_RUNS = 30.0, 4.0
@@ -96,12 +95,9 @@ def _can_stick(runs: Runs, j: int) -> bool:
 
 
 @compiled
-def _is_part_of_a_fault(work: Work, runs: Runs, incidents: Incidents, j: int) -> bool:
+def _is_part_of_a_fault(work: Work, runs: Runs, j: int) -> bool:
     """Whether an incident accounts for the run. One that pages nobody does so only if the run began with it."""
-    if not work.member[j]:
-        return False
-    incident = incidents.slots[work.member[j] - 1]
-    return incident.state != EXCUSED or incident.age < runs.run[j] + LEAST_RUN
+    return work.member[j] != 0 and work.excused[j] < runs.run[j] + LEAST_RUN
 
 
 @compiled
@@ -137,7 +133,7 @@ def _report(work: Work, runs: Runs, lead: int) -> None:
 
 
 @compiled
-def _review(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag]) -> None:
+def _review(work: Work, runs: Runs, varied: Table[Flag]) -> None:
     for j in range(work.width):
         group, changed = runs.stuck[j], abs(work.reading[j] - runs.last[j]) > 0
         if changed and (group or work.member[j] or _is_at_limit(runs, j)):
@@ -147,16 +143,16 @@ def _review(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag]) -
             note(work, STUCK, RESOLVED, group - 1)
             cite(work, group - 1, work.reading[group - 1], work.reading[group - 1], 1.0)
     for j in range(work.width):
-        if varied[j] and _is_overdue(work, runs, j) and not _is_part_of_a_fault(work, runs, incidents, j):
+        if varied[j] and _is_overdue(work, runs, j) and not _is_part_of_a_fault(work, runs, j):
             _report(work, runs, j)
 
 
 @inlined
-def learn(work: Work, runs: Runs, incidents: Incidents, varied: Table[Flag]) -> None:
+def learn(work: Work, runs: Runs, varied: Table[Flag]) -> None:
     """`varied` says which sensors have done so in this mode."""
     runs.records = min(runs.records + 1, MEMORY)
     if runs.open or work.long_run:
-        _review(work, runs, incidents, varied)
+        _review(work, runs, varied)
     rate = 1 / runs.records
     for i in lanes(work.width):
         reading, run, lively = work.reading[i], runs.run[i], runs.liveliness[i]

@@ -8,7 +8,8 @@ with a projection, a mixture of them all.
 from math import nan
 
 from detector.model.maths.marginal import Absent
-from detector.model.runtime.jit import compiled
+from detector.model.rows import NO_TIME
+from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Count, Flag, Record, Single, Small, Table, Triangle, Vector, cache, stage
 
 SCORED, WARMING, HELD, OFF, REJECTED = range(5)
@@ -254,6 +255,7 @@ class Work(Record):
     residual: Vector = cache("width")
     units: Vector = cache("width")
     frozen: Table[Flag] = cache("width")  # filled in only with a `long_run`
+    excused: Table[Count] = cache("width")  # likewise: the age of the sensor's incident if it pages nobody, else 0
     kept: Vector = cache("width")
     sorted: Vector = cache("width")
     nobody: Table[Small] = cache("width")  # all 0, as is the next
@@ -267,6 +269,11 @@ class Work(Record):
     widening: Vector = cache(3, "width")
     solving: Vector = cache(4, "features")
     solver: Vector = cache(Triangle("features"))
+
+
+@inlined
+def is_held(held: int, start: int, until: int, time: int) -> bool:
+    return held != 0 and time >= start and (until == NO_TIME or time < until)
 
 
 @compiled
