@@ -6,7 +6,7 @@ import os
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -73,7 +73,9 @@ class Bookmark:
     """Keeps a mark up to date while its file is read. The first `reported` records have had their say in an output."""
 
     def __init__(self, mark: InputMark, first: bytes, digest: RecordDigest, reported: int) -> None:
-        self.mark, self._first, self._digest, self._reported, self._last = mark, first, digest, reported, mark.last
+        self.mark, self._first, self._digest, self._reported = mark, first, digest, reported
+        self._last = mark.last if mark.records < reported else 0
+        """The CRC of the last record reported, if that was rejected and is yet to be read again."""
 
     def advance(self, output: Output, messages: Messages) -> bool:
         """Count the batch as read, and say whether it brought anything new. Old rejects are taken out of the output.
@@ -89,14 +91,20 @@ class Bookmark:
         self._digest.add(messages, judged)
         mark.records, mark.rejected = start + count, count - judged + (0 if judged else mark.rejected)
         mark.last = zlib.crc32(output.rejects[-1].record.strip()) if mark.rejected else 0
-        if start < self._reported:
-            output.rejects = [reject for reject in output.rejects if self._is_news(reject)]
+        if start < self._reported or self._last:
+            output.rejects = list(self._take_new(output.rejects))
         return bool(judged or output.rejects)
 
-    def _is_news(self, reject: Reject) -> bool:
-        """The last record may have been half written, and be another now."""
-        is_last = reject.offset == self._reported - 1
-        return zlib.crc32(reject.record.strip()) != self._last if is_last else reject.offset >= self._reported
+    def _take_new(self, rejects: list[Reject]) -> Iterator[Reject]:
+        """The last record may have been half written, and be another now. Sorting may move it among those added."""
+        is_moved = any(part.is_moved for part in self.mark.parts[-1:])
+        for reject in rejects:
+            if reject.offset >= self._reported - 1:
+                may_be_last = self._last and (is_moved or reject.offset < self._reported)
+                if may_be_last and zlib.crc32(reject.record.strip()) == self._last:
+                    self._last = 0
+                else:
+                    yield reject
 
 
 class InputMarks:

@@ -117,6 +117,17 @@ def test_a_line_that_is_ahead_hides_no_other_record_of_its_time(run, lost, is_pi
     assert len(json_lines(SCORES)) == 90 + 1 + lost + 9
 
 
+def test_a_rejected_last_record_is_reported_once_when_it_is_sorted_among_those_added(run):
+    def rows(pump, steps):
+        return "".join(f"{1_700_000_000 + 60 * step},{pump},{step % 7}\n" for step in steps)
+
+    first = "time,pump,flow\n" + rows("a", [*range(30), 10])
+    for text in first, first + rows("b", random.Random(0).sample(range(200), 200)):
+        Path("a.csv").write_text(text)
+        run("a.csv", "--key", "pump", "--state", "models", "--scores", "scores", "--rejects", "rejects")
+    assert (len(json_lines(SCORES)), [reject["offset"] for reject in json_lines(REJECTS)]) == (230, [30])
+
+
 def test_the_lines_of_a_pipe_outlive_a_crash_before_any_save(run):
     with started("run", "-", *SAVED, "--set", "checkpoint_interval=1h", stdin=PIPE) as process:
         process.stdin.write((HEADER + "".join(LINES[:500])).encode())
