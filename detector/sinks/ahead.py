@@ -2,11 +2,11 @@
 
 They are never cut away, since their records may not come again. Where the records do come again, the lines are not
 written twice. A line is known by what it is about, not by its verdict or its file's name, which may have changed.
+So may its offset, if a file that needs sorting has grown.
 """
 
 import hashlib
 from collections.abc import Iterable
-from itertools import compress
 from typing import Any
 
 import msgspec
@@ -47,8 +47,12 @@ class Ahead:
         """The lines that have not come again yet."""
         return self._all().tobytes()
 
-    def add(self, lines: Iterable[bytes], vague_too: bool = True) -> None:
-        hashes = np.fromiter(map(_hash, lines), "<u8")
+    def add(self, lines: Iterable[bytes], vague_too: bool, may_move: bool = False) -> None:
+        """With `may_move`, a line that its time or its rejected record tells from the rest is known at any offset."""
+        hashes, anywhere = _hashes_of(lines).T
+        if may_move:
+            _, places, counts = np.unique(anywhere, return_inverse=True, return_counts=True)
+            hashes = np.where(counts[places] == 1, anywhere, hashes)
         self._keep(np.append(self._all(), hashes if vague_too else hashes[hashes & VAGUE == 0]))
 
     def forget_vague(self) -> None:
@@ -61,12 +65,15 @@ class Ahead:
         if not self._left:
             return text
         lines = text.splitlines(keepends=True)
-        hashes = np.fromiter(map(_hash, lines), "<u8", len(lines))
+        hashes = _hashes_of(lines)
         places = np.minimum(self._hashes.searchsorted(hashes), len(self._hashes) - 1)
-        known = (self._hashes[places] == hashes) & (self._counts[places] > 0)
-        self._counts[met := np.unique(places[known])] -= 1
-        self._left -= len(met)
-        return b"".join(compress(lines, (~known).tolist()))
+        found = self._hashes[places] == hashes
+        for line, which in np.argwhere(found).tolist():
+            if lines[line] and self._counts[place := places[line, which]]:
+                self._counts[place] -= 1
+                self._left -= 1
+                lines[line] = b""
+        return b"".join(lines)
 
     def _all(self) -> Any:
         return np.repeat(self._hashes, self._counts)
@@ -75,17 +82,24 @@ class Ahead:
         (self._hashes, self._counts), self._left = np.unique(hashes, return_counts=True), len(hashes)
 
 
-def _hash(text: bytes) -> int:
+def _hashes_of(lines: Iterable[bytes]) -> Any:
+    return np.fromiter(map(_both_hashes, lines), np.dtype(("<u8", 2)))
+
+
+def _both_hashes(text: bytes) -> tuple[int, int]:
+    """With the line's offset, and without it if the line has a time or is a reject."""
     try:
         line = _decode(text)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
-        about, vague = text, False
-    else:
-        if line.time is not None and line.cause is None:
-            line.distance = line.record = None
-        vague = line.time is None and line.distance is None and line.id is None and line.record is None
-        about = _encode(
-            [line.offset, line.index, line.key, line.time, line.id, line.status, line.reason, line.distance]
-        )
-        about += repr(line.record).encode(errors="backslashreplace")
-    return int.from_bytes(hashlib.blake2b(about, digest_size=8).digest(), "little") & ~VAGUE | vague
+        return _hash(text), _hash(text)
+    if line.time is not None and line.cause is None:
+        line.distance = line.record = None
+    vague = line.time is None and line.distance is None and line.id is None and line.record is None
+    about = _encode([line.index, line.key, line.time, line.id, line.status, line.reason, line.distance])
+    about += repr(line.record).encode(errors="backslashreplace")
+    exact = _hash(b"%d" % line.offset + about) | vague
+    return exact, exact if vague or (line.time is None and line.cause is None) else _hash(about)
+
+
+def _hash(about: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(about, digest_size=8).digest(), "little") & ~VAGUE
