@@ -47,7 +47,7 @@ class Ahead:
         """The lines that have not come again yet."""
         return self._all().tobytes()
 
-    def add(self, lines: Iterable[bytes], vague_too: bool, may_move: bool = False) -> None:
+    def add(self, lines: Iterable[bytes], vague_too: bool, may_move: bool) -> None:
         """With `may_move`, a line that its time or its rejected record tells from the rest is known at any offset."""
         hashes, anywhere = _hashes_of(lines).T
         if may_move:

@@ -59,7 +59,7 @@ class SavedOutputs:
             rotated = [] if is_marked else self._rotated(file.name)
             is_tail = is_marked or is_unfinished or bool(rotated)  # or else the file was edited, and none of it is new
             for path in file.name, *rotated:
-                ahead.add(_lines_of(path, marks), vague_too=is_tail)
+                ahead.add(_lines_of(path, marks), vague_too=is_tail, may_move=self._rereads)
             if len(ahead) > before:
                 self._ledger.ahead_until = time.time() + AHEAD_SECONDS
                 lines = counted(len(ahead), "line")

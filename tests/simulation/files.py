@@ -233,7 +233,7 @@ class Exports(Site):
         super().__init__(seed)
         self.is_timed, self.order = True, self.random.choice(["shuffled", "newest first", "by series", "any"])
         self.flags["pivot"] = "tag,value" if self.order == "by series" else None
-        self.is_ahead = self.may_repeat = False
+        self.is_ahead = self.may_be_rejudged = False
 
     def run(self, **slip):
         super().run(**slip)
@@ -246,7 +246,7 @@ class Exports(Site):
     def restore(self):
         super().restore()
         self.is_ahead |= bool(self.backup)
-        self.may_repeat |= bool(self.backup) and self.backed_up < len(self.records)
+        self.may_be_rejudged |= bool(self.backup) and self.backed_up < len(self.records)
 
     def back_up(self):
         self.run()
@@ -264,7 +264,7 @@ class Exports(Site):
             order = chance.choice(["shuffled", "newest first", "in order"]) if self.order == "any" else self.order
             rows = chance.sample(rows, len(rows)) if order == "shuffled" else rows[:: 1 if order == "in order" else -1]
         self.records += rows
-        self.may_repeat |= self.is_ahead
+        self.may_be_rejudged |= self.is_ahead
         self.save_live()
 
     def spelled(self, records, style):
@@ -275,15 +275,17 @@ class Exports(Site):
         lines = [(line["key"], datetime.fromisoformat(line["time"]).timestamp()) for line in self.written("scores")]
         rejects = [line["record"] for line in self.written("rejects") if line not in self.stranded]
         if self.order == "any":  # the mixture may have too few steps back to be sorted
-            lines += [(re.findall(r"p\d+", record)[0], int(re.findall(r"\d{10}", record)[0])) for record in rejects]
+            late = [(re.findall(r"p\d+", record)[0], int(re.findall(r"\d{10}", record)[0])) for record in rejects]
+            assert len(late) == len(set(late)), f"the rejects differ: {len(late)} lines for {len(set(late))}"
+            # A file that grows past unsaved lines may now be sorted, so that a record which was late gets a score.
+            lines += set(late).difference(lines) if self.may_be_rejudged else late
         else:
             assert not rejects, f"the rejects differ: {len(rejects)} lines for 0"
         expected = {(row["pump"], row["time"]) for row in self.records}
         if self.order == "by series":  # a key's last row waits in the state
             expected -= set(dict(sorted(expected)).items())
         assert set(lines) == expected, f"the scores differ: {len(set(lines))} records for {len(expected)}"
-        # Lines past the last save are known by their offsets, which change if the file grows before the next run.
-        assert len(lines) == len(expected) or self.may_repeat, f"the scores differ: {len(lines)} for {len(expected)}"
+        assert len(lines) == len(expected), f"the scores differ: {len(lines)} for {len(expected)}"
         return self
 
 
