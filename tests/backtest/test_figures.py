@@ -21,7 +21,8 @@ def test_skab_as_published_agrees_with_the_scoreboard(cli, shared, data):
     command = [sys.executable, shared / "scoreboard.py", "skab", "--json", "--command", shlex.join(COMMAND)]
     expected = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     folders = [data / "skab" / name for name in ("valve1", "valve2", "other")]
-    result = backtest(cli, *folders, "--key-by-file", "--label", "anomaly", "--ignore", "changepoint")
+    untimed = "--time", ""  # as the scoreboard gives them; the gaps in the times would move a few scores
+    result = backtest(cli, *folders, "--key-by-file", "--label", "anomaly", "--ignore", "changepoint", *untimed)
     names = {
         "f1": "f1",
         "false": "false_alarm_percent",
