@@ -163,7 +163,7 @@ class Detector(Steering):
         block = self._session.block(read_key(key))
         if block is None:
             raise KeyError(key)
-        return Learned(block, self._session.sensors(read_key(key)))
+        return Learned(block, self._session.sensors(read_key(key)), self._session.engine.settings)
 
     __iter__ = None  # or Python would try the keys 0, 1, 2, …
 

@@ -14,6 +14,7 @@ from detector.model.engine.blocks import Block
 from detector.model.engine.sizing import MOST_DIMENSIONS
 from detector.model.maths.triangle import BREACH, RELATION
 from detector.model.rows import Floats
+from detector.model.settings import ModelSettings
 from detector.model.stages.work import CAP
 
 
@@ -29,13 +30,14 @@ class Learned:
     1.0
     """
 
-    def __init__(self, block: Block, sensors: Names) -> None:
+    def __init__(self, block: Block, sensors: Names, settings: ModelSettings) -> None:
         self.sensors = sensors
         """The order of `mean`, of `covariance`, and of a vector's values."""
         self._block = block.copy()
         self._moments = moments.read(self._block)
         place = {name: j for j, name in enumerate(sensors)}
         self._places = np.array([place[name] for name in self._moments.names], int)
+        self._turns = np.array([settings.rule_for(name).wraps or 0.0 for name in self._moments.names])
 
     @property
     def mean(self) -> Floats:
@@ -80,6 +82,9 @@ class Learned:
         return distance if distance.ndim else float(distance)
 
     def _mix(self, deviations: Floats) -> Floats:
+        """Deviations in the model's dimensions. An angle's is the short way round."""
+        if self._turns.any():
+            deviations = deviations - self._turns * np.round(deviations / np.where(self._turns, self._turns, np.inf))
         return deviations if self._moments.projection is None else deviations @ self._moments.projection
 
     @cached_property

@@ -73,6 +73,15 @@ def test_whitened_records_have_the_identity_covariance_and_the_length_of_their_v
     assert np.linalg.norm(model.whiten(RECORDS[0])) == pytest.approx(model.score(RECORDS[0]).distance, rel=1e-8)
 
 
+@pytest.mark.parametrize("profile", ["sensors", "textbook"])
+def test_an_angle_is_measured_the_short_way_round(profile):
+    rows = np.random.default_rng(0).normal([5, 0], [1, 10], (600, 2))
+    compass = np.column_stack([rows[:, 0], rows[:, 1] % 360])
+    angle, plain = taught(compass, profile, rules={"1": {"wraps": 360}}), taught(rows, profile)
+    assert angle.distance([5, 359], [6, 1]) == pytest.approx(plain.distance([5, -1], [6, 1]))
+    assert_allclose(angle.whiten(compass), plain.whiten(rows), atol=1e-6)
+
+
 def test_exact_relations_are_left_out_and_breaking_one_is_as_far_as_can_be():
     a, b = RECORDS[:, :2].T
     records = np.column_stack([a, b, a + b, np.full(600, 0.1)])
