@@ -15,7 +15,7 @@ from detector.model.maths.triangle import clear, copy
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.runtime.records import Vector
 from detector.model.stages import charts, context, duties, evidence, gaussian, history, projection, sample, stuck
-from detector.model.stages.incidents import SETTLING, STORED, excused_for, is_any_away
+from detector.model.stages.incidents import SETTLING, STORED, has_paged, is_any_away
 from detector.model.stages.views import fitting, learning, scoring
 from detector.model.stages.views.record import LEVEL, is_heavy
 from detector.model.stages.work import BY_CHARTS, BY_GAUSSIAN, BY_HISTORY, CAP, NOTABLE, Work, hide, reveal, suspect
@@ -182,7 +182,7 @@ def score(work: Work, machine: Machine, model: Model) -> bool:
     if work.series:
         work.long_run = stuck.any_long(machine.runs, work.width)
         for j in range(work.width if work.long_run else 0):
-            work.frozen[j], work.excused[j] = stuck.is_frozen(work, machine.runs, j), excused_for(incidents, j)
+            work.frozen[j], work.paged[j] = stuck.is_frozen(work, machine.runs, j), has_paged(incidents, j)
         if model.drivers.size or model.peers.size:
             _explain(work, machine, model)
         if model.duties.any_recurs:

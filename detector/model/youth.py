@@ -69,7 +69,7 @@ def learn(work: Work, scaling: Scaling, views: Views, history: History, sd: Vect
 def widen_limits(work: Work, scaling: Scaling, history: History) -> None:
     for j in range(work.width):
         trial = scaling.trials[j]
-        if trial.count and not trial.accepting:
+        if trial.count and work.adapt and not trial.accepting:
             history.range[j] *= leniency(trial.count)
             history.bound[j] *= leniency(trial.count)
 

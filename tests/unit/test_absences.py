@@ -167,3 +167,12 @@ def test_a_hold_that_has_ended_does_not_silence_a_clock_that_went_back():
     detector.process(rows(healthy(500), 500, seconds=start + 500 + np.arange(500)))
     events = detector.process(rows(healthy(500), 1000, seconds=start - 86_400 + np.arange(500))).events
     assert story(events) == [("firing", "no_data")]
+
+
+def test_a_sensor_that_was_young_when_its_model_was_frozen_pages_for_a_ramp():
+    table, detector = 20 * slow_heat(0, 12_000), engine()
+    table[:5700, 2] = np.nan
+    table[6000:, 2] += np.linspace(0, 600, 6000)
+    pages(detector, table[:6000])
+    detector.settings = replace(detector.settings, adapt=False)
+    assert [page.sensors[0].name for page in pages(detector, table[6000:7500], 6000)][:1] == ["heat"]

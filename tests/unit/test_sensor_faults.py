@@ -7,7 +7,21 @@ from numpy.testing import assert_array_equal
 from detector.model.engine.growth import MOST_MODES
 from detector.model.results import RowState
 from detector.model.settings import SensorRule
-from tests.support.engine import FLOW, LEVELS, SD, SPEED, TEMPERATURE, VIBRATION, engine, healthy, rows, run, story
+from tests.support.engine import (
+    CURRENT,
+    FLOW,
+    LEVELS,
+    PRESSURE,
+    SD,
+    SPEED,
+    TEMPERATURE,
+    VIBRATION,
+    engine,
+    healthy,
+    rows,
+    run,
+    story,
+)
 
 learning_profiles = pytest.mark.parametrize("profile", ["sensors", "independent"])
 
@@ -217,3 +231,12 @@ def test_a_fault_that_was_adopted_in_one_mode_does_not_page_again_in_another():
     modes = np.where(np.arange(12_000) // 700 % 2, "fast", "slow").tolist()
     events = engine().process(rows(table, modes=modes)).events
     assert story(events) == [("firing", "anomaly", "flow"), ("adopted", "anomaly", "flow")]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_freeze_whose_anomaly_is_muted_pages_as_stuck(seed):
+    table = healthy(2000, seed)
+    table[1500:, FLOW] = LEVELS[FLOW] + 2.5 * SD[FLOW]
+    table[1500:, [CURRENT, PRESSURE, SPEED]] -= 2 * SD[[CURRENT, PRESSURE, SPEED]]
+    rules = {"*": SensorRule(mute=("anomaly", "drift"))}
+    assert story(run(table, rules=rules).events) == [("firing", "stuck", "flow")]

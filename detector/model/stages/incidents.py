@@ -152,10 +152,8 @@ def may_page(incidents: Incidents, j: int, kind: int, change: float) -> bool:
 
 
 @compiled
-def excused_for(incidents: Incidents, j: int) -> int:
-    """The age of the sensor's incident if that pages nobody, or else 0."""
-    slot = incidents.member[j] - 1
-    return incidents.slots[slot].age if slot >= 0 and incidents.slots[slot].state == EXCUSED else 0
+def has_paged(incidents: Incidents, j: int) -> bool:
+    return incidents.member[j] != 0 and incidents.slots[incidents.member[j] - 1].state != EXCUSED
 
 
 @compiled

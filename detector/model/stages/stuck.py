@@ -95,15 +95,9 @@ def _can_stick(runs: Runs, j: int) -> bool:
 
 
 @compiled
-def _is_part_of_a_fault(work: Work, runs: Runs, j: int) -> bool:
-    """Whether an incident accounts for the run. One that pages nobody does so only if the run began with it."""
-    return work.member[j] != 0 and work.excused[j] < runs.run[j] + LEAST_RUN
-
-
-@compiled
 def _is_overdue(work: Work, runs: Runs, j: int) -> bool:
     long = runs.run[j] >= max(LEAST_RUN, USUAL_RUNS * runs.longest[j]) and work.reading[j] == runs.last[j]
-    return long and _can_stick(runs, j) and not (work.duty or work.warming)
+    return long and _can_stick(runs, j) and not (work.duty or work.paged[j] or work.warming)
 
 
 @compiled
@@ -143,7 +137,7 @@ def _review(work: Work, runs: Runs, varied: Table[Flag]) -> None:
             note(work, STUCK, RESOLVED, group - 1)
             cite(work, group - 1, work.reading[group - 1], work.reading[group - 1], 1.0)
     for j in range(work.width):
-        if varied[j] and _is_overdue(work, runs, j) and not _is_part_of_a_fault(work, runs, j):
+        if varied[j] and _is_overdue(work, runs, j):
             _report(work, runs, j)
 
 

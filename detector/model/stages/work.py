@@ -255,7 +255,7 @@ class Work(Record):
     residual: Vector = cache("width")
     units: Vector = cache("width")
     frozen: Table[Flag] = cache("width")  # filled in only with a `long_run`
-    excused: Table[Count] = cache("width")  # likewise: the age of the sensor's incident if it pages nobody, else 0
+    paged: Table[Flag] = cache("width")  # likewise: the sensor is in an incident, and not an excused one
     kept: Vector = cache("width")
     sorted: Vector = cache("width")
     nobody: Table[Small] = cache("width")  # all 0, as is the next
