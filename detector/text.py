@@ -11,7 +11,7 @@ UNSEEN = re.compile(r"[\s\u00ad\u200b-\u200f\u2060-\u2064\ufeff]+")
 LOGIN = re.compile(r"""(?:(?<=:/)/*|(?<=//)|[^\s/:@'"]*:(?!/))[^\s/]\S*@""")
 """`user:password@` or `//token@`, however the rest of the address is mistyped."""
 SECRET_WORD = "(?:password|passwd|pwd|secret|token)"
-NAMED_SECRET = re.compile(rf"""(?i)({SECRET_WORD}['"]?[:=])\S+""")
+NAMED_SECRET = re.compile(rf"""(?i)({SECRET_WORD}(?:['"]\s*:\s*|['"]?[:=]))\S+""")
 
 
 def printable(text: str) -> str:

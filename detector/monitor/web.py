@@ -10,8 +10,8 @@ from detector.http_client import Client, NoAnswer
 from detector.text import masked
 
 TIMEOUT_SECONDS = 10.0
-QUOTED_BYTES = 200
-"""How much of a refusal's body goes into the error."""
+QUOTED, MASKED_BYTES = 200, 1000
+"""How much of a refusal's body goes into the error. More is masked first, since half a login looks like none."""
 
 
 def split_login(url: str, refusal: str) -> tuple[SplitResult, tuple[str, str] | None]:
@@ -55,6 +55,6 @@ class Endpoint:
         except NoAnswer as error:
             raise DetectorError(f"cannot reach {self._name} at {self}: {error}") from None
         if not answer.ok:
-            said = " ".join(answer.body[:QUOTED_BYTES].decode(errors="replace").split()) or answer.reason
-            raise DetectorError(f"{self._name} at {self} answered {answer.status}: {masked(said)}")
+            said = " ".join(answer.body[:MASKED_BYTES].decode(errors="replace").split()) or answer.reason
+            raise DetectorError(f"{self._name} at {self} answered {answer.status}: {masked(said)[:QUOTED]}")
         return answer.body

@@ -91,8 +91,12 @@ def _records(document: Any, depth: int = 0) -> list[Any]:
 
 
 def _joined(tables: dict[str, list[Any]]) -> list[Any]:
-    """The records of every table with times, or else of the longest, and of those with the same fields."""
-    long = [table for table in tables.values() if len(table) > 1]
+    """The records of every table with times, or else of the longest, and of those with the same fields.
+
+    One with under a tenth of the longest's rows is taken for notes, unless it has such fields.
+    """
+    most = max(map(len, tables.values()), default=0)
+    long = [table for table in tables.values() if len(table) > 1 and 10 * len(table) >= most]
     if not long:
         return []
     fields = [table[0].keys() for table in [each for each in long if _has_time(each[0])] or [max(long, key=len)]]

@@ -173,7 +173,8 @@ def test_check_sends_a_test_that_fires_and_ends(cli, manager, hook):
 
 @pytest.mark.parametrize("status", [302, 401, 500])
 def test_a_refusal_or_a_redirect_is_no_delivery_and_the_password_is_not_shown(cli, hook, tmp_path, status):
-    hook.status, hook.text = status, 'refused {"password":"s3cret/"} for ann:s3cret/@proxy'
+    said = 'refused {"password":"s3cret/"} {"token": "s3cret/"} for ann:s3cret/@proxy '
+    hook.status, hook.text = status, said.ljust(189, ".") + " ann:s3cret/@proxy"  # the quotation ends in this login
     url = hook.url.replace("//", "//ann:s3cret%2F@") + "/api/v2/alerts"
     result = run_brief_fault(cli, tmp_path, "--alertmanager", url)
     assert len(hook.requests) > 1

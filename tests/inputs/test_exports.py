@@ -503,6 +503,12 @@ def test_no_table_of_a_document_is_lost_or_merged(file, document, counts):
     assert Counter(file(json.dumps(document), "a.json", key="series").column("key")) == counts
 
 
+@pytest.mark.parametrize("readings", [timed(9) * 5, [{"flow": 1.5}] * 45], ids=["timed", "untimed"])
+def test_a_short_list_of_dated_notes_is_not_taken_for_readings(file, readings):
+    notes = [{"time": time, "code": 7} for time in ISO[:2]]
+    assert file(json.dumps({"notes": notes, "data": readings}), "a.json").values == [{"flow": 1.5}] * 45
+
+
 def test_the_lists_of_a_document_that_are_not_read_are_named(file, caplog):
     caplog.set_level(logging.INFO)
     assert len(file(json.dumps({"tags": [{"id": 1}] * 2, "feeds": timed(9)}), "a.json").rows) == 9

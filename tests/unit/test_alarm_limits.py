@@ -128,6 +128,14 @@ def test_a_hold_suspends_it_and_the_wait_starts_again(sensor):
     assert steps(feed(model, [BAD] * 20, 3)) == [("firing", 6)]
 
 
+def test_holds_that_are_over_do_not_pile_up():
+    model = watching()
+    for turn in range(5):
+        feed(model, [GOOD] * 20, 20 * turn, keys=[f"k{turn}"] * 20)
+        model.apply(Command(verb="hold", key=f"k{turn}", until=(20 * turn + 25) * SECOND))
+    assert list(model.limits.watches) == ["k4"]
+
+
 @pytest.mark.parametrize("size", [1, 99])
 @pytest.mark.parametrize(
     ("sensor", "start", "fires"), [(None, None, 23), ("power", None, 23), (None, 5, 23), ("power", 5, 23), ("x", 5, 20)]

@@ -223,6 +223,10 @@ class Limits:
                 if sensor == command.sensor or (command.verb, command.sensor) == ("resume", None):
                     self._end_hold(self.watches[key], sensor, now)
                     self._touch(key)
+        for key, watch in list(self.watches.items()):
+            if None in watch.holds and (until := watch.holds[None].until) is not None and until * 1e-9 <= now:
+                self._end_hold(watch, None, now)
+                self._touch(key)
         if command.verb == "hold" and self._conditions and command.sensor in (None, *self._names):
             for key in keys or ([] if is_glob(command.key) else [command.key]):
                 self.watches.setdefault(key, Watch()).holds[command.sensor] = Span(command.start, command.until)
