@@ -54,7 +54,7 @@ def test_a_wrong_password_is_one_line(secure, monkeypatch):
     receive = KafkaSSLTransport._sock_recv
     monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(0.2) or receive(self))
     monkeypatch.setenv("DETECTOR_KAFKA_PASSWORD", "not-the-password")
-    (line,) = secure.run(status=1).stderr.splitlines()
+    (line,) = secure.run(status=1, kafka_password_file=None).stderr.splitlines()
     assert f"refused the login of {USER} with SCRAM-SHA-512" in line
     assert "not-the-password" not in line
 
