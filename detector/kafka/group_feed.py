@@ -12,7 +12,7 @@ from detector.kafka import topics
 from detector.kafka.archive import Archive
 from detector.kafka.commit import Committer, plan_snapshots
 from detector.kafka.intake import Intake
-from detector.kafka.outage import Outage
+from detector.kafka.outage import Outage, Wait
 from detector.kafka.port import Commit, Interrupted, Member, Ownership, Place
 from detector.kafka.ranges import BATCH_RECORDS, Scanner
 from detector.kafka.spread import SpreadWatch
@@ -39,13 +39,13 @@ class GroupFeed:
     """With `save_always`, every commit holds the changed models, so that no input is ever needed for a replay."""
 
     def __init__(
-        self, scanner: Scanner, member: Member, committer: Committer, config: Config, stop: threading.Event
+        self, scanner: Scanner, member: Member, committer: Committer, config: Config, stop: threading.Event, wait: Wait
     ) -> None:
         self._scanner, self._member, self._committer = scanner, member, committer
         self._config, self._stop, self._clock = config, stop, scanner.clock
         scanner.pulse = self._pulse
         self._intake, self._spread = Intake(scanner, config), SpreadWatch(config.inputs.narrow)
-        self._outage = Outage(config, self._clock)
+        self._outage, self._wait = Outage(config, self._clock), wait
         self._ownership: Ownership | None = None
         self._archives: list[Archive] = []
         self._deferred: list[Deferred] = []
@@ -59,7 +59,11 @@ class GroupFeed:
 
     @property
     def ready(self) -> bool:
-        return self._ownership is not None
+        return self._ownership is not None and not (self._intake.outage or self._wait.is_long)
+
+    @property
+    def excused_until(self) -> float:
+        return self._wait.excused_until
 
     def streams(self) -> Sequence[Stream]:
         """While we are not ready, the ones that we had last."""
@@ -76,15 +80,17 @@ class GroupFeed:
     def poll(self) -> Iterable[tuple[Stream, Step]] | None:
         try:
             if self._settled:  # partitions leave us only inside this call, so no uncommitted work goes with them
-                self._follow_group()
-            if not self.ready:
+                with self._wait:
+                    self._follow_group()
+            if self._ownership is None:
                 return []
             if self._intake.at_end():
                 self._commit(final=True)
                 return None
-            self._look_at_state_ends()
-            self._settled = False
-            return self._intake.steps(max(0.0, self._due - self._clock()))
+            with self._wait:
+                self._look_at_state_ends()
+                self._settled = False
+                return self._intake.steps(max(0.0, self._due - self._clock()))
         except Interrupted as error:
             self._start_again(error)
         except Stopped:
@@ -92,7 +98,7 @@ class GroupFeed:
         return []
 
     def checkpoint(self, final: bool) -> None:
-        if self.ready and (final or self._clock() >= self._due):
+        if self._ownership is not None and (final or self._clock() >= self._due):
             try:
                 self._commit(final)
             except Interrupted as error:
@@ -171,8 +177,10 @@ class GroupFeed:
             flush()
         interval, whole = self._config.kafka.snapshot_interval, final or self.save_always
         urgent = plan_snapshots(self._archives, self._clock(), interval, whole)
-        chunks = self._committer.save_ahead(urgent, self._ownership, self.beat)
-        if self._committer.commit(self._archives, self._ownership, chunks):
+        with self._wait:
+            chunks = self._committer.save_ahead(urgent, self._ownership, self.beat)
+            had_work = self._committer.commit(self._archives, self._ownership, chunks)
+        if had_work:
             self._intake.limit = min(BATCH_RECORDS, 2 * self._intake.limit)
             self._outage.end()
         elif not any(self.lag().values()):

@@ -12,7 +12,7 @@ from detector.config import Config
 from detector.config.kafka import Address, parse_url
 from detector.kafka import topics
 from detector.kafka.clients import connect
-from detector.kafka.outage import patience
+from detector.kafka.outage import Wait, patience
 from detector.kafka.port import MESSAGE_BYTES, Client, Interrupted, Writer
 from detector.records import Messages, Output
 from detector.sinks.encode import encoders, score_rows
@@ -127,12 +127,13 @@ class Route:
 class TopicSink:
     """Writes outside any transaction, at least once. It waits for the brokers at each write, so nothing piles up."""
 
-    def __init__(self, routes: Sequence[Route]) -> None:
-        self._routes = routes
+    def __init__(self, routes: Sequence[Route], wait: Wait) -> None:
+        self._routes, self._wait = routes, wait
 
     def write(self, output: Output) -> None:
         for route in self._routes:
-            route.write(output)
+            with self._wait:
+                route.write(output)
 
     def flush(self) -> None:
         """Each write was acknowledged already."""
@@ -140,7 +141,11 @@ class TopicSink:
 
 @contextmanager
 def open_topic_sinks(
-    config: Config, outputs: Mapping[str, Address] | None = None, partitions: int = 1, wait_out: WaitOut | None = None
+    config: Config,
+    outputs: Mapping[str, Address] | None = None,
+    partitions: int = 1,
+    wait_out: WaitOut | None = None,
+    wait: Wait | None = None,
 ) -> Iterator[TopicSink]:
     """One sink for these outputs, by default all that go to a topic, on whichever clusters they name."""
     outputs = topics.outputs_of(config) if outputs is None else outputs
@@ -151,7 +156,7 @@ def open_topic_sinks(
             there = {name: address for name, address in outputs.items() if address.brokers == brokers}
             held = HeldOutputs(config, client, there, partitions)
             routes.append(stack.enter_context(closing(Route(config, client, held, wait_out))))
-        yield TopicSink(routes)
+        yield TopicSink(routes, wait or Wait(config.kafka))
 
 
 @contextmanager

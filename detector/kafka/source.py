@@ -15,7 +15,7 @@ from detector.kafka.clients import connect
 from detector.kafka.commit import Committer
 from detector.kafka.group_feed import GroupFeed
 from detector.kafka.notices import said_once
-from detector.kafka.outage import Outage
+from detector.kafka.outage import Outage, Wait
 from detector.kafka.partition import as_messages
 from detector.kafka.port import Client, Interrupted
 from detector.kafka.ranges import Scanner
@@ -59,21 +59,24 @@ def open_feed(
     inside = joint_outputs(config)
     outside = {name: address for name, address in topics.outputs_of(config).items() if name not in inside}
     outage = Outage(config, clock)  # a feed with no group shares it, so as not to take the wait for a silence
+    wait = Wait(config.kafka)
 
     def wait_out(error: Interrupted) -> None:
         if config.stop_at_end or stop.wait(RETRY_SECONDS):
             raise error
         outage.note(error)
+        wait.renew()
 
     with ExitStack() as stack:
-        sinks: list[Sink] = [stack.enter_context(open_topic_sinks(config, outside, max(counts.values()), wait_out))]
+        partitions = max(counts.values())
+        sinks: list[Sink] = [stack.enter_context(open_topic_sinks(config, outside, partitions, wait_out, wait))]
         scanner = Scanner(client, stack.enter_context(closing(client.reader())), config.kafka, clock=clock)
         if config.group:
-            held = HeldOutputs(config, client, inside, max(counts.values()))
-            yield _join(stack, scanner, config, counts, held, stop), [held, *sinks]
+            held = HeldOutputs(config, client, inside, partitions)
+            yield _join(stack, scanner, config, counts, held, stop, wait), [held, *sinks]
         else:
             log.info("no --group: models and offsets are not kept")
-            yield TopicFeed(scanner, config, stop.wait, outage), sinks
+            yield TopicFeed(scanner, config, stop.wait, outage, wait), sinks
 
 
 def _join(
@@ -83,13 +86,14 @@ def _join(
     counts: Mapping[str, int],
     held: HeldOutputs,
     stop: threading.Event,
+    wait: Wait,
 ) -> GroupFeed:
     client, group = scanner.client, config.group or ""
     for need in topics.group_needs(group, max(counts.values())):
         topics.ensure(client, need, config.kafka)
     member = stack.enter_context(closing(Seat(client, group, scanner.clock)))
     committer = stack.enter_context(closing(Committer(client, member, group, config.kafka, held)))
-    feed = GroupFeed(scanner, member, committer, config, stop)
+    feed = GroupFeed(scanner, member, committer, config, stop, wait)
     if compacted := [topic for topic in counts if topics.is_compacted(client, topic)]:
         log.warning(
             "%s is compacted, so cannot be replayed: every commit saves the models, which is slow", compacted[0]

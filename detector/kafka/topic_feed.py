@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from detector.config import Config
 from detector.kafka import topics
 from detector.kafka.intake import Intake
-from detector.kafka.outage import Outage
+from detector.kafka.outage import Outage, Wait
 from detector.kafka.partition import Span
 from detector.kafka.port import Interrupted
 from detector.kafka.ranges import Scanner
@@ -25,17 +25,26 @@ RETRY_SECONDS = 0.5
 class TopicFeed:
     """`pause` waits for some seconds, or until a stop is asked for."""
 
-    ready = True
     committed_at: float | None = None
     aborts = 0
 
-    def __init__(self, scanner: Scanner, config: Config, pause: Callable[[float], object], outage: Outage) -> None:
+    def __init__(
+        self, scanner: Scanner, config: Config, pause: Callable[[float], object], outage: Outage, wait: Wait
+    ) -> None:
         self._scanner, self._config, self._pause = scanner, config, pause
         self._intake, self._spread = Intake(scanner, config), SpreadWatch(config.inputs.narrow)
-        self._outage = outage
+        self._outage, self._wait = outage, wait
         self._ended = False
         self.beat: Callable[[], None] = lambda: None
         self._take_up()
+
+    @property
+    def ready(self) -> bool:
+        return not (self._outage or self._intake.outage or self._wait.is_long)
+
+    @property
+    def excused_until(self) -> float:
+        return self._wait.excused_until
 
     def streams(self) -> Sequence[Stream]:
         return list(self._intake.partitions.values())
@@ -52,9 +61,10 @@ class TopicFeed:
             ended, self._ended = self._ended, True
             return None if ended else [(stream, End(stream.source)) for stream in self.streams()]
         try:
-            if self._outage or self._scanner.clock() >= self._recount_at:
-                self._take_up()
-            return self._intake.steps(self._config.kafka.commit_interval)
+            with self._wait:
+                if self._outage or self._scanner.clock() >= self._recount_at:
+                    self._take_up()
+                return self._intake.steps(self._config.kafka.commit_interval)
         except Interrupted as error:
             self._outage.note(error)
             self._pause(RETRY_SECONDS)

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from detector.stream import Stream
 
 STALL_SECONDS = 30.0
-"""The loop turns at least once a second, and no request to a broker should take a third of this."""
+"""The loop turns at least once a second, unless it is waiting for Kafka's brokers."""
 
 
 class Watched(Protocol):
@@ -16,7 +16,7 @@ class Watched(Protocol):
 
     @property
     def ready(self) -> bool:
-        """The saved models are restored."""
+        """The saved models are restored, and the brokers answer."""
 
     @property
     def committed_at(self) -> float | None:
@@ -38,8 +38,13 @@ class Health:
         self._beat = time.monotonic()
 
     def quiet_for(self) -> float:
-        """Seconds since the loop last turned. Until there is a feed there is no loop to stall."""
-        return 0.0 if self.feed is None else time.monotonic() - self._beat
+        """Seconds since the loop last turned. Until there is a feed there is no loop to stall.
+
+        A feed that waits for brokers, which no restart would bring back, says until when that counts as turning.
+        """
+        if self.feed is None:
+            return 0.0
+        return max(0.0, time.monotonic() - max(self._beat, getattr(self.feed, "excused_until", 0.0)))
 
     @property
     def healthy(self) -> bool:

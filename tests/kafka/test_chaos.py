@@ -4,14 +4,15 @@ import json
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from subprocess import PIPE
 
-from tests.support.broker import free_port
+from tests.support.broker import free_port, running
 from tests.support.command import COMMAND, wait_for
-from tests.support.fleet import PATIENCE, storm
-from tests.support.job import KEYS, readings
+from tests.support.fleet import PATIENCE, at_once, storm
+from tests.support.job import KEYS, Job, readings
 from tests.support.receivers import hooked
 
 IMPATIENT = [
@@ -63,6 +64,38 @@ def test_a_blocked_output_holds_back_the_input_and_fails_the_health_check(each_j
         assert process.wait(PATIENCE) == 0
     assert job.is_caught_up()
     assert all(manifest.saved == manifest.next for manifest in job.manifests())
+
+
+def test_every_wait_for_the_brokers_is_healthy_but_not_ready(broker):
+    with ExitStack() as stack:
+        other, jobs = stack.enter_context(running()), []
+        for library in ("kafka-python", "confluent"):
+            grouped, alone, outside = Job(broker, None, library), Job(broker, None, library), Job(other, None, library)
+            alone.settings["group"] = None
+            outside.settings["scores"] = broker.url(f"{outside.group}-scores")
+            jobs += [grouped, alone, outside]
+        ports = [port for _, port in at_once(jobs, lambda job: stack.enter_context(ready(job, IMPATIENT)))]
+
+        def scored(job):
+            return len({record.json["time"] for record in broker.read(f"{job.group}-scores")})
+
+        def all_are_unready():
+            time.sleep(0.2)
+            assert [passes(port, "healthy") for port in ports] == [True] * len(ports)
+            return not any(passes(port, "ready") for port in ports)
+
+        for job in jobs:
+            job.send(readings(range(5)))
+        wait_for(lambda: all(scored(job) == 5 for job in jobs))
+        broker.process.send_signal(signal.SIGSTOP)
+        try:
+            for job in jobs[2::3]:
+                job.send(readings(range(5, 10)))
+            wait_for(all_are_unready)
+        finally:
+            broker.process.send_signal(signal.SIGCONT)
+        wait_for(lambda: all(passes(port, "ready") for port in ports), PATIENCE)
+        assert [scored(job) for job in jobs] == [5, 5, 10] * 2
 
 
 def test_a_stop_is_bounded_when_the_broker_hangs(job, broker):

@@ -5,15 +5,17 @@ import json
 import subprocess
 import time
 import urllib.request
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from detector.kafka import intake
+from detector.kafka import intake, outage
 from detector.kafka.adapters.python.producer import PythonWriter
 from detector.kafka.partition import Partition
 from detector.kafka.port import Interrupted
 from detector.model.actions import Silence
+from detector.monitor import health
 from tests.support.broker import free_port
 from tests.support.command import COMMAND, json_lines, wait_for
 from tests.support.job import KEYS, Job, readings
@@ -171,6 +173,28 @@ def test_a_write_outside_a_commit_waits_out_an_outage_which_is_no_silence(job, m
         until(lambda: silent_since and not any(job.feed.lag().values()))
     assert len({line["offset"] for line in job.lines("scores")}) == 20
     assert min(silent_since) > max(failed_at.values())
+
+
+def test_a_write_is_healthy_while_its_attempts_end_and_not_once_one_hangs(job, monkeypatch):
+    flush, probe, skipped, seen = PythonWriter.flush, health.Health(), [0.0], []
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + skipped[0])
+    attempts = [200, 200, 200, 600]  # seconds
+
+    def slow_flush(writer):
+        if not attempts:
+            return flush(writer)
+        skipped[0] += attempts.pop(0)
+        seen.append((probe.healthy, probe.ready))
+        raise Interrupted("cannot write: no answer")
+
+    monkeypatch.setattr(health, "time", clock)
+    monkeypatch.setattr(outage, "time", clock)
+    monkeypatch.setattr(PythonWriter, "flush", slow_flush)
+    with job.running(group=None) as until:
+        probe.feed = job.feed
+        job.send(readings(range(5)))
+        until(lambda: not attempts and probe.ready)
+    assert seen == [(True, False)] * 3 + [(False, False)]
 
 
 def test_an_idle_partition_does_not_starve_the_others_when_turns_are_slow(job, monkeypatch):

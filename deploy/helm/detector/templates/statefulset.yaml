@@ -51,7 +51,7 @@ spec:
           {{- end }}
           ports:
             - {name: metrics, containerPort: 9464}
-          # Liveness waits out a short outage of the brokers.
+          # Liveness fails for a stuck loop. While a run that reads Kafka waits for brokers, only readiness fails.
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics}
             periodSeconds: 20
