@@ -1,6 +1,7 @@
 """Keeps one Alertmanager up to date. The letters of an incident stay in the outbox for as long as its alerts fire."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -11,7 +12,7 @@ import yaml
 
 from detector.delivery.alerts import Alert, alerts_of, hold_for
 from detector.delivery.receiver import PAGING, Receiver, by_incident
-from detector.errors import DetectorError
+from detector.errors import DetectorError, UsageError
 from detector.model.results import Event
 from detector.monitor.web import Endpoint
 from detector.state.outbox import Letter, Outbox, Queue
@@ -31,6 +32,17 @@ class Status(msgspec.Struct):
     uptime: datetime
     """When it started."""
     config: dict[str, str]
+
+
+def refuse_split_logins(urls: Sequence[str]) -> None:
+    """A list is split at every comma, so the start of a login may look like a host, and its end like another login."""
+    for url in urls[1:]:
+        login, at, _ = url.rpartition("@")
+        if at and not re.match(r"[^:]+:", login):  # it starts with neither a scheme nor a user
+            raise UsageError(
+                "a comma separates the addresses of Alertmanager: write one in a password as %2C, "
+                "and start each address with http:// or https://"
+            )
 
 
 class Alertmanager(Receiver):

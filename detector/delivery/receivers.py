@@ -10,8 +10,9 @@ def receivers_of(config: Config, paging: Callable[[], set[str]] = set) -> list[R
     """Raises UsageError for a wrong address. `paging` gives the open incidents that are not withheld."""
     receivers: list[Receiver] = []
     if config.alertmanager:
-        from detector.delivery.alertmanager import Alertmanager
+        from detector.delivery.alertmanager import Alertmanager, refuse_split_logins
 
+        refuse_split_logins(config.alertmanager)
         members = [Alertmanager(url, config.group, paging) for url in config.alertmanager]
         receivers += {member.name: member for member in members}.values()
     if config.notify:

@@ -1,8 +1,10 @@
 """Passwords that a URL parser would cut short. The addresses are only read, never connected to."""
 
+import re
+
 import pytest
 
-from detector.config import Config
+from detector.config import Config, load
 from detector.config.mqtt import parse_urls
 from detector.delivery.receivers import receivers_of
 from detector.errors import UsageError
@@ -59,3 +61,21 @@ def test_a_service_may_name_people_with_an_at_sign(url):
 def test_an_alertmanager_from_a_shell_variable_that_was_not_set_is_refused(cli):
     result = cli("check", "--alertmanager", "")
     assert (result.exit_code, "--alertmanager is empty" in result.stderr) == (2, True)
+
+
+def members(text):
+    return [each.name.removeprefix("alertmanager ") for each in receivers_of(load(flags={"alertmanager": text}))]
+
+
+@pytest.mark.parametrize("password", ["s3c,ret", "123,s3c", ",s3c", "123,", "123,s3c,ret", "p@s3c,ret", "123,:s3c"])
+@pytest.mark.parametrize("start", ["http://", "", "http://127.0.0.1:8,https://"])
+def test_no_piece_of_a_password_with_a_comma_is_taken_for_an_alertmanager(start, password):
+    with pytest.raises(UsageError, match="%2C") as refusal:
+        members(f"{start}ann:{password}@127.0.0.1:9")
+    assert not re.search("s3c|123", str(refusal.value))
+
+
+@pytest.mark.parametrize("first", ["", "http://", "ann:s3c%2Cret@", "http://ann:s3cret@", "s3cret@"])
+@pytest.mark.parametrize("second", ["", " http://", "ann:s3c%2Cret@", "http://ann:s3cret@", "http://s3cret@"])
+def test_alertmanagers_may_be_listed_with_commas(first, second):
+    assert members(f"{first}127.0.0.1:8,{second}127.0.0.1:9") == ["http://127.0.0.1:8", "http://127.0.0.1:9"]
