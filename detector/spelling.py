@@ -52,9 +52,10 @@ def read_yaml(text: str | bytes, place: str) -> Any:
     class Loader(yaml.SafeLoader):
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
             seen = set()
-            for key, _ in node.value:
+            for key, value in node.value:
                 if (name := str(key.value)) in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{name} is set twice", problem_mark=key.start_mark)
+                    shown = name if value.value != "" else "a key with no value"  # it may be a piece of a password
+                    raise yaml.MarkedYAMLError(problem=f"{shown} is set twice", problem_mark=key.start_mark)
                 seen.add(name)
             return super().construct_mapping(node, deep)
 

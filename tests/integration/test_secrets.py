@@ -79,6 +79,24 @@ def test_no_command_shows_a_password_from_an_argument_or_the_config(cli, tmp_pat
     assert "***" in said and not re.search(r"\bhun|ter2", said)
 
 
+@pytest.mark.parametrize(
+    "items",
+    [
+        "password: hunter2, password: hunter2",
+        "password:hunter2, password:hunter2",
+        "password=hunter2, password=hunter2",
+        "password hunter2, password hunter2",
+        "password: hun,ter2, key_password: hun,ter2",
+        "slack://hunter2/a, slack://hunter2/a",
+    ],
+)
+def test_a_secret_that_is_given_twice_is_not_shown(cli, tmp_path, items):
+    (config := tmp_path / "c.yaml").write_text(f"kafka:\n  options: {{{items}}}")
+    for flags in ("--config", config), ("--set", f"kafka.options={{{items}}}"):
+        said = cli("run", "-", *flags, input="").output
+        assert "is set twice" in said and not re.search(r"\bhun|ter2", said)
+
+
 @pytest.mark.parametrize("name", ["AI:temp@inlet", "cash_token:count", "token=BTC", "opc.tcp://plc:4840/temp@inlet"])
 @pytest.mark.parametrize("log", [[], ["--log-format", "json", "--log-level", "debug"]], ids=["text", "json"])
 def test_a_name_that_looks_like_a_secret_stays_as_written(cli, tmp_path, name, log):
