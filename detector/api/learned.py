@@ -108,7 +108,8 @@ class Learned:
         if is_named(records):
             names, values = read_record(records)
         elif hasattr(records, "columns") or (isinstance(records, list) and records and is_named(records[0])):
-            names, values = read_table(records)
+            sensors = set(self._moments.names)
+            names, values = read_table(records, lambda label: str(label) in sensors)
         else:
             names, values = None, numbers(records, "records")
         table = np.asarray(values)

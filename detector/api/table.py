@@ -29,7 +29,7 @@ class Table:
         column = time if isinstance(time, str) else None
         if column is not None and column not in getattr(rows, "columns", ()):
             raise UsageError(f"time={column!r} names no column of a frame; otherwise give a time for each row")
-        names, values = read_table(rows, without=column)
+        names, values = read_table(rows, lambda label: column is None or label != column)
         if isinstance(keys, str) and keys in (names or ()):
             raise UsageError(f"keys={keys!r} names a column: pass that column as keys, and the others as rows")
         each, distinct = (None, {""}) if keys is None else read_keys(keys, len(values))

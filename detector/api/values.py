@@ -3,7 +3,7 @@
 import math
 import reprlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -95,12 +95,15 @@ def read_record(record: Any) -> tuple[Names | None, Sequence[float] | Floats]:
     return names, [x if type(x) in _FLOATS else number(x, f"the sensor {name!r}") for name, x in record.items()]
 
 
-def read_table(rows: Any, without: str | None = None) -> tuple[Names | None, Floats]:
-    """The names of several records' columns, if they have any, and a row of values for each."""
+def read_table(rows: Any, wanted: Callable[[Any], bool]) -> tuple[Names | None, Floats]:
+    """The names of several records' columns, if they have any, and a row of values for each.
+
+    Of a frame, only the columns whose labels are `wanted` are read.
+    """
     if hasattr(type(rows), "columns") and not hasattr(rows, "to_numpy"):
         raise UsageError(f"a frame is a pandas or polars DataFrame, not a {type(rows).__name__}: convert it first")
     if hasattr(rows, "columns"):
-        labels = tuple(label for label in rows.columns if without is None or label != without)
+        labels = tuple(filter(wanted, rows.columns))
         names, table = names_of(labels), np.empty((len(rows), len(labels)))
         for j, label in enumerate(labels):
             column = numbers(rows[label], f"the column {label!r}")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -80,6 +81,15 @@ def test_an_angle_is_measured_the_short_way_round(profile):
     angle, plain = taught(compass, profile, rules={"1": {"wraps": 360}}), taught(rows, profile)
     assert angle.distance([5, 359], [6, 1]) == pytest.approx(plain.distance([5, -1], [6, 1]))
     assert_allclose(angle.whiten(compass), plain.whiten(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_frame_is_measured_with_the_time_column_that_it_was_learned_with(library):
+    times = np.arange(600).astype("datetime64[m]").astype("datetime64[us]")
+    frame, model = library.DataFrame({"at": times, "a": RECORDS[:, 0], "b": RECORDS[:, 1]}), Detector("textbook")
+    model.update_many(frame, time="at")
+    assert_array_equal(model.whiten(frame), model.whiten(RECORDS[:, :2]))
+    assert_array_equal(model.distance(frame, model.mean), model.distance(RECORDS[:, :2], model.mean))
 
 
 def test_exact_relations_are_left_out_and_breaking_one_is_as_far_as_can_be():
