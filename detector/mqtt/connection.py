@@ -66,6 +66,13 @@ def new_client_id() -> str:
     return "detector" + uuid.uuid4().hex[:15]
 
 
+class Flight(NamedTuple):
+    """Messages that wait for their acknowledgements at the same time. A broker limits their count, or their size."""
+
+    messages: int = 0
+    size: int = 0
+
+
 class Terms(NamedTuple):
     """What the broker is to keep for a client."""
 
@@ -108,6 +115,10 @@ class Connection:
         """The QoS of each filter, once the broker has confirmed the subscription."""
         self.was_quiet = False
         """No message came between the last probe and its answer, so the broker then had none for us."""
+        self._flight: Flight | None = None
+        """What came between the last probe and its answer."""
+        self._largest = Flight()
+        """Of any one batch, so the broker's limits are no lower."""
         self._client = client = _Client(
             CallbackAPIVersion.VERSION2,
             terms.client_id,
@@ -134,6 +145,15 @@ class Connection:
         """Whether the broker has answered every request."""
         return not self._awaited
 
+    @property
+    def had_room(self) -> bool:
+        """Whether the broker could have sent twice as much as it did before it answered the last probe.
+
+        A backlog would have filled that room, so there was none. Acknowledge all that was read before a probe.
+        """
+        flight, most = self._flight, self._largest
+        return flight is not None and 2 * flight.messages <= most.messages and 2 * flight.size <= most.size
+
     def subscribe(self, filters: Sequence[str]) -> None:
         self._filters = filters
         self._await(self._client.subscribe([(name, SubscribeOptions(QOS) if self.is_v5 else QOS) for name in filters]))  # type: ignore[arg-type]
@@ -143,7 +163,7 @@ class Connection:
 
     def probe(self) -> None:
         """Ask for an answer that changes nothing. paho sends no ping on request, and gives no word of one's answer."""
-        self.was_quiet = True
+        self.was_quiet, self._flight = True, Flight()
         self.unsubscribe([PROBE])
         if isinstance(sock := self._client.socket(), socket.socket):
             with suppress(OSError):  # the next read finds a broken socket
@@ -170,6 +190,8 @@ class Connection:
                 break
         if messages:
             self._heard_at = time.monotonic()
+            sizes = [len(message.payload) for message in messages if message.packet]
+            self._largest = Flight(max(self._largest.messages, len(sizes)), max(self._largest.size, sum(sizes)))
         else:
             self._check()
         self._messages, self._size = [], 0
@@ -287,6 +309,8 @@ class Connection:
     def _take(self, topic: str, payload: bytes, packet: int, is_resent: bool, is_retained: bool) -> None:
         if self._awaited:
             self.was_quiet = False
+            if packet and self._flight is not None:
+                self._flight = Flight(self._flight.messages + 1, self._flight.size + len(payload))
         self._size += len(payload)
         self._messages.append(Received(topic, payload, time.time_ns(), packet, is_resent, is_retained))
 

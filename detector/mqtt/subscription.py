@@ -86,7 +86,7 @@ class Subscription:
         if len(packets) < len(received) and self._config.state and not self._said_qos_0:
             self._say_qos_0([message.topic for message in received if not (message.packet or message.is_retained)])
         if self.is_live and connection.is_answered:
-            if connection.was_quiet:
+            if connection.had_room if self._config.stop_at_end else connection.was_quiet:
                 self.caught_up_at = self._probed_at
             if self._config.stop_at_end or (not received and time.monotonic() >= self._probed_at + PROBE_SECONDS):
                 self._probed_at = time.monotonic()

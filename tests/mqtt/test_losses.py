@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from collections import Counter
 
 import pytest
 
@@ -11,8 +12,8 @@ from detector.mqtt import connection
 from detector.mqtt.connection import Connection
 from detector.mqtt.inbox import Inbox
 from tests.support.broker import free_port
-from tests.support.command import started, wait_for
-from tests.support.mosquitto import lines_in, running
+from tests.support.command import json_lines, started, wait_for
+from tests.support.mosquitto import Mosquitto, lines_in, running
 from tests.support.mqtt_chaos import survive
 from tests.support.receivers import hooked
 from tests.support.servers import fetch, samples
@@ -84,6 +85,31 @@ def test_stop_at_end_reads_the_backlog_and_ends_although_readings_keep_coming(dr
         ended.set()
         reporter.join()
     assert sum(score["key"] == "plant/kept" for score in lines_in(scores)) == 3000
+
+
+@pytest.mark.parametrize(
+    ("version", "window"), [("5", ""), ("3.1.1", ""), ("3.1.1", "max_inflight_messages 0\nmax_inflight_bytes 9000")]
+)
+def test_stop_at_end_ends_although_no_moment_is_quiet_and_loses_nothing(cli, tmp_path, monkeypatch, version, window):
+    def probe_after_a_reading(self):
+        assert len(live) < 400, "the run does not end"
+        live.append(("live", {"flow": 1}))
+        server.publish(live[-1:])
+        probe(self)
+
+    def keys():
+        result = cli("run", f"{server.url}/#", *flags, "--set", f"mqtt.version={version}")
+        assert result.exit_code == 0, result.exception
+        return Counter(score["key"] for score in json_lines(result.stdout))
+
+    flags, probe, live = ("--state", tmp_path / "state", "--scores", "-", "--stop-at-end"), Connection.probe, []
+    with Mosquitto(tmp_path, f"allow_anonymous true\n{window}") as server:
+        keys()
+        server.publish(("kept", {"flow": 1, "note": "x" * (number // 500 % 2 * 300)}) for number in range(2000))
+        with monkeypatch.context() as patch:
+            patch.setattr(Connection, "probe", probe_after_a_reading)
+            first = keys()
+        assert (first["kept"], first + keys()) == (2000, {"kept": 2000, "live": len(live)})
 
 
 def test_a_lost_session_and_a_damaged_inbox_are_said(drain, mosquitto, tmp_path):
