@@ -40,7 +40,7 @@ def learn_first_rows(work: Work, machine: Machine, model: Model) -> None:
 
 @compiled
 def _join(work: Work, machine: Machine, model: Model, j: int) -> None:
-    """A late sensor starts out uncorrelated with the rest."""
+    """A late sensor starts out uncorrelated with the rest. A late input has the context chosen from a new sample."""
     scales = model.scaling
     mean, variance = 0.0, float(min(scales.changes[j], 1))
     if work.projected:
@@ -58,6 +58,8 @@ def _join(work: Work, machine: Machine, model: Model, j: int) -> None:
         stuck.begin(machine.runs, j, variance > 0)
         history.begin(model.history, j, variance)
         history.take_level(model.history, j, mean, 0.0)
+        if machine.incidents.suspects[j].is_input and not work.warming:
+            model.views.rough, model.review_from, model.sample.count, model.sample.stride = True, 0, 0, 1
     note(work, JOINED, SILENT, j)
 
 
@@ -182,7 +184,9 @@ def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
                 scales.active[j] = scales.changes[j] = 0  # or no row would be complete, and the warm-up never end
                 note(work, LEFT, SILENT, j)
         elif not scales.active[j]:
-            if scaling.try_out(scales, j, work.reading[j], model.warmup):
+            if context.has_column(model.drivers, j):  # a trial would change the scale in which they are fitted
+                scales.active[j], model.views.fresh = True, 0
+            elif scaling.try_out(scales, j, work.reading[j], model.warmup):
                 _join(work, machine, model, j)
         elif scales.trials[j].accepting:
             _accept(work, model, j, scored)

@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from detector.model.actions import Command
+from detector.model.engine.growth import GONE_AFTER
 from tests.support.engine import TEMPERATURE, engine, healthy, rows, story
 
 NAMES = ("load", "power", "heat", "flow")
@@ -111,6 +112,56 @@ def test_once_a_missing_input_is_accepted_the_others_are_watched_without_it():
     events = detector.process(rows(table[5100:], 5100, NAMES)).events
     assert "missing" not in {event.kind for event in events}
     assert ("firing", "anomaly", "power") in story(event for event in events if event.offset >= 6800)
+
+
+def false_pages_before_a_fault_that_only_the_load_shows(detector, table, first):
+    """Every output ends too high, by just what more load would explain. That must page."""
+    table[-100:, 1:] += np.array([5, 3, -2]) / 2
+    true = [page.offset >= len(table) - 100 for page in pages(detector, table[first:], first)]
+    assert any(true)
+    return true.count(False)
+
+
+def test_a_short_loss_of_an_input_does_not_spoil_what_was_learned():
+    for seed in range(4):
+        table, detector = plant(seed, 14_000, 0.9), engine(inputs=("load",))
+        table[5000:5100, 0] = np.nan
+        pages(detector, table[:5100])
+        detector.settings = replace(detector.settings, adapt=False)
+        assert false_pages_before_a_fault_that_only_the_load_shows(detector, table, 5100) == 0
+
+
+@pytest.mark.parametrize(
+    ("back", "settings"),
+    [(5110, {}), (5150, {"project": 3}), (5400, {}), (11_000, {}), (5400, {"adapt": False})],
+    ids=["at once", "projected", "after a refit", "after the sample", "frozen"],
+)
+def test_an_input_that_returns_after_its_loss_was_accepted_is_used_again(back, settings):
+    """A context that is fitted anew is young, and about one run in thirty has a false page."""
+    false = 0
+    for seed in range(4):
+        table, detector = plant(seed, 14_000), engine(inputs=("load",), project=settings.get("project"))
+        table[5000:back, 0] = np.nan
+        pages(detector, table[:5100])
+        detector.settings = replace(detector.settings, **settings)
+        assert story(detector.apply(Command(verb="accept", key=""))) == [("accepted", "missing", "load")]
+        false += false_pages_before_a_fault_that_only_the_load_shows(detector, table, 5100)
+    assert false <= 1
+
+
+@pytest.mark.parametrize("first", [3000, 9000], ids=["during the sample", "after it"])
+def test_an_input_that_comes_late_is_used(first):
+    table, detector = plant(0, 14_000, 0.9), engine(inputs=("load",))
+    table[:first, 0] = np.nan
+    assert false_pages_before_a_fault_that_only_the_load_shows(detector, table, 0) == 0
+
+
+def test_a_new_sensor_does_not_take_the_place_of_a_missing_input():
+    table, detector = plant(0, GONE_AFTER + 7000), engine(inputs=("load",))
+    table[5000:, 0] = np.nan
+    pages(detector, table[:-1500])
+    table[:, 0] = np.random.default_rng(1).normal(size=len(table))
+    assert detector.process(rows(table[-1500:], len(table) - 1500, ("level", *NAMES[1:]))).events == []
 
 
 @pytest.mark.parametrize("change", [{"seasons": "day"}, {"inputs": ("load",)}], ids=["seasons", "inputs"])

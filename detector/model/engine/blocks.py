@@ -168,20 +168,23 @@ def columns_of(model: Block, context: str) -> set[int]:
 def drop(model: Block, j: int, returns: bool = False) -> None:
     """Take a sensor out of a model, which keeps all that it knows of the others. A reading starts a trial.
 
-    An input that `returns` keeps its centre and scale, in which its context is fitted. Peers are not used until they
-    are fitted again.
+    An input keeps the centre and scale in which its context is fitted, and if it `returns`, its place in the model too.
+    Peers are not used until they are fitted again.
     """
     drives, is_peer = j in columns_of(model, "drivers"), j in columns_of(model, "peers")
     if model.shape.sample and (drives or is_peer):
         model["sample.count"], model["sample.stride"] = 0, 1
-    if drives and returns:
-        model["review_from"] = 0
-        return
+    if drives:
+        model["views.rough"], model["review_from"] = True, 0
+        if returns:
+            return
+    else:
+        model["scaling.changes"][j] = 0
     if is_peer:
         model["peers.explained"] = False
         if model.shape.charted:
             model["charts.charted"] = False
-    for path in "active", "changes", "trials.count", "trials.accepting", "trials.refining":
+    for path in "active", "trials.count", "trials.accepting", "trials.refining":
         model[f"scaling.{path}"][j] = 0
     for path in "drivers.explained", "peers.explained", "charts.charted":
         if path in model:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from detector.model.engine import steering
-from detector.model.engine.blocks import Block, drop, name_sensors, new_machine, new_model
+from detector.model.engine.blocks import Block, columns_of, drop, name_sensors, new_machine, new_model
 from detector.model.engine.fleet import Fleet
 from detector.model.engine.keys import Keys, Subject
 from detector.model.engine.ledger import Ledger, Moment
@@ -107,6 +107,8 @@ class Growth:
         models, absent = self._keys.models[slot], machine["readings.sensors.absent"]
         active = np.any([model["scaling.active"] for model in models], axis=0)
         idle = (machine["readings.sensors.held"] == 0) & (machine["incidents.member"] == 0)
+        for model in models:  # or the context would take the new sensor for its input
+            idle[list(columns_of(model, "drivers"))] = False
         if machine.shape.series:  # an incident goes by its first sensor's place, which is kept while others are in it
             leads = machine["runs.stuck"] - 1
             idle[leads[(leads >= 0) & (leads != np.arange(len(leads)))]] = False

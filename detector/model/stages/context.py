@@ -160,6 +160,14 @@ def mean_miss(context: Context, j: int) -> float:
 
 
 @compiled
+def has_column(context: Context, j: int) -> bool:
+    found = False
+    for c in range(context.columns):
+        found |= context.sources[c].sensor == j
+    return found
+
+
+@compiled
 def _is_known(work: Work, context: Context, j: int) -> bool:
     """A peer that is frozen or at fault would have the others blamed, so its expected value stands in for it."""
     frozen = work.long_run != 0 and work.frozen[j] != 0
@@ -383,16 +391,18 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
         return
     size, f, context.due = context.size, forecast.features, context.due - 1
     share = min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage) * (1.0 if teaching == explained else GUESSED)
-    place, weight = context.due % WAITING, sqrt(share)
+    place, weight, bands = context.due % WAITING, sqrt(share), forecast.band
     for i in lanes(size):
         (context.waiting + place * padded(size))[i] = weight * f[i]
     for c in range(context.columns):
         source = context.sources[c]
         source.low += REACHING * min(f[1 + c] - source.low, 0.0)
         source.high += REACHING * max(f[1 + c] - source.high, 0.0)
+        if source.absent and not context.leaves_own:  # a miss that a stale input explains must not bend the slopes
+            bands = forecast.plain_band
     for j in range(work.width):
         if context.explained[j]:
-            band, expected, at = forecast.band[j], forecast.expected[j], j * WAITING + place
+            band, expected, at = bands[j], forecast.expected[j], j * WAITING + place
             miss = min(max(work.value[j] - expected - bias[j] * forecast.plain_band[j], -HUBER * band), HUBER * band)
             known = teaches[j] != 0
             if known:
