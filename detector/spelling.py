@@ -6,12 +6,14 @@ import os
 import re
 import types
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from msgspec.structs import fields
 
 from detector.errors import UsageError
+from detector.text import SECRET_WORD
 
 DURATIONS = {
     *("checkpoint_interval", "min_duration", "no_data_after", "evict_after", "grid", "lateness", "max_age", "--for"),
@@ -57,6 +59,10 @@ def read_yaml(text: str | bytes, place: str) -> Any:
                     shown = name if value.value != "" else "a key with no value"  # it may be a piece of a password
                     raise yaml.MarkedYAMLError(problem=f"{shown} is set twice", problem_mark=key.start_mark)
                 seen.add(name)
+            for (before, secret), (key, value) in pairwise(node.value if node.flow_style else ()):
+                touches = key.start_mark.index == secret.end_mark.index + 1
+                if touches and value.value == "" and re.search(SECRET_WORD, str(before.value), re.IGNORECASE):
+                    raise yaml.MarkedYAMLError(problem="a value with a comma needs quotes", problem_mark=key.start_mark)
             return super().construct_mapping(node, deep)
 
     def bare(loader: Loader, node: yaml.ScalarNode) -> Bare:

@@ -97,6 +97,13 @@ def test_a_secret_that_is_given_twice_is_not_shown(cli, tmp_path, items):
         assert "is set twice" in said and not re.search(r"\bhun|ter2", said)
 
 
+@pytest.mark.parametrize("section", ["mqtt", "kafka"])
+def test_a_password_that_yaml_splits_at_a_comma_is_not_shown(cli, tmp_path, section):
+    (config := tmp_path / "c.yaml").write_text(f"{section}: {{password: hun,ter2}}")
+    said = cli("run", "-", "--config", config, input="").output
+    assert "needs quotes" in said and not re.search(r"\bhun|ter2", said)
+
+
 @pytest.mark.parametrize("name", ["AI:temp@inlet", "cash_token:count", "token=BTC", "opc.tcp://plc:4840/temp@inlet"])
 @pytest.mark.parametrize("log", [[], ["--log-format", "json", "--log-level", "debug"]], ids=["text", "json"])
 def test_a_name_that_looks_like_a_secret_stays_as_written(cli, tmp_path, name, log):
