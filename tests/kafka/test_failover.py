@@ -21,12 +21,12 @@ PATIENT = {"kafka.timeout": 30, "kafka.session_timeout": 3, "kafka.snapshot_inte
 
 
 @pytest.fixture
-def cluster():
+def cluster(request):
     try:
         brokers.jars()
     except brokers.Unavailable as why:
         pytest.skip(str(why))
-    with brokers.three_nodes(BRISK_NODES) as started:
+    with brokers.three_nodes(getattr(request, "param", BRISK_NODES)) as started:
         yield started
 
 
@@ -73,3 +73,14 @@ def test_offsets_are_true_or_refused_while_a_leader_is_dead(cluster):
         cluster.nodes[cluster.admin.list_topics(topic).topics[topic].partitions[0].leader].kill()
         deadline = time.monotonic() + CATCH_UP_SECONDS
         assert at_once(clients, outlast) == [ends] * 4
+
+
+@pytest.mark.parametrize("cluster", ["broker.session.timeout.ms=14000\n"], ids=["slow"], indirect=True)
+def test_a_question_to_a_dead_leader_goes_on_to_one_that_is_chosen_late(cluster):
+    topic = cluster.topic(6)
+    ends = {Place(topic, number): 0 for number in range(6)}
+    with connect(cluster.address, KafkaSettings(client="confluent", timeout=30)) as client:
+        assert client.offsets(ends, "end") == ends
+        cluster.nodes[cluster.admin.list_topics(topic).topics[topic].partitions[0].leader].kill()
+        time.sleep(0.5)  # the client has seen its connection close
+        assert client.offsets(ends, "end") == ends

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Collection, Mapping
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any
 
@@ -18,8 +18,11 @@ from detector.kafka.port import Bound, Place, Topic
 
 CONTACT_SECONDS = 0.5
 """Between looks for a refused login or a token to renew, while waiting for an answer."""
-EARLY_TRIES = (0.1, 0.2)
-"""Shares of the timeout. The library waits on a former leader until it is made to look the topic up again."""
+TRY_SHARE = 0.1
+"""Of the timeout, between tries. The library waits on a former leader until it is made to look the topic up again."""
+LEAST_TRIES = 3
+
+Answers = Mapping[TopicPartition, Future[Any]]
 
 
 class ConfluentClient:
@@ -76,6 +79,7 @@ class ConfluentClient:
         self._result(answers, f"create the topic {name}", KafkaError.TOPIC_ALREADY_EXISTS)
 
     def offsets(self, places: Collection[Place], bound: Bound) -> dict[Place, int]:
+        """Every try stays open, so a slow broker has the whole timeout to answer the first."""
         if not places:
             return {}
         spec = OffsetSpec.earliest() if bound == "first" else OffsetSpec.latest()
@@ -83,21 +87,20 @@ class ConfluentClient:
         asked = {TopicPartition(*place): spec for place in places}
         with self._connection.errors(f"get offsets from {self.brokers}"):
             self._admin.poll(0)  # logs and errors queue up until they are served
-            for attempt, share in enumerate(EARLY_TRIES):
-                with suppress(KafkaException, TimeoutError):
-                    return self._offsets(asked, isolation, share * self._seconds, look_up=attempt > 0)
-            return self._offsets(asked, isolation, self._seconds, look_up=True)
-
-    def _offsets(
-        self, asked: dict[TopicPartition, Any], isolation: Any, seconds: float, look_up: bool
-    ) -> dict[Place, int]:
-        for topic in {at.topic for at in asked} if look_up else ():
-            self._admin.list_topics(topic, seconds)
-        answers = self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=seconds)
-        found = {Place(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
-        if min(found.values()) < 0:  # for a leader that does not answer, the library gives -1001 and no error
+            deadline, pause, tries = time.monotonic() + self._seconds, TRY_SHARE * self._seconds, list[Answers]()
+            while (left := deadline - time.monotonic()) > 0:
+                for topic in {at.topic for at in asked} if tries else ():
+                    with suppress(KafkaException):
+                        self._admin.list_topics(topic, min(left, pause))
+                tries.append(self._admin.list_offsets(asked, isolation_level=isolation, request_timeout=left))
+                latest = wait(tries[-1].values(), pause)
+                if found := next(filter(None, map(_offsets_in, tries)), None):
+                    return found
+                if len(tries) >= LEAST_TRIES and not latest.not_done:  # refused, and looking up has not helped
+                    for answer in latest.done:
+                        answer.result()
+                    break
             raise TimeoutError
-        return found
 
     def reader(self) -> ConfluentReader:
         return ConfluentReader(self._connection)
@@ -111,3 +114,10 @@ class ConfluentClient:
     def close(self) -> None:
         """The library's admin client closes when it is collected."""
         del self._admin
+
+
+def _offsets_in(answers: Answers) -> dict[Place, int] | None:
+    """None unless all have come. For a leader that does not answer, the library gives -1001 and no error."""
+    if not all(answer.done() and not answer.exception() and answer.result().offset >= 0 for answer in answers.values()):
+        return None
+    return {Place(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
