@@ -260,7 +260,7 @@ def _learn_series(work: Work, machine: Machine, model: Model, allowed: bool, dir
             youth.widen_limits(work, model.scaling, model.history)
         for j in range(0 if machine.readings.plain else work.width):
             history.wrap(model.history, j, machine.readings.sensors[j].turn / work.unit[j])
-    if model.sample.room:
+    if model.sample.room and not context.is_glitch(model.drivers):
         sample.learn(work, model.sample, work.open != 0 and model.charts.size != 0)
 
 

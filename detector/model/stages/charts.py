@@ -345,7 +345,7 @@ def learn(work: Work, charts: Charts) -> None:
         add_outer(charts.covariance + chart * size, 1 - rate, rate, taught + chart * stride, width)
     for j in range(0 if charts.joint else width):
         variances = charts.covariance + (row_start(j) + j)
-        for chart in range(CHARTS):
+        for chart in range(CHARTS if work.standard[j] == work.standard[j] else 0):  # else its means stand still
             variances[chart * size] += rate * (taught[chart * stride + j] ** 2 - variances[chart * size])
     charts.due -= 1
 

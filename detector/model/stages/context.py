@@ -56,6 +56,8 @@ STALE = 20
 """The most records for which an input that is back tells nothing, since its EWMAs are out of date."""
 FURTHEST = 8.0
 """A column is cut to this many standard deviations, so that a wild reading does not linger in its EWMAs."""
+JUMP, LONGEST_GLITCH = 3.0, 500
+"""An input's glitch begins with a step of that many standard deviations. After this many records it is believed."""
 STEADY = 12
 """A peer with an adopted fault is used again, less its offset, once that has held for this many records."""
 SOLVE_EVERY = 96
@@ -107,6 +109,7 @@ class Context(Record):
     leaves_own: Flag
     stride: Count  # one record in this many is learned
     skipped: Count = live()
+    glitch: Count = live()  # the records for which an input's glitch has lasted
     weight: float
     due: Count  # learned records before the next solution
     turn: Count  # the sensor to solve for next
@@ -302,9 +305,30 @@ def score(work: Work, context: Context, forecast: Forecast) -> None:
 
 
 @compiled
+def _time_glitch(work: Work, context: Context, forecast: Forecast) -> None:
+    """A glitch begins when an input jumps out of its range and leaves a sensor behind. It lasts until the return."""
+    outside = jumped = behind = False
+    for c in range(0 if context.leaves_own else context.columns):
+        source, x = context.sources[c], forecast.features[1 + c]
+        if not source.low <= x <= source.high:
+            outside, jumped = True, jumped or abs(x - source.last) > JUMP
+    for j in range(work.width if jumped else 0):
+        if context.explained[j] and not work.member[j]:
+            behind |= abs(work.value[j] - forecast.free[j]) > context.swing[j] + HUBER * forecast.plain_band[j]
+    context.glitch = min(context.glitch + 1, LONGEST_GLITCH + 1) if behind or (outside and context.glitch) else 0
+
+
+@compiled
+def is_glitch(context: Context) -> bool:
+    """Such a record would bend the slopes far more than others do, so it is neither learned nor sampled."""
+    return 0 < context.glitch <= LONGEST_GLITCH
+
+
+@compiled
 def advance(work: Work, context: Context, forecast: Forecast) -> None:
     """Keep the columns' EWMAs, and the offsets of peers at fault."""
     f, count = forecast.features, context.columns
+    _time_glitch(work, context, forecast)
     for h in range(context.linear, 0 if context.leaves_own else context.size):
         context.hinges[h].last = f[h]
     for c in range(count):
@@ -387,7 +411,7 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
     for j in range(0 if context.skipped else work.width):
         teaches[j] = context.explained[j] != 0 and _teaches(work, context, bias, j)
         explained, teaching = explained + context.explained[j], teaching + teaches[j]
-    if not teaching:
+    if not teaching or is_glitch(context):
         return
     size, f, context.due = context.size, forecast.features, context.due - 1
     share = min(1.0, HUBER**2 * USUAL_LEVERAGE / forecast.leverage) * (1.0 if teaching == explained else GUESSED)
