@@ -188,6 +188,9 @@ def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
                 scales.active[j], model.views.fresh = True, 0
             elif scaling.try_out(scales, j, work.reading[j], model.warmup):
                 _join(work, machine, model, j)
+        elif work.series and machine.runs.stuck[j]:  # a frozen reading tells nothing of an accepted sensor's level
+            if scales.trials[j].accepting:
+                scales.trials[j].accepting = scales.trials[j].refining = scales.trials[j].count = 0
         elif scales.trials[j].accepting:
             _accept(work, model, j, scored)
         elif scales.trials[j].refining and scored:

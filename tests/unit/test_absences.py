@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from detector.model.actions import Command
 from detector.model.engine.growth import GONE_AFTER
 from tests.support.engine import TEMPERATURE, engine, healthy, rows, story
+from tests.support.scene import restored
 
 NAMES = ("load", "power", "heat", "flow")
 
@@ -154,6 +155,41 @@ def test_an_input_that_comes_late_is_used(first):
     table, detector = plant(0, 14_000, 0.9), engine(inputs=("load",))
     table[:first, 0] = np.nan
     assert false_pages_before_a_fault_that_only_the_load_shows(detector, table, 0) == 0
+
+
+def noisy_plant(seed):
+    return plant(seed, 14_000) + np.random.default_rng(seed + 50).normal(0, 0.2, (14_000, 4))
+
+
+@pytest.mark.parametrize(("reading", "first"), [(0, 6000), (200, 6000), (-999, 6000), (-999, 3000)])
+def test_an_inputs_glitch_does_not_spoil_what_is_learned(reading, first):
+    for seed in range(3):
+        table, detector = noisy_plant(seed), engine(inputs=("load",))
+        table[first : first + 20, 0] = reading
+        pages(detector, table[: first + 25])
+        assert false_pages_before_a_fault_that_only_the_load_shows(detector, table, first + 25) == 0
+
+
+@pytest.mark.parametrize("thaw", [6400, 13_500])
+@pytest.mark.parametrize(("inputs", "j"), [((), 1), (("load",), 0), (("load",), 1)], ids=["peer", "input", "driven"])
+def test_an_accepted_freeze_is_left_out_until_the_sensor_moves_and_is_then_judged_as_before(inputs, j, thaw):
+    table, detector = noisy_plant(1), engine(inputs=inputs)
+    table[6000:thaw, j] = table[6000, j]
+    table[-100:, 1] += 10
+    pages(detector, table[:6200])
+    assert story(detector.apply(Command(verb="accept", key=""))) == [("accepted", "stuck", NAMES[j])]
+    assert detector.process(rows(table[6200:6300], 6200, NAMES)).events == []
+    events = restored(detector).process(rows(table[6300:], 6300, NAMES)).events
+    assert story(events)[0] == ("firing", "anomaly", "power") and events[0].offset >= 13_900
+
+
+def test_accepting_the_anomaly_of_a_frozen_sensor_does_not_move_its_level():
+    table, detector = noisy_plant(0), engine(inputs=("load",))
+    table[6000:6400, 1] = table[6000, 1]
+    pages(detector, table[:6200])
+    assert story(detector.apply(Command(verb="accept", key=""))) == [("accepted", "anomaly", "power")]
+    events = detector.process(rows(table[6200:], 6200, NAMES)).events
+    assert story(events) == [("firing", "stuck", "power"), ("recovered", "stuck", "power")]
 
 
 def test_a_new_sensor_does_not_take_the_place_of_a_missing_input():

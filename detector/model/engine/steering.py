@@ -15,6 +15,7 @@ from detector.model.results import Event
 from detector.model.rows import NO_TIME
 from detector.model.stages.incidents import EXCUSED, FIRING, FREE
 from detector.model.stages.scaling import REFINING
+from detector.model.stages.stuck import ACCEPTED
 from detector.model.stages.work import ANOMALY, DRIFT, MISSING, STUCK, WARMING
 
 REASONS = {"accept": "accepted", "reset": "reset", "mark": "false"}
@@ -53,7 +54,7 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
         return events
     models = keys.models[slot]
     for j in range(len(machine.names)) if command.sensor is None else [machine.names.index(command.sensor)]:
-        at_fault = bool(machine["incidents.member"][j] or (machine.shape.series and machine["runs.stuck"][j]))
+        at_fault, is_stuck = bool(machine["incidents.member"][j]), machine.shape.series and machine["runs.stuck"][j]
         is_missing = bool(machine["readings.sensors.missing"][j])
         for subject in leave_incidents(machine, models, j, restore=command.sensor is not None):
             events += ledger.resolve(slot, subject, REASONS[command.verb], at)
@@ -61,6 +62,9 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
             forget_sensor(machine, j, keep_hold=True)
             for model in models:
                 drop(model, j, returns=not is_missing)
+        elif is_stuck:  # it is left out until it moves again
+            machine["runs.stuck"][j] = ACCEPTED
+            machine["runs.open"] = _groups(machine)
         elif at_fault:
             _accept(machine, models, j)
     return events
@@ -171,9 +175,13 @@ def leave_incidents(machine: Block, models: tuple[Block, ...], j: int, restore: 
             if group not in machine[path]:
                 ended.append(Subject(kind, group - 1))
     if machine.shape.series:
-        machine["runs.open"] = np.count_nonzero(np.unique(machine["runs.stuck"]))
+        machine["runs.open"] = _groups(machine)
     tally(machine)
     return ended
+
+
+def _groups(machine: Block) -> int:
+    return int(np.count_nonzero(np.unique(machine["runs.stuck"])))
 
 
 def _restore_level(model: Block, j: int) -> None:

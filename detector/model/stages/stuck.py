@@ -20,11 +20,13 @@ RESTLESS, REPEATING, RECENT = 0.9, 0.25, 0.1
 figure is the gain of that running share."""
 COARSE = 0.5
 """It is coarse if fewer than this share were."""
+ACCEPTED = -1
+"""The group of the sensors whose freeze an operator has accepted. It has no incident."""
 
 
 class Runs(Record):
     records: float
-    open: Count = live()  # `stuck` incidents
+    open: Count = live()  # groups of stuck sensors
     last: Vector = live("width")  # the latest reading, or NaN
     lowest: Vector = learned("width")
     highest: Vector = learned("width")
@@ -34,7 +36,7 @@ class Runs(Record):
     rounding: Table[Single] = learned("width")  # the step that the models have allowed for
     longest: Table[Single] = learned("width")
     liveliness: Table[Single] = learned("width")  # the share of readings that were changes
-    stuck: Table[Count] = live("width")  # the first sensor of its `stuck` incident plus one, or 0
+    stuck: Table[Count] = live("width")  # the first sensor of its `stuck` incident plus one, ACCEPTED or 0
     muted: Table[Flag] = cache("width")
 
 
@@ -50,7 +52,7 @@ def any_long(runs: Runs, width: int) -> bool:
     for i in lanes(width):
         short &= every((runs.run[i] < FROZEN) | (runs.run[i] < 2 * runs.longest[i]) | (runs.liveliness[i] < LIVELY))
         short &= every((runs.repeats[i] < REPEATING) | (runs.liveliness[i] < RESTLESS))
-    return not short
+    return not short or runs.open != 0
 
 
 @compiled
@@ -134,8 +136,9 @@ def _review(work: Work, runs: Runs, varied: Table[Flag]) -> None:
             runs.stuck[j], runs.run[j] = 0, 0.0  # this run was not a healthy one
         if changed and group and not _members(work, runs, group):
             runs.open -= 1
-            note(work, STUCK, RESOLVED, group - 1)
-            cite(work, group - 1, work.reading[group - 1], work.reading[group - 1], 1.0)
+            if group != ACCEPTED:
+                note(work, STUCK, RESOLVED, group - 1)
+                cite(work, group - 1, work.reading[group - 1], work.reading[group - 1], 1.0)
     for j in range(work.width):
         if varied[j] and _is_overdue(work, runs, j):
             _report(work, runs, j)
