@@ -183,6 +183,21 @@ def test_an_accepted_freeze_is_left_out_until_the_sensor_moves_and_is_then_judge
     assert story(events)[0] == ("firing", "anomaly", "power") and events[0].offset >= 13_900
 
 
+@pytest.mark.parametrize(
+    ("trouble", "command"),
+    [(np.nan, {"verb": "accept"}), (50.0, {"verb": "accept"}), (None, {"verb": "reset", "sensor": "load"})],
+    ids=["its loss was accepted", "its freeze was accepted", "it was reset"],
+)
+def test_an_input_is_found_stuck_soon_after_a_command(trouble, command):
+    table, detector = noisy_plant(0)[:6200], engine(inputs=("load",))
+    if trouble:
+        table[5000:5110, 0] = trouble
+    table[5600:, 0] = table[5600, 0]
+    pages(detector, table[:5100])
+    detector.apply(Command(key="", **command))
+    assert ("firing", "stuck", "load") in story(detector.process(rows(table[5100:], 5100, NAMES)).events)
+
+
 def test_accepting_the_anomaly_of_a_frozen_sensor_does_not_move_its_level():
     table, detector = noisy_plant(0), engine(inputs=("load",))
     table[6000:6400, 1] = table[6000, 1]

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from detector.model.actions import Command
 from detector.model.engine import marks
-from detector.model.engine.blocks import BLANKS, Block, drop
+from detector.model.engine.blocks import BLANKS, Block, columns_of, drop
 from detector.model.engine.keys import TIMES, Keys, Subject, span_of
 from detector.model.engine.ledger import SILENCE, Ledger, Moment
 from detector.model.engine.names import is_glob, matching
@@ -59,7 +59,8 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
         for subject in leave_incidents(machine, models, j, restore=command.sensor is not None):
             events += ledger.resolve(slot, subject, REASONS[command.verb], at)
         if command.verb == "reset" or is_missing:
-            forget_sensor(machine, j, keep_hold=True)
+            drives = any(j in columns_of(model, "drivers") for model in models)  # no trial will show it to be lively
+            forget_sensor(machine, j, kept=("readings.sensors.held", *["runs."] * drives))
             for model in models:
                 drop(model, j, returns=not is_missing)
         elif is_stuck:  # it is left out until it moves again
@@ -170,8 +171,6 @@ def leave_incidents(machine: Block, models: tuple[Block, ...], j: int, restore: 
     for kind, path in (MISSING, "readings.sensors.missing"), (STUCK, "runs.stuck"):
         if path in machine and (group := int(machine[path][j])):
             machine[path][j] = 0
-            if kind == STUCK:
-                machine["runs.liveliness"][j] = 0
             if group not in machine[path]:
                 ended.append(Subject(kind, group - 1))
     if machine.shape.series:
@@ -223,9 +222,9 @@ def forget_missing(machine: Block, models: tuple[Block, ...], group: int) -> Non
             drop(model, j)
 
 
-def forget_sensor(machine: Block, j: int, keep_hold: bool = False) -> None:
-    """Blank all that the key knows of one sensor."""
+def forget_sensor(machine: Block, j: int, kept: tuple[str, ...] = ()) -> None:
+    """Blank all that the key knows of one sensor, but for the fields whose paths start as one of `kept`."""
     for path, field in machine.plan.saved.items():
         by_sensor = field.shape and not path.startswith("incidents.slots.")
-        if by_sensor and not (keep_hold and path.startswith("readings.sensors.held")):
+        if by_sensor and not path.startswith(kept):
             machine[path][..., j] = BLANKS.get(path, 0)
