@@ -37,8 +37,7 @@ class Status(msgspec.Struct):
 def refuse_split_logins(urls: Sequence[str]) -> None:
     """A list is split at every comma, so the start of a login may look like a host, and its end like another login."""
     for url in urls[1:]:
-        login, at, _ = url.rpartition("@")
-        if at and not re.match(r"[^:]+:", login):  # it starts with neither a scheme nor a user
+        if "@" in url and not re.match(r"\s*https?://", url, re.IGNORECASE):
             raise UsageError(
                 "a comma separates the addresses of Alertmanager: write one in a password as %2C, "
                 "and start each address with http:// or https://"

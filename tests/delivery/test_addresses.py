@@ -67,7 +67,9 @@ def members(text):
     return [each.name.removeprefix("alertmanager ") for each in receivers_of(load(flags={"alertmanager": text}))]
 
 
-@pytest.mark.parametrize("password", ["s3c,ret", "123,s3c", ",s3c", "123,", "123,s3c,ret", "p@s3c,ret", "123,:s3c"])
+@pytest.mark.parametrize(
+    "password", ["s3c,ret", "123,s3c", ",s3c", "123,", "123,s3c,ret", "p@s3c,ret", "123,:s3c", "123,s3c:x"]
+)
 @pytest.mark.parametrize("start", ["http://", "", "http://127.0.0.1:8,https://"])
 def test_no_piece_of_a_password_with_a_comma_is_taken_for_an_alertmanager(start, password):
     with pytest.raises(UsageError, match="%2C") as refusal:
@@ -76,6 +78,6 @@ def test_no_piece_of_a_password_with_a_comma_is_taken_for_an_alertmanager(start,
 
 
 @pytest.mark.parametrize("first", ["", "http://", "ann:s3c%2Cret@", "http://ann:s3cret@", "s3cret@"])
-@pytest.mark.parametrize("second", ["", " http://", "ann:s3c%2Cret@", "http://ann:s3cret@", "http://s3cret@"])
+@pytest.mark.parametrize("second", ["", " http://", "http://ann:s3c%2Cret@", "http://ann:s3cret@", "http://s3cret@"])
 def test_alertmanagers_may_be_listed_with_commas(first, second):
     assert members(f"{first}127.0.0.1:8,{second}127.0.0.1:9") == ["http://127.0.0.1:8", "http://127.0.0.1:9"]
