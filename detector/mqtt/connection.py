@@ -116,7 +116,7 @@ class Connection:
         self.was_quiet = False
         """No message came between the last probe and its answer, so the broker then had none for us."""
         self._flight: Flight | None = None
-        """What came between the last probe and its answer."""
+        """What came since the last probe. A broker may answer first, and send its backlog just after."""
         self._largest = Flight()
         """Of any one batch, so the broker's limits are no lower."""
         self._client = client = _Client(
@@ -147,7 +147,7 @@ class Connection:
 
     @property
     def had_room(self) -> bool:
-        """Whether the broker could have sent twice as much as it did before it answered the last probe.
+        """Whether the broker could have sent twice as much as it did, from the last probe to its answer's batch.
 
         A backlog would have filled that room, so there was none. Acknowledge all that was read before a probe.
         """
@@ -192,6 +192,8 @@ class Connection:
             self._heard_at = time.monotonic()
             sizes = [len(message.payload) for message in messages if message.packet]
             self._largest = Flight(max(self._largest.messages, len(sizes)), max(self._largest.size, sum(sizes)))
+            if self._flight is not None:
+                self._flight = Flight(self._flight.messages + len(sizes), self._flight.size + sum(sizes))
         else:
             self._check()
         self._messages, self._size = [], 0
@@ -309,8 +311,6 @@ class Connection:
     def _take(self, topic: str, payload: bytes, packet: int, is_resent: bool, is_retained: bool) -> None:
         if self._awaited:
             self.was_quiet = False
-            if packet and self._flight is not None:
-                self._flight = Flight(self._flight.messages + 1, self._flight.size + len(payload))
         self._size += len(payload)
         self._messages.append(Received(topic, payload, time.time_ns(), packet, is_resent, is_retained))
 
