@@ -83,7 +83,7 @@ def _survey(streams: Sequence["Stream"]) -> tuple[Counts, list[KeyStatus], list[
 
 
 def _progress(health: Health, feed: Watched | None) -> Iterator[Metric]:
-    yield _gauge("ready", "1 once the saved models are restored.", health.ready)
+    yield _gauge("ready", "1 once the saved models are restored, while the brokers answer.", health.ready)
     yield _gauge("loop_timestamp_seconds", "When the loop last turned.", time.time() - health.quiet_for())
     saved_at = feed.committed_at if feed else None
     yield _gauge("checkpoint_timestamp_seconds", "When all work was last known to be saved.", saved_at)

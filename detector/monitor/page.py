@@ -56,7 +56,7 @@ def _verdict(report: Report) -> tuple[str, str]:
     counts, condition = report.counts, wording.condition(report)
     incidents = wording.open_incidents(report) if any(counts.incidents.values()) else ""
     if condition != "Running":
-        return "doubt" if condition == "Starting" else "bad", ", ".join(filter(None, (condition, incidents)))
+        return "doubt" if condition == wording.NOT_READY else "bad", ", ".join(filter(None, (condition, incidents)))
     if incidents:
         return "bad", incidents
     if report.receivers_down:

@@ -14,6 +14,7 @@ MOST_SENSORS = 3
 """Named in one place."""
 ABSENT = "–"
 """Stands for a value that there is none of."""
+NOT_READY = "Connecting or restoring"
 RECENT_SECONDS = 300.0
 """For this long after a reject, all is not well."""
 
@@ -33,7 +34,7 @@ def condition(report: Report) -> str:
     if not report.healthy:
         return "Stalled"
     if not report.ready:
-        return "Disconnected" if report.counts.incidents.get("outage") else "Starting"
+        return "Disconnected" if report.counts.incidents.get("outage") else NOT_READY
     return "Blind" if report.blind else "Running"
 
 

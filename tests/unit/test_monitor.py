@@ -56,6 +56,7 @@ def test_ready_waits_for_the_restore_and_healthy_follows_the_beat(monkeypatch):
         feed.ready = False
         monitor.watch(feed)
         assert probes() == [200, 503]
+        assert "Connecting or restoring" in fetch(monitor.url)[1]
         feed.ready = True
         assert probes() == [200, 200]
         clock[0] += health.STALL_SECONDS
