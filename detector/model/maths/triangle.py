@@ -17,6 +17,8 @@ BREACH = 1e-9
 """A record breaks a relation when its squared miss is this share of the variance: ten times the rounding allowed."""
 WAITING = LANES
 """Records that are added to a large table together, since fetching it costs more than the sums."""
+SHORT_ROW = 5 * LANES
+"""Rows up to this length are updated eight at a time. Longer ones come from the cache sooner one after another."""
 UNUSED = -1.0
 """In place of a diagonal loading, leaves the dimension out."""
 
@@ -64,11 +66,11 @@ def clear(target: Vector, size: int) -> None:
 
 
 @inlined
-def _add_rows(block: Vector, keep: float, scale: float, delta: Vector, first: int, count: int) -> None:
+def _add_rows(block: Vector, keep: float, scale: float, delta: Vector, first: int) -> None:
     length = first + LANES
     for i in lanes(length):
         scaled = scale * delta[i]
-        for r in range(count):
+        for r in range(LANES):
             row = block + r * length
             row[i] = keep * row[i] + delta[first + r] * scaled
 
@@ -77,11 +79,14 @@ def _add_rows(block: Vector, keep: float, scale: float, delta: Vector, first: in
 def add_outer(scatter: Vector, keep: float, scale: float, delta: Vector, size: int) -> None:
     """scatter = keep · scatter + scale · δ δᵀ"""
     first = 0
-    while first + LANES <= size:
-        _add_rows(scatter, keep, scale, delta, first, LANES)
+    while first + LANES <= min(size, SHORT_ROW):
+        _add_rows(scatter, keep, scale, delta, first)
         scatter, first = scatter + LANES * (first + LANES), first + LANES
-    if first < size:
-        _add_rows(scatter, keep, scale, delta, first, size - first)
+    for r in range(first, size):
+        own = delta[r]
+        for i in lanes(r + 1):
+            scatter[i] = keep * scatter[i] + own * (scale * delta[i])
+        scatter = scatter + padded(r + 1)
 
 
 @inlined
