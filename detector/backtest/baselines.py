@@ -111,7 +111,7 @@ class Readings:
         self._history = history
         self.states = [_with_warm_up(history, settings)] if history.fitted else []
         """A tape to replace the rows' states, if saved models spared the detector its warm-up."""
-        codes = {name: code for code, name in enumerate(sorted({name for names in history.layouts for name in names}))}
+        codes = {name: code for code, name in enumerate(sorted(history.sensor_names))}
         self.sensors = max(1, len(codes))
         self._widths = np.array([len(names) for names in history.layouts], np.int64)
         self._firsts = self._widths.cumsum() - self._widths

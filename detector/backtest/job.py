@@ -50,11 +50,11 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
     fitted = dict(saved_entries(request.state)) if request.state else {}
     require_inputs(fitted, config.model, request.state or "")
     feed = PastFeed(paths, config, fitted)
-    troubled = [event.key for event in feed.stream.engine.incidents()]
     with progress_bar(feed) as bar:
-        compares = bool(listed or config.inputs.label) if request.baselines is None else bool(request.baselines)
-        mutes = any(rule.mute for rule in config.model.rules.values())
-        readings = request.report or compares or mutes or bool(request.budget)
+        has_faults = bool(listed or config.inputs.label)
+        compares = has_faults if request.baselines is None else bool(request.baselines)
+        unmutes = has_faults and any(rule.mute for rule in config.model.rules.values())  # to explain a missed fault
+        readings = request.report or compares or unmutes or bool(request.budget)
         history, found = record(feed, [Summary(), *bar], readings, expected=request.report)
     known = None
     if listed is not None:
@@ -63,7 +63,7 @@ def run(paths: Sequence[str], config: Config, request: Request) -> Backtest:
         known = truth.from_labels(history, config.inputs.label, request.healthy)
     backtest = assess(paths, history, found, known, config.model)
     result = backtest.result
-    result.notes += _notes(history, known, troubled)
+    result.notes += _notes(history, known, len(found.inherited))
     if request.budget:
         with _working(f"searching for settings that keep to {request.budget.text}"):
             result.budget = tuning = tune(history, found, known, config.model, request.budget)
@@ -99,15 +99,15 @@ def _baselines(
     return figures
 
 
-def _notes(history: History, known: Truth | None, troubled: list[str | None]) -> Iterator[str]:
-    """What could mislead a reader of the figures. `troubled` has the key of each incident open at the start."""
+def _notes(history: History, known: Truth | None, inherited: int) -> Iterator[str]:
+    """What could mislead a reader of the figures. `inherited` counts the incidents open at the start."""
     unjudged = len(history.keys) - int((history.first_verdict < NEVER).sum())
     if unjudged:
         yield f"{counted(unjudged, 'key')} of {len(history.keys):,} never got past the warm-up."
     if history.fitted and not any(models.KEY + key in history.fitted for key in history.key_names):
         yield "No key of this history has a model of its own in --state."
-    if opened := sum(map(set(history.key_names).__contains__, troubled)):
-        yield f"--state has {counted(opened, 'open incident')}. A fault that is taken as part of one raises no page."
+    if inherited:
+        yield f"--state has {counted(inherited, 'open incident')}. A fault that is taken as part of one raises no page."
     if known and known.uncounted:
         faults = counted(len(known.uncounted), "fault")
         yield f"Not counted: {faults} with no judged record (warming, off or out of range)."

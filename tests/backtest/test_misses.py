@@ -1,5 +1,6 @@
 """Why a fault was missed, and which machines were worst."""
 
+from detector.backtest.tape import Tape
 from tests.support.command import json_lines
 from tests.support.history import backtest, machine, minute, write
 
@@ -107,3 +108,15 @@ def test_a_fault_that_pages_only_without_mute_is_told_from_one_that_is_too_low(c
     flags = history, "--key", "unit", "--label", "label", "--config", tmp_path / "c.yaml", "--baselines", "none"
     assert [fault["reason"] for fault in backtest(cli, *flags)["faults"]] == ["muted", "low_score"]
     assert "It would have paged, but a rule mutes it" in cli("backtest", *flags).stdout
+
+
+def test_a_mute_rule_keeps_no_readings_if_there_is_no_fault_to_explain(cli, tmp_path, monkeypatch):
+    append, kept = Tape.append, set()
+    monkeypatch.setattr(Tape, "append", lambda tape, arrays: (kept.update(arrays), append(tape, arrays)))
+    (tmp_path / "c.yaml").write_text("rules: {'*': {mute: [anomaly, drift]}}\n")
+    history = write(tmp_path / "h.csv", machine(faults=[(700, 760, "flow", 6)]))
+    flags = history, "--key", "unit", "--config", tmp_path / "c.yaml"
+    backtest(cli, *flags, "--ignore", "label")
+    assert "score" in kept and "values" not in kept
+    backtest(cli, *flags, "--label", "label")
+    assert "values" in kept
