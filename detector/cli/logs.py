@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 import time
+from collections import ChainMap, deque
 from functools import cache
 
 from detector.text import LOGIN, SECRET_WORD, masked_login, printable
@@ -22,6 +23,8 @@ NAMES = {
 
 _masks: dict[str, str] = {}
 """A pattern for each piece of the settings that looks like a secret, and what is shown in its place."""
+_library_masks: deque[dict[str, str]] = deque(maxlen=100)
+"""The same for each of the libraries' latest messages that had a secret, since an error of ours may quote one."""
 
 
 def note_secrets(key: str, value: object) -> None:
@@ -35,12 +38,18 @@ def note_secrets(key: str, value: object) -> None:
         for item in value.items() if isinstance(value, dict) else value:
             note_secrets(key, item)
     elif isinstance(value, str):
-        parts = {value, *re.split(r"[,{}\[\]]", value)}  # it may be a list or a mapping
-        for text in [quoted for part in parts for quoted in (part, repr(part)[1:-1], printable(part))]:
-            for login in LOGIN.finditer(text) if "@" in text else ():
-                _masks[re.escape(login[0])] = masked_login(login)
-            for secret in SETTING_SECRET.finditer(text):  # a message may cut the value short
-                _masks[re.escape(secret[0]) + r"\S*"] = f"{secret[1]}***"
+        _masks.update(_masks_for(value))
+
+
+def _masks_for(value: str) -> dict[str, str]:
+    masks = {}
+    parts = {value, *re.split(r"[,{}\[\]]", value)}  # it may be a list or a mapping
+    for text in [quoted for part in parts for quoted in (part, repr(part)[1:-1], printable(part))]:
+        for login in LOGIN.finditer(text) if "@" in text else ():
+            masks[re.escape(login[0])] = masked_login(login)
+        for secret in SETTING_SECRET.finditer(text):  # a message may cut the value short
+            masks[re.escape(secret[0]) + r"\S*"] = f"{secret[1]}***"
+    return masks
 
 
 def without_secrets(text: str) -> str:
@@ -49,8 +58,9 @@ def without_secrets(text: str) -> str:
     >>> without_secrets("cannot send AI:temp@inlet to https://me:p@ss@host/events?token=abc")
     'cannot send AI:temp@inlet to https://***@host/events?token=***'
     """
-    for pattern in sorted(_masks, key=len, reverse=True):
-        text = _masks[pattern].join(re.split(pattern, text))
+    masks = ChainMap(*_library_masks, _masks)
+    for pattern in sorted(masks, key=len, reverse=True):
+        text = masks[pattern].join(re.split(pattern, text))
     return URL_SECRET.sub(r"\1***", URL_LOGIN.sub(masked_login, text))
 
 
@@ -83,8 +93,9 @@ class StandardError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            if not record.name.startswith("detector"):  # a library may quote its settings in a form of its own
-                note_secrets("", logging.Formatter().format(record))
+            # A library may quote its settings in a form of its own.
+            if not record.name.startswith("detector") and (masks := _masks_for(logging.Formatter().format(record))):
+                _library_masks.append(masks)
             sys.stderr.write(self.format(record) + "\n")
             sys.stderr.flush()
         except OSError:

@@ -14,6 +14,7 @@ from tests.support import readings
 @pytest.fixture(autouse=True)
 def as_in_a_new_process(monkeypatch):
     monkeypatch.setattr(logs, "_masks", {})
+    logs._library_masks.clear()
 
 
 @pytest.mark.parametrize(
@@ -127,3 +128,14 @@ def test_a_library_s_warning_shows_no_password(capsys):
     (handler := logs.StandardError()).setFormatter(logs.TextFormatter())
     handler.emit(logging.makeLogRecord({"name": "kafka.conn", "msg": "sasl.password=hunter2 for ann:hunter2@host"}))
     assert capsys.readouterr().err.endswith("sasl.password=*** for ***@host\n")
+
+
+def test_a_talkative_library_neither_piles_up_masks_nor_pushes_out_those_of_the_settings(capsys):
+    logs.note_secrets("source", "bob:hunter2@host")
+    of_settings = dict(logs._masks)
+    (handler := logs.StandardError()).setFormatter(logs.TextFormatter())
+    for number in range(300):
+        handler.emit(logging.makeLogRecord({"name": "kafka.conn", "msg": f"ann:hunter{number}@host password:p@ss"}))
+    assert capsys.readouterr().err.count("***@host password:***\n") == 300
+    assert logs._masks == of_settings and len(logs._library_masks) <= 100
+    assert logs.without_secrets("bob:hunter2@host or ann:hunter299@host") == "***@host or ***@host"
