@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from itertools import chain, islice
+from itertools import chain, islice, product
 from typing import NamedTuple
 
 import msgspec
@@ -70,15 +70,15 @@ class Sighting:
 
 
 class Bookmark:
-    """Keeps a mark up to date while its file is read. The first `reported` records have had their say in an output."""
+    """Keeps a mark up to date while its file is read."""
 
-    def __init__(self, mark: InputMark, first: bytes, digest: RecordDigest, reported: int) -> None:
-        self.mark, self._first, self._digest, self._reported = mark, first, digest, reported
-        self._last = mark.last if mark.records < reported else 0
+    def __init__(self, mark: InputMark, first: bytes, digest: RecordDigest) -> None:
+        self.mark, self._first, self._digest = mark, first, digest
+        self._last = mark.last if mark.records < mark.reported else 0
         """The CRC of the last record reported, if that was rejected and is yet to be read again."""
 
-    def advance(self, output: Output, messages: Messages) -> bool:
-        """Count the batch as read, and say whether it brought anything new. Old rejects are taken out of the output.
+    def advance(self, output: Output, messages: Messages) -> None:
+        """Count the batch as read. Old rejects are taken out of the output.
 
         What a file is known by changes only with a judged record, since wrong settings may split it into other ones.
         """
@@ -90,17 +90,18 @@ class Bookmark:
             mark.distinctive = mark.distinctive or _is_distinctive(output, messages)
         self._digest.add(messages, judged)
         mark.records, mark.rejected = start + count, count - judged + (0 if judged else mark.rejected)
-        mark.last = zlib.crc32(output.rejects[-1].record.strip()) if mark.rejected else 0
-        if start < self._reported or self._last:
+        mark.read = self._digest.value()
+        if mark.records >= mark.reported:
+            mark.last = zlib.crc32(output.rejects[-1].record.strip()) if mark.rejected else 0
+        if start < mark.reported or self._last:
             output.rejects = list(self._take_new(output.rejects))
-        return bool(judged or output.rejects)
 
     def _take_new(self, rejects: list[Reject]) -> Iterator[Reject]:
         """The last record may have been half written, and be another now. Sorting may move it among those added."""
         is_moved = any(part.is_moved for part in self.mark.parts[-1:])
         for reject in rejects:
-            if reject.offset >= self._reported - 1:
-                may_be_last = self._last and (is_moved or reject.offset < self._reported)
+            if reject.offset >= self.mark.reported - 1:
+                may_be_last = self._last and (is_moved or reject.offset < self.mark.reported)
                 if may_be_last and zlib.crc32(reject.record.strip()) == self._last:
                     self._last = 0
                 else:
@@ -154,7 +155,7 @@ class InputMarks:
         earlier, skip, parts = claims[0]
         digests = self._digests(seen, parts, claims)
         if (length := max(digests)) < skip:  # these settings misread the file, so its mark is left as it is
-            return Bookmark(InputMark(b"", 0, 0, b"", skip), b"", digests[length], 0)
+            return Bookmark(InputMark(b"", 0, 0, b"", skip), b"", digests[length])
         for mark, count, its_parts in claims[1:]:
             if mark and count > skip:
                 found = self._digests(seen, its_parts, claims)
@@ -164,27 +165,28 @@ class InputMarks:
             if any(mark.path == seen.real for mark in self._by_clue[os.path.basename(seen.real)].values()):
                 log.info("%s has been rewritten since it was last read, so it is read as a new file", seen.path)
             earlier = InputMark(b"", 0, 0, b"")
-        reported = earlier.records if earlier.judged else 0
+        reported = max(earlier.records, earlier.reported) if earlier.judged else 0
         mark = self._own_mark(seen, earlier)
         if not mark.judged or not mark.first or skip < mark.judged:
             mark.first, mark.content = seen.first, digests[skip].value()
             mark.distinctive = mark.distinctive or skip >= MANY
         mark.records, mark.rejected = skip, max(0, skip - mark.judged)
-        mark.head, mark.parts = seen.head, list(parts)
+        mark.head, mark.parts, mark.read, mark.reported = seen.head, list(parts), digests[skip].value(), reported
         self.index(mark)
-        return Bookmark(mark, seen.first, digests[skip], reported)
+        return Bookmark(mark, seen.first, digests[skip])
 
     def _claims(self, seen: Sighting) -> list[Claim]:
         """What the file's bytes vouch for, then the marks that may vouch for more. A file read since may add to them.
 
-        A file that needs sorting may have been written anew, or added to at its end, so both orders are tried.
+        A file that needs sorting may have been written anew, or added to at its end, so both orders are tried. The last
+        rejects are passed over if they are unchanged, since a late record that came twice could pass for a reset clock.
         """
         claims = [self._vouched_for(seen)]
         for mark in sorted(self._alike(seen), key=lambda mark: -mark.records):
-            if mark.judged > claims[0].records:
-                orders: list[Parts] = [()] if mark.first == seen.first else []
-                orders += [_order_of(mark, self._settled(mark), seen)] if mark.head == seen.head else []
-                claims += [Claim(mark, mark.judged, parts) for parts in dict.fromkeys(orders)]
+            counts = [count for count in (self._settled(mark), mark.judged) if count > claims[0].records]
+            orders: list[Parts] = [()] if mark.first == seen.first else []
+            orders += [_order_of(mark, self._settled(mark), seen)] if mark.head == seen.head else []
+            claims += [Claim(mark, *each) for each in dict.fromkeys(product(counts, orders)) if mark.judged]
         return claims
 
     def _digests(
@@ -269,9 +271,9 @@ class InputMarks:
         return partitions_of(os.fsdecode(mark.path)) == partitions_of(os.fsdecode(seen.real))
 
     def _content(self, mark: InputMark, count: int) -> bytes:
-        """The digest of a marked file's first records. Short of its mark, only the file itself can tell."""
-        if count == mark.judged:
-            return mark.content
+        """The digest of a marked file's first records. Short of the judged ones, only the file itself can tell."""
+        if count >= mark.judged:
+            return {mark.records: mark.read, mark.judged: mark.content}.get(count, b"")
         path, parts = os.fsdecode(mark.path), list(_parts_for(mark.judged, mark.parts))
         reader = FileReader(path, self._inputs, parts=parts) if os.path.isfile(path) else ()
         digests = record_digests(reader, {count, mark.judged}, self._inputs.key)

@@ -74,8 +74,9 @@ class SavedFeed(FileFeed):
             self._continuity.check(output.rows)
             self._continuity = None
         if output.messages is not None:
-            self._has_noted = True
-            self._has_read |= self._bookmark is None or self._bookmark.advance(output, output.messages)
+            self._has_noted = self._has_read = True
+            if self._bookmark:
+                self._bookmark.advance(output, output.messages)
         if output.events:
             self._has_acted = True
             if not self._bookmark:  # a pipe's records will not come again, so an incident lives only in the models

@@ -48,6 +48,10 @@ class InputMark(msgspec.Struct):
     """The order in which the records are counted, if it is not the file's. What the file gains is a new part."""
     head: bytes = b""
     """A digest of the record at the top of the file, which sorting may not leave first."""
+    read: bytes = b""
+    """A digest of all that have been read, the last rejected ones too."""
+    reported: int = 0
+    """How many have had their say in an output, if that is more than `records`, as it is while rejects are retried."""
 
     @property
     def judged(self) -> int:

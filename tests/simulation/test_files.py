@@ -32,7 +32,7 @@ def test_each_record_is_judged_once_and_no_line_is_lost():
 
 
 def test_each_record_of_a_growing_file_that_needs_sorting_is_judged_once():
-    sites = [once_and_whole(seed, Exports) for seed in SEEDS[:12]]
+    sites = [once_and_whole(seed, Exports) for seed in (*SEEDS[:12], 936, 952)]
     assert len({site.order for site in sites}) == 4
     assert sum(not site.may_be_rejudged for site in sites) >= 3
 
