@@ -67,14 +67,14 @@ def test_one_token_from_a_provider_serves_every_connection_and_is_not_logged(cli
 
 
 def test_a_run_outlives_its_tokens(client, provider):
-    """The broker ends a connection's session when its token expires."""
+    """The broker ends a connection's session when its token expires. Each client picks its own moment to renew."""
     provider.life = 4
     with client.running() as until:
         end = time.monotonic() + 5
-        until(lambda: time.monotonic() > end)
+        until(lambda: time.monotonic() > end and len(provider.issued) > 2)
         client.send(readings(range(5, 10)))
         until(client.is_caught_up)
-    assert (len(client.lines("scores")), len(provider.issued) > 2) == (40, True)
+    assert len(client.lines("scores")) == 40
 
 
 def test_an_idle_client_renews_its_token(client, provider, broker):
