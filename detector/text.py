@@ -11,7 +11,9 @@ UNSEEN = re.compile(r"[\s\u00ad\u200b-\u200f\u2060-\u2064\ufeff]+")
 LOGIN = re.compile(r"""(?:(?<=:/)/*|(?<=//)|[^\s/:@'"]*:(?!/))[^\s/]\S*@""")
 """`user:password@` or `//token@`, however the rest of the address is mistyped."""
 SECRET_WORD = "(?:password|passwd|pwd|secret|token)"
-NAMED_SECRET = re.compile(rf"""(?i)({SECRET_WORD}(?:['"]\s*:\s*|['"]?[:=]))\S+""")
+GIVES = r"""(?:['"]\s*:\s*|['"]?[:=])"""
+"""What stands between a key and its value."""
+NAMED_SECRET = re.compile(rf"(?i)({SECRET_WORD}{GIVES})\S+")
 
 
 def printable(text: str) -> str:
@@ -31,7 +33,13 @@ def masked(text: str) -> str:
     >>> masked("no access for me:pass@host with token=abc")
     'no access for ***@host with token=***'
     """
-    return NAMED_SECRET.sub(r"\1***", LOGIN.sub(masked_login, text))
+    return NAMED_SECRET.sub(r"\1***", LOGIN.sub(lambda login: masked_setting(login) or masked_login(login), text))
+
+
+def masked_setting(login: re.Match[str]) -> str | None:
+    """For a login that may as well be the start of `password=p:ss@word`, whose secret goes on past the `@`."""
+    secret = None if login[0].startswith("/") else NAMED_SECRET.search(login[0])
+    return secret and "***" * bool(secret.start()) + f"{secret[1]}***"
 
 
 def masked_login(login: re.Match[str]) -> str:

@@ -7,11 +7,11 @@ import time
 from collections import ChainMap, deque
 from functools import cache
 
-from detector.text import LOGIN, SECRET_WORD, masked_login, printable
+from detector.text import GIVES, LOGIN, SECRET_WORD, masked_login, masked_setting, printable
 
 log = logging.getLogger(__name__)
 
-SETTING_SECRET = re.compile(rf"""(?i)((?:password|(?<![\w./-])[\w.-]*{SECRET_WORD})['"]?[:=])(\S)""")
+SETTING_SECRET = re.compile(rf"(?i)((?:password|(?<![\w./-])[\w.-]*{SECRET_WORD}){GIVES})(\S)")
 """A key, and the start of its value. A level of a path or a topic, as in `token=BTC/`, is none."""
 URL_LOGIN = re.compile(r"(?<=://)[^\s/]+@")
 URL_SECRET = re.compile(rf"(?i)((?:[?&][\w.-]*|https?://\S*?){SECRET_WORD}=)\S+")
@@ -46,7 +46,8 @@ def _masks_for(value: str) -> dict[str, str]:
     parts = {value, *re.split(r"[,{}\[\]]", value)}  # it may be a list or a mapping
     for text in [quoted for part in parts for quoted in (part, repr(part)[1:-1], printable(part))]:
         for login in LOGIN.finditer(text) if "@" in text else ():
-            masks[re.escape(login[0])] = masked_login(login)
+            setting = masked_setting(login)
+            masks[re.escape(login[0]) + r"\S*" * bool(setting)] = setting or masked_login(login)
         for secret in SETTING_SECRET.finditer(text):  # a message may cut the value short
             masks[re.escape(secret[0]) + r"\S*"] = f"{secret[1]}***"
     return masks

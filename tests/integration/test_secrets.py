@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from detector.cli import logs
+from detector.text import masked
 from tests.support import readings
 
 
@@ -128,6 +129,23 @@ def test_a_library_s_warning_shows_no_password(capsys):
     (handler := logs.StandardError()).setFormatter(logs.TextFormatter())
     handler.emit(logging.makeLogRecord({"name": "kafka.conn", "msg": "sasl.password=hunter2 for ann:hunter2@host"}))
     assert capsys.readouterr().err.endswith("sasl.password=*** for ***@host\n")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "password:hun@ter2",
+        "sasl.password=hu:n@ter2",
+        "{'password': 'hunter2'}",
+        "ann:huntoken=ter2@host",
+        "pwd=h:un@ter2",
+    ],
+)
+def test_no_part_of_a_password_that_looks_like_a_login_is_shown(capsys, said):
+    (handler := logs.StandardError()).setFormatter(logs.TextFormatter())
+    handler.emit(logging.makeLogRecord({"name": "kafka.conn", "msg": f"tried {said} twice"}))
+    for shown in capsys.readouterr().err.strip(), masked(f"tried {said} twice"):
+        assert re.fullmatch(r".*tried .*\*\*\* twice", shown) and not re.search("hu|un|ter2", shown)
 
 
 def test_a_talkative_library_neither_piles_up_masks_nor_pushes_out_those_of_the_settings(capsys):
