@@ -128,12 +128,35 @@ def test_a_hold_suspends_it_and_the_wait_starts_again(sensor):
     assert steps(feed(model, [BAD] * 20, 3)) == [("firing", 6)]
 
 
-def test_holds_that_are_over_do_not_pile_up():
-    model = watching()
+@pytest.mark.parametrize("sensor", [None, "power"])
+def test_the_holds_of_evicted_keys_do_not_pile_up(sensor):
+    model = watching(evict_after=10)
     for turn in range(5):
         feed(model, [GOOD] * 20, 20 * turn, keys=[f"k{turn}"] * 20)
-        model.apply(Command(verb="hold", key=f"k{turn}", until=(20 * turn + 25) * SECOND))
+        model.apply(Command(verb="hold", key=f"k{turn}", sensor=sensor, until=(20 * turn + 25) * SECOND))
     assert list(model.limits.watches) == ["k4"]
+
+
+@pytest.mark.parametrize("size", [1, 99])
+def test_a_sensors_hold_ends_with_its_keys_eviction_as_it_does_for_the_model(size):
+    model, events = watching(evict_after=10), []
+    feed(model, [GOOD], keys=["a"])
+    model.apply(Command(verb="hold", key="a", sensor="power"))
+    keys, table = ["a"] * 9 + ["b"] * 30 + ["a"] * 9, [BAD] * 9 + [GOOD] * 30 + [BAD] * 9
+    for at in range(0, len(keys), size):
+        events += feed(model, table[at : at + size], 1 + at, keys=keys[at : at + size])
+    assert steps(events) == [("firing", 43)]
+
+
+@pytest.mark.parametrize("sensor", [None, "power"])
+def test_a_command_for_another_key_leaves_the_hold_of_a_lagging_one_alone(sensor):
+    model = watching()
+    feed(model, [GOOD], keys=["lags"])
+    model.apply(Command(verb="hold", key="lags", sensor=sensor, start=5 * SECOND, until=20 * SECOND))
+    feed(model, [GOOD] * 5, 100, keys=["leads"] * 5)
+    model.apply(Command(verb="resume", key="leads"))
+    events = model.process(rows([BAD] * 6, names=NAMES, seconds=[4, *range(20, 25)], keys=["lags"] * 6)).events
+    assert [event.time for event in events] == ["1970-01-01T00:00:23Z"]
 
 
 @pytest.mark.parametrize("size", [1, 99])

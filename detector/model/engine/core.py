@@ -128,7 +128,7 @@ class Engine:
             self.driver.list_refusals(binding, verdicts)
         if count and learn:
             self.last = moment_of(rows, count - 1)
-            self.limits.judge(rows, verdicts)
+            self.limits.judge(rows, verdicts, self.table.evicted)
         if lesson:
             lesson.observe(rows, verdicts, self._settings)
         self.table.tidy()

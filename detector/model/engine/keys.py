@@ -83,6 +83,8 @@ class Keys(dict[str, int]):
         """Holds of keys, and of their sensors, that have yet to report."""
         self.deleted: set[str] = set()
         """Saved keys that have gone since the last snapshot."""
+        self.evicted: dict[str, int] = {}
+        """The latest time of each key that was evicted in this batch, before its first eviction."""
         self.saved = np.zeros(0, np.bool_)
         self.memory = 0
         """The bytes of all their blocks."""
@@ -136,6 +138,7 @@ class Keys(dict[str, int]):
             for key in self.waiting.keys() & self.keys():
                 self.keep_waiting(key, [hold for hold in self.waiting[key] if hold.sensor is not None])
             self._doubtful.clear()
+            self.evicted.clear()
 
     def restart_silence(self, slot: int) -> None:
         """The key's silence counts from now."""
@@ -155,6 +158,7 @@ class Keys(dict[str, int]):
     def evict(self, slot: int) -> None:
         if self.saved[slot]:
             self.deleted.add(self.names[slot])
+        self.evicted.setdefault(self.names[slot], int(self.records["time"][slot]))
         self.set_blocks(slot, None, ())
         self.records[slot], self.saved[slot] = BLANK, False
         self.ended.pop(slot, None)

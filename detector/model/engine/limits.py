@@ -5,7 +5,8 @@ the limit's duration, and ends at the first row where the condition is false. A 
 changes nothing. A hold starts the wait again, also one with no row in it, and leaves an open incident as it is.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -23,6 +24,7 @@ from detector.model.settings import Limit, ModelSettings
 
 HELD = -1.0
 """Beside the truth values of a condition: the row is held."""
+NEVER = np.iinfo(np.int64).max
 ENDINGS = {
     "recovered": "is back within its limit",
     "accepted": "was accepted by an operator",
@@ -83,10 +85,17 @@ class Limits:
     def is_idle(self) -> bool:
         return not (self._conditions or self.watches)
 
-    def judge(self, rows: Rows, verdicts: Verdicts) -> None:
-        """Add the limits' events to the verdicts of these rows. At one row, the model's events come first."""
+    def judge(self, rows: Rows, verdicts: Verdicts, evicted: Mapping[str, int]) -> None:
+        """Add the limits' events to the verdicts of these rows. At one row, the model's events come first.
+
+        `evicted` has the latest time of each key that was evicted among them. Its holds end there, as the model's do.
+        """
         if not len(rows) or self.is_idle:
             return
+        ending = [(key, sensor) for key in evicted if key in self.watches for sensor in self.watches[key].holds]
+        for key, sensor in ending:
+            hold = self.watches[key].holds[sensor]
+            hold.until = evicted[key] + 1 if hold.until is None else min(hold.until, evicted[key] + 1)
         found = [] if self._is_settled else [(-1, event) for event in self._drop_strangers()]
         self._is_settled = True
         if self._conditions:
@@ -100,6 +109,9 @@ class Limits:
             self.untimed = int(untimed[-1])
             for limit, truth in zip(self._settings.limits, truths, strict=True):
                 found += self._follow(limit, batch, truth, untimed)
+        for key, sensor in ending:
+            self._end_hold(self.watches[key], sensor, math.inf)
+            self._touch(key)
         if found:
             placed = sorted([*zip(verdicts.event_rows, verdicts.events, strict=True), *found], key=lambda pair: pair[0])
             verdicts.event_rows, verdicts.events = [row for row, _ in placed], [event for _, event in placed]
@@ -223,10 +235,6 @@ class Limits:
                 if sensor == command.sensor or (command.verb, command.sensor) == ("resume", None):
                     self._end_hold(self.watches[key], sensor, now)
                     self._touch(key)
-        for key, watch in list(self.watches.items()):
-            if None in watch.holds and (until := watch.holds[None].until) is not None and until * 1e-9 <= now:
-                self._end_hold(watch, None, now)
-                self._touch(key)
         if command.verb == "hold" and self._conditions and command.sensor in (None, *self._names):
             for key in keys or ([] if is_glob(command.key) else [command.key]):
                 self.watches.setdefault(key, Watch()).holds[command.sensor] = Span(command.start, command.until)
@@ -262,19 +270,26 @@ class _Batch:
         keys: list[str],
         key: Ints,
         settings: ModelSettings,
-        names: Iterable[str],
+        names: Collection[str],
         watches: dict[str, Watch],
     ) -> None:
         self.rows, self.verdicts, self.keys, self.key = rows, verdicts, keys, key
         self.time = np.full(len(rows), NO_TIME) if rows.time is None else rows.time
         self.watches = {code: watches[name] for code, name in enumerate(keys) if name in watches} if watches else {}
         self._columns = {name: _column(rows, name, settings) for name in names}
-        self._held: dict[str, NDArray[np.bool_]] = {}
-        for code, watch in self.watches.items():
-            for name, hold in watch.holds.items():
-                if name is not None:
-                    held = self._held.setdefault(name, np.zeros(len(rows), np.bool_))
-                    held |= (key == code) & _during(hold, self.time)
+        self._held = {
+            name: self._during(holds)
+            for name in names
+            if (holds := {code: watch.holds[name] for code, watch in self.watches.items() if name in watch.holds})
+        }
+
+    def _during(self, holds: dict[int, Span]) -> NDArray[np.bool_]:
+        """For each row, whether it is within the hold of its key."""
+        start, until = np.full((2, len(self.keys)), NO_TIME)
+        for code, hold in holds.items():
+            start[code] = NO_TIME if hold.start is None else hold.start
+            until[code] = NEVER if hold.until is None else hold.until
+        return (start[self.key] <= self.time) & (self.time < until[self.key])
 
     def truth(self, condition: Condition) -> Floats:
         """For each row: TRUE, FALSE, UNKNOWN or HELD."""
@@ -296,11 +311,6 @@ def _column(rows: Rows, name: str, settings: ModelSettings) -> Floats:
     column, present = np.full(len(rows), np.nan), place >= 0
     column[present] = rows.values[rows.start[present] + place[present]]
     return valid_readings(column[:, None], [name], settings)[:, 0]
-
-
-def _during(hold: Span, time: Ints) -> NDArray[np.bool_]:
-    has_begun = time >= (NO_TIME if hold.start is None else hold.start)
-    return has_begun if hold.until is None else has_begun & (time < hold.until)
 
 
 def _runs(batch: _Batch, truth: Floats, concerned: NDArray[np.bool_], wait: int) -> Iterator[Ints]:

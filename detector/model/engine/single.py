@@ -64,7 +64,7 @@ class Single:
             engine.last = Moment(offset, time)
             if not engine.limits.is_idle:
                 row = replace(self._rows, layouts=[names], values=self._binding.columns["values"], keys=[key])
-                engine.limits.judge(row, verdicts)
+                engine.limits.judge(row, verdicts, engine.table.evicted)
         if self._refusal[0]:
             engine.driver.list_refusals(self._binding, verdicts)
         engine.table.tidy()
