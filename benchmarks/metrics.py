@@ -43,7 +43,8 @@ def loop_cost(report: harness.Report, size: int, repeats: int) -> None:
 def scrape_cost(report: harness.Report, count: int) -> None:
     """Every key reports once. Then one key goes on for hours, which leaves all the others silent."""
     stream, monitor = Stream(InputSettings(format="json"), ModelSettings(no_data_after=3600)), Monitor()
-    monitor.watch(SimpleNamespace(ready=True, committed_at=None, streams=lambda: [stream], lag=dict))
+    facts = {"ready": True, "committed_at": None, "aborts": 0, "excused_until": 0.0}
+    monitor.watch(SimpleNamespace(streams=lambda: [stream], lag=dict, **facts))
     keys = [str(number).rjust(KEY_LENGTH, "k") for number in range(count)]
     for some, first, step in ((keys, 0, 1), (keys[:1] * 1000, count, 10_000)):
         monitor.write(stream.step(messages(some, np.ones((len(some), SENSORS)), first, step)))

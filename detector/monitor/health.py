@@ -22,6 +22,14 @@ class Watched(Protocol):
     def committed_at(self) -> float | None:
         """When all work was last known to be saved, or None if nothing is being saved."""
 
+    @property
+    def aborts(self) -> int:
+        """Kafka transactions that were aborted and redone."""
+
+    @property
+    def excused_until(self) -> float:
+        """Until when a wait for brokers, which no restart would bring back, counts as the loop turning."""
+
     def streams(self) -> Sequence["Stream"]: ...
 
     def lag(self) -> dict[tuple[str, int], int]: ...
@@ -38,13 +46,10 @@ class Health:
         self._beat = time.monotonic()
 
     def quiet_for(self) -> float:
-        """Seconds since the loop last turned. Until there is a feed there is no loop to stall.
-
-        A feed that waits for brokers, which no restart would bring back, says until when that counts as turning.
-        """
+        """Seconds since the loop last turned. Until there is a feed there is no loop to stall."""
         if self.feed is None:
             return 0.0
-        return max(0.0, time.monotonic() - max(self._beat, getattr(self.feed, "excused_until", 0.0)))
+        return max(0.0, time.monotonic() - max(self._beat, self.feed.excused_until))
 
     @property
     def healthy(self) -> bool:

@@ -87,7 +87,7 @@ def _progress(health: Health, feed: Watched | None) -> Iterator[Metric]:
     yield _gauge("loop_timestamp_seconds", "When the loop last turned.", time.time() - health.quiet_for())
     saved_at = feed.committed_at if feed else None
     yield _gauge("checkpoint_timestamp_seconds", "When all work was last known to be saved.", saved_at)
-    yield _counter("aborts", "Kafka transactions that were aborted and redone.", getattr(feed, "aborts", 0))
+    yield _counter("aborts", "Kafka transactions that were aborted and redone.", feed.aborts if feed else 0)
     lag = GaugeMetricFamily(PREFIX + "consumer_lag_records", "Records not yet read.", labels=["topic", "partition"])
     for (topic, partition), records in sorted(feed.lag().items() if feed else []):
         lag.add_metric([topic, str(partition)], records)

@@ -23,6 +23,7 @@ class FileFeed:
 
     ready = True
     committed_at: float | None = None
+    aborts, excused_until = 0, 0.0
     resumed = False
     """Whether some of the input was passed over, since an earlier run had read it."""
 

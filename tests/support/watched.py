@@ -44,7 +44,7 @@ def as_lines(records):
 class LiveFeed:
     """One real stream, stepped by the test."""
 
-    ready, committed_at = True, None
+    ready, committed_at, aborts, excused_until = True, None, 0, 0.0
 
     def __init__(self, **settings):
         self.stream = Stream(InputSettings(format="json", key="machine"), ModelSettings(warmup=WARMUP, **settings))
@@ -111,4 +111,5 @@ def still_stream(statuses, keyless=(), partition=0):
 
 def still_feed(*streams):
     lag = {("pumps", stream.partition): 12 * stream.partition for stream in streams}
-    return SimpleNamespace(ready=True, committed_at=1.6e9, aborts=2, streams=lambda: streams, lag=lambda: lag)
+    facts = {"ready": True, "committed_at": 1.6e9, "aborts": 2, "excused_until": 0.0}
+    return SimpleNamespace(streams=lambda: streams, lag=lambda: lag, **facts)
