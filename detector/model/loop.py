@@ -210,6 +210,8 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
             _refuse(batch, LATE)
             return OVERDUE * (key.overdue != 0)
         note(work, CLOCK, SILENT, 0)
+    if not plain:
+        work.reached = key.before if key.since_jump <= clock.EXCURSION else key.time
     known = plain or (judged and address != 0 and reading.place(work, layout, machine.readings))
     if judged and not count:
         _refuse(batch, NO_VALUES)

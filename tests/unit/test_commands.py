@@ -95,6 +95,17 @@ def test_a_held_sensor_is_neither_judged_nor_missed_until_its_hold_ends():
     assert 1500 <= fired.offset < 1505
 
 
+@pytest.mark.parametrize("wild", [1, 5])
+def test_readings_from_the_future_do_not_end_a_sensors_hold(wild):
+    table, seconds, detector = healthy(1600), np.arange(1600), engine(no_data_after=0)
+    table[1200:, FLOW] /= 2
+    seconds[1100 : 1100 + wild] += 10**8
+    detector.process(rows(table[:1000], seconds=seconds[:1000]))
+    detector.apply(Command(verb="hold", key="", sensor="flow", until=1500 * 10**9))
+    [fired] = detector.process(rows(table[1000:], 1000, seconds=seconds[1000:])).events
+    assert 1500 <= fired.offset < 1505
+
+
 def test_a_sensor_that_a_new_config_ignores_leaves_the_model_and_ends_its_incident():
     table = healthy(1500)
     table[1000:, FLOW] += 15 * SD[FLOW]

@@ -141,7 +141,7 @@ def learn(work: Work, readings: Readings, watched: Table[Flag], modes: bool) -> 
     readings.plain = True
     for j in range(readings.width):
         sensor = readings.sensors[j]
-        sensor.held = sensor.held and (sensor.held_until == NO_TIME or work.time < sensor.held_until)
+        sensor.held = sensor.held and (sensor.held_until == NO_TIME or work.reached < sensor.held_until)
         if work.reading[j] == work.reading[j]:
             _arrive(work, readings, j)
         elif not is_held(sensor.held, sensor.held_from, sensor.held_until, work.time) and (watched[j] or not modes):

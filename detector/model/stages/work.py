@@ -182,6 +182,7 @@ class Work(Record):
     dims: int
     projected: Flag
     time: int
+    reached: int  # a time that its key has surely come to; set only for a row that is not plain
     now: float  # its time in seconds, or with no times the key's count of rows
     hour: float  # of the local week, from Monday; NaN with no time
     sine: float  # of that hour, as an angle that turns once a day
