@@ -100,10 +100,10 @@ class Limits:
         self._is_settled = True
         if self._conditions:
             codes = {key: code for code, key in enumerate(dict.fromkeys(rows.keys or [""]))}
-            key = np.zeros(len(rows), np.int64)
+            coded = np.zeros(len(rows), np.int64)
             if rows.keys and len(codes) > 1:
-                key = np.fromiter(map(codes.__getitem__, rows.keys), np.int64, len(rows))
-            batch = _Batch(rows, verdicts, list(codes), key, self._settings, self._names, self.watches)
+                coded = np.fromiter(map(codes.__getitem__, rows.keys), np.int64, len(rows))
+            batch = _Batch(rows, verdicts, list(codes), coded, self._settings, self._names, self.watches)
             truths = [batch.truth(condition) for condition in self._conditions.values()]
             untimed = self.untimed + np.cumsum((np.array(truths) == TRUE).any(0) & (batch.time == NO_TIME))
             self.untimed = int(untimed[-1])
