@@ -3,14 +3,15 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, pairwise
 
-from detector.decode import preview
+from detector.decode import preview, values
 from detector.decode.lines import Lines
 from detector.decode.parser import Parser
 from detector.decode.preview import Preview
-from detector.decode.record import Framing, Record, shown
+from detector.decode.record import BadRecord, Framing, Record, shown
 from detector.decode.roles import Roles
 from detector.decode.series import FEWEST_STEPS, comes_in_parts, find_numbering
 from detector.decode.settings import InputSettings
@@ -54,7 +55,7 @@ class Conventions:
         """By mark, a cell in which it may be either kind."""
         self._pointed: dict[str, str] = {}
         self._hundreds: dict[str, str] = {}
-        """By field of a file with semicolons, a cell such as 1.234, and one such as 987."""
+        """By sensor of a file with semicolons, a cell such as 1.234, and one such as 987."""
         self._has_open_order = False
         self._size = self._proofs = 0
 
@@ -75,7 +76,7 @@ class Conventions:
 
     @property
     def _leaping(self) -> list[str]:
-        """The fields that would leap from hundreds to about one, were their points decimal."""
+        """The sensors that would leap from hundreds to about one, were their points decimal."""
         return [name for name in self._pointed if name in self._hundreds]
 
     def see(self, payloads: Sequence[bytes | None], framing: Framing) -> None:
@@ -137,18 +138,36 @@ class Conventions:
         for record in records:
             if self._proofs >= ENOUGH_CELLS:
                 return
+            texts, read = self._uses(record, framing)
             ignored = self.roles.ignored.among(record.fields)
             for name, cell in record.fields.items():
-                if type(cell) is not str or name in ignored:
+                if type(cell) is not str or name in ignored or name in texts:
                     continue
-                if framing.delimiter == ";" and (match := NEAR_A_THOUSAND.fullmatch(cell)):
-                    (self._pointed if match[1] else self._hundreds).setdefault(name, cell)
+                if framing.delimiter == ";" and name in read and (match := NEAR_A_THOUSAND.fullmatch(cell)):
+                    (self._pointed if match[1] else self._hundreds).setdefault(read[name], cell)
                 if "," in cell or "." in cell:
-                    if EITHER_MARK.fullmatch(cell):
-                        self._either.setdefault(cell[-4], cell)
-                    elif mark := decimal_mark(cell):
+                    if mark := decimal_mark(cell):
                         self._marks.setdefault(mark, cell)
                         self._proofs += 1
+                    elif name in read and EITHER_MARK.fullmatch(cell):
+                        self._either.setdefault(cell[-4], cell)
+
+    def _uses(self, record: Record, framing: Framing) -> tuple[set[str | None], dict[str, str]]:
+        """The fields that name something, and those that are read as numbers, each with its sensor's name.
+
+        Only the latter can put the decimal mark in doubt, but any number can prove it.
+        """
+        try:
+            plan = self.roles.plan(tuple(record.fields), framing)
+        except BadRecord:
+            return set(), {name: name for name in record.fields}
+        read = {name: name for name in (*plan.sensors, *plan.time, *(field for _, field in plan.tested))}
+        if plan.pivot:
+            sensor = values.text(record.fields[plan.pivot[0]])
+            with suppress(BadRecord):
+                if sensor in self.roles.context or self.roles.may_be_sensor(sensor):
+                    read[plan.pivot[1]] = sensor
+        return {*plan.key, *plan.pivot[:1], plan.mode, plan.label} - read.keys(), read
 
 
 def _refuse_year_first(text: bytes, path: str) -> None:

@@ -123,6 +123,45 @@ def test_a_point_that_would_make_a_sensor_leap_a_thousandfold_is_never_guessed(f
     assert [file(content + f"987;5{mark}5\n").values[0]["a"] for mark in ",."] == [1234, 1.234]
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("line", {"key": "line"}),
+        ("Line", {"key": "line"}),
+        ("line", {"mode": "line"}),
+        ("line", {"label": "line"}),
+        ("line", {"sensors": ("FLOW",)}),
+        ("device_id", {}),
+    ],
+)
+def test_only_a_sensor_puts_the_decimal_mark_in_doubt(file, name, settings, caplog):
+    assert file(f"{name};flow\n1.101;5\n205;6\n", **settings).values == [{"flow": 5}, {"flow": 6}]
+    assert "--decimal" not in caplog.text
+
+
+def test_the_values_of_narrow_sensors_put_the_decimal_mark_in_doubt_and_their_names_do_not(file):
+    content = f"time;tag;value\n{A};1.101;5\n{A};205;6\n"
+    assert file(content, pivot=("tag", "value")).values == [{"1.101": 5, "205": 6}]
+    assert file(f"time;tag;value\n{A};a;1.101\n{A};b;205\n", pivot=("tag", "value")).values == [{"a": 1.101, "b": 205}]
+    content += f"{A};flow;1.101\n{B};flow;205\n"
+    assert file(content, pivot=("tag", "value"), sensors=("205",)).values[0] == {"205": 6}
+    for sensors in (), ("flow",):
+        with pytest.raises(DetectorError, match=r"'flow' has '1\.101' beside '205'"):
+            file(content, pivot=("tag", "value"), sensors=sensors)
+
+
+def test_a_key_proves_no_decimal_mark_but_a_number_outside_the_sensors_does(file):
+    assert file("line;a\n1.5;1,234\n", key="line", decimal=",").values == [{"a": 1.234}]
+    assert file("line;a;b\n1.5;1.234;5,5\n", key="line", sensors=("a",)).values == [{"a": 1234}]
+    with pytest.raises(DetectorError, match="beside"):
+        file("line;a\n1.5;1.234\n1.5;987\n", key="line")
+
+
+def test_a_field_of_a_condition_puts_the_decimal_mark_in_doubt(file):
+    with pytest.raises(DetectorError, match=r"'speed' has '1\.101' beside '205'"):
+        file("speed;flow\n1.101;5\n205;6\n", sensors=("flow",), off_when="speed < 10")
+
+
 def test_rows_cut_by_unquoted_decimal_commas_are_rejected(file):
     with pytest.raises(DetectorError, match="cells"):
         file(f"time,flow,heat\n{A},1,5,20,5\n{B},2,25,-3,5\n")
