@@ -1,6 +1,7 @@
 """A JSON file that is one answer of a web API, or one data frame, with its records somewhere inside it."""
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -9,8 +10,11 @@ from typing import Any
 import msgspec
 
 from detector.decode.lines import Lines
-from detector.decode.record import series_key, some
+from detector.decode.names import is_identifier
+from detector.decode.record import some
 from detector.decode.times import looks_like_time
+from detector.decode.values import loose_number
+from detector.sources import influxql
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +24,8 @@ OWN_FORMATS = ({"metrics"}, {"timestamp", "values"})
 """Telegraf's and Kepware's messages, which have parsers of their own."""
 DEEPEST = 4
 """Objects around a table."""
+
+Tables = dict[str, list[Any]]
 
 
 class _Series(msgspec.Struct):
@@ -33,21 +39,6 @@ class _Matrix(msgspec.Struct):
 
 class _RangeAnswer(msgspec.Struct):
     data: _Matrix
-
-
-class _InfluxSeries(msgspec.Struct):
-    columns: list[str]
-    values: list[list[Any]] = []
-    name: str = ""
-    tags: dict[str, str] = {}
-
-
-class _Statement(msgspec.Struct):
-    series: list[_InfluxSeries] = []
-
-
-class _InfluxAnswer(msgspec.Struct):
-    results: list[_Statement]
 
 
 class _SplitFrame(msgspec.Struct):
@@ -67,7 +58,8 @@ def unwrapped(batches: Iterator[Lines]) -> Iterator[Lines]:
         start += batch
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         records = _records(document := msgspec.json.decode(start[0])) if start else []
-        if records and (_has_time(records[0]) or not _has_time(document)):  # else it is one record, with a list in it
+        # Otherwise it is one record, with a list in it.
+        if records and (not _has_time(document) or (_has_time(records[0]) and _has_readings(records))):
             start = list(map(msgspec.json.encode, records))
     yield Lines.of(start)
 
@@ -80,27 +72,38 @@ def _records(document: Any, depth: int = 0) -> list[Any]:
         return list(chain.from_iterable(document)) if all(map(_is_table, document)) else []
     if type(document) is not dict or set(document) in OWN_FORMATS or depth > DEEPEST:
         return []
-    if found := _of_influx(document):
-        return found
-    if not any(_is_table(value) and len(value) > 1 for value in document.values()) and (
+    if tables := influxql.tables_of(document):
+        return _joined(tables, _with_readings(tables))
+    if not any(_is_table(value) and len(value) > 1 and _has_readings(value) for value in document.values()) and (
         found := _of_prometheus(document) or _of_split_frame(document) or _in_rows(document) or _in_columns(document)
     ):
         return found
-    tables = {name: _records(value, depth + 1) or value for name, value in document.items()}
-    return _joined({name: table for name, table in tables.items() if _is_table(table)})
+    inner = {name: _records(value, depth + 1) or value for name, value in document.items()}
+    tables = {name: table for name, table in inner.items() if _is_table(table)}
+    return _joined(tables, kept) if (kept := _chosen(tables)) else []
 
 
-def _joined(tables: dict[str, list[Any]]) -> list[Any]:
-    """The records of every table with times, or else of the longest, and of those with the same fields.
+def _with_readings(tables: Tables) -> Tables:
+    """Those that hold numbers, or all if none does."""
+    return {name: table for name, table in tables.items() if _has_readings(table)} or tables
+
+
+def _chosen(tables: Tables) -> Tables:
+    """Every table of readings with times, or else the longest, and those with the same fields.
 
     One with under a tenth of the longest's rows is taken for notes, unless it has such fields.
     """
-    most = max(map(len, tables.values()), default=0)
-    long = [table for table in tables.values() if len(table) > 1 and 10 * len(table) >= most]
-    if not long:
-        return []
-    fields = [table[0].keys() for table in [each for each in long if _has_time(each[0])] or [max(long, key=len)]]
-    kept = {name: table for name, table in tables.items() if table[0].keys() in fields}
+    candidates = _with_readings({name: table for name, table in tables.items() if len(table) > 1}).values()
+    if not candidates:
+        return {}
+    longest = max(candidates, key=len)
+    timed = [table for table in candidates if 10 * len(table) >= len(longest) and _has_time(table[0])]
+    fields = [table[0].keys() for table in timed or [longest]]
+    return {name: table for name, table in tables.items() if table[0].keys() in fields}
+
+
+def _joined(tables: Tables, kept: Tables) -> list[Any]:
+    """The records of those that are kept."""
     if passed := [name for name in tables if name not in kept]:
         log.info("Not read, being no table of readings: the lists %s.", some(passed))
     if len(kept) == 1:
@@ -134,20 +137,6 @@ def _of_prometheus(document: dict[str, Any]) -> list[Any]:
         {"time": time, "name": each.metric.get("__name__", "value"), "labels": labels, "value": value}
         for each, labels in zip(result, names, strict=True)
         for time, value in each.values
-    ]
-
-
-def _of_influx(document: dict[str, Any]) -> list[Any]:
-    """The answer to a query in InfluxQL. Several series are each named by their measurement and tags."""
-    try:
-        series = [each for statement in msgspec.convert(document, _InfluxAnswer).results for each in statement.series]
-    except msgspec.ValidationError:
-        return []
-    named = ({SERIES: series_key(each.name, each.tags)} if len(series) > 1 else {} for each in series)
-    return [
-        name | dict(zip(each.columns, row, strict=False))
-        for each, name in zip(series, named, strict=True)
-        for row in each.values
     ]
 
 
@@ -189,6 +178,16 @@ def _has_time(record: Any) -> bool:
     return type(record) is dict and any(
         type(cell) not in (list, dict) and looks_like_time(cell) for cell in record.values()
     )
+
+
+def _has_readings(value: Any) -> bool:
+    """Whether there is a number anywhere in it that is neither a time nor an id."""
+    if type(value) is dict:
+        return any(_has_readings(cell) and not is_identifier(name) for name, cell in value.items())
+    if type(value) is list:
+        return any(map(_has_readings, value))
+    is_number = not math.isnan(loose_number(value)) if type(value) is str else value is not None
+    return is_number and not looks_like_time(value)
 
 
 def _is_table(value: Any) -> bool:

@@ -509,6 +509,29 @@ def test_a_short_list_of_dated_notes_is_not_taken_for_readings(file, readings):
     assert file(json.dumps({"notes": notes, "data": readings}), "a.json").values == [{"flow": 1.5}] * 45
 
 
+ALARMS = {
+    "words": [{"time": time, "text": "low"} for time in ISO[:9]],
+    "far more than the readings": [{"time": time, "text": "low"} for time in ISO] * 11,
+    "ids and counted times": [{"id": at, "ts": 1710360000 + at, "by": {"user_id": 7}} for at in range(9)],
+    "columns": {"time": ISO[:9], "text": ["low"] * 9},
+}
+
+
+@pytest.mark.parametrize("alarms", ALARMS.values(), ids=ALARMS)
+def test_a_list_with_times_and_no_numbers_is_not_taken_for_readings(file, alarms):
+    for readings in {"data": FRAME.to_dict("records")}, {"data": VALUES}, FRAME.to_dict("list"):
+        assert file(json.dumps({"alarms": alarms} | readings), "a.json").values == VALUES
+    assert file(json.dumps({"time": ISO[0], "flow": 1.5, "alarms": ALARMS["words"]}), "a.json").values == [
+        {"flow": 1.5}
+    ]
+
+
+@pytest.mark.parametrize(("cell", "name"), [("2.5", "heat"), ({"oil": 2.5}, "heat.oil"), ([2.5], "heat.0")])
+def test_readings_may_have_their_numbers_late_nested_or_in_strings(file, cell, name):
+    late = [{"time": time, "heat": cell if time == ISO[-1] else None} for time in ISO]
+    assert file(json.dumps({"a": timed(9), "b": late}), "a.json", key="series").values[-1] == {name: 2.5}
+
+
 def test_the_lists_of_a_document_that_are_not_read_are_named(file, caplog):
     caplog.set_level(logging.INFO)
     assert len(file(json.dumps({"tags": [{"id": 1}] * 2, "feeds": timed(9)}), "a.json").rows) == 9
@@ -550,6 +573,54 @@ def test_the_answer_to_a_query_of_influx_with_several_series(file, statements):
     result = file(json.dumps({"results": results}), "a.json", key="series")
     assert (result.values, result.column("time")) == (2 * VALUES, 2 * ISO)
     assert result.column("key") == ["pump,id=1"] * len(ISO) + ["pump,id=2"] * len(ISO)
+
+
+def answer(*frames, **more):
+    """InfluxQL's, with a statement for each frame."""
+    series = [{"name": "pump", "columns": list(each), "values": each.to_numpy().tolist()} | more for each in frames]
+    return json.dumps({"results": [{"series": [each]} for each in series]})
+
+
+FLOW, AMPS = FRAME[["time", "flow"]], FRAME[["time", "amps"]]
+STATEMENTS = {
+    "a field each": (FLOW, AMPS),
+    "one with the newest first": (FLOW[::-1], AMPS),
+    "periods that overlap": (FRAME[15:], FRAME[:25]),
+    "nulls": (FRAME.assign(amps=None), FRAME.assign(flow=None)),
+    "a text in one": (FLOW.assign(state="on"), AMPS),
+}
+
+
+@pytest.mark.parametrize("frames", STATEMENTS.values(), ids=STATEMENTS)
+def test_influx_statements_on_one_measurement_are_merged_by_time(file, frames):
+    result = file(answer(*frames, tags={"id": "a"}), "a.json")
+    assert (result.values, result.column("time"), result.rejects) == (VALUES, ISO, [])
+
+
+@pytest.mark.parametrize("times", [[f"2024-03-13T20:00:0{at}Z" for at in ("0", "0.5", "1")], [9, 10, 11]])
+def test_influx_statements_with_times_of_their_own_are_put_in_order(file, times):
+    frames = pd.DataFrame({"time": times[1:], "a": [2, 3]}), pd.DataFrame({"time": times[:2], "b": [4, 5]})
+    assert file(answer(*frames), "a.json").values == [{"b": 4}, {"a": 2, "b": 5}, {"a": 3}]
+
+
+def test_influx_statements_that_give_one_name_to_different_values_lose_none(file):
+    frames = (each.set_axis(["time", "mean"], axis=1) for each in (FLOW, AMPS))
+    assert file(answer(*frames), "a.json").values == [{"mean": row["flow"], "mean_1": row["amps"]} for row in VALUES]
+
+
+def test_influx_rows_of_one_time_stay_apart_if_a_tag_is_a_column_or_left_out(file):
+    flow = pd.DataFrame({"time": ISO[0], "host": ["a", "b"], "flow": [1, 2]})
+    amps = pd.DataFrame({"time": ISO[0], "host": ["b", "a"], "amps": [4, 3]})
+    result = file(answer(flow, amps), "a.json", key="host")
+    assert (result.values, result.column("key")) == ([{"flow": 1, "amps": 3}, {"flow": 2, "amps": 4}], ["a", "b"])
+    assert file(answer(flow.drop(columns="host")), "a.json").values == [{"flow": 1}, {"flow": 2}]
+
+
+def test_an_influx_series_with_no_numbers_is_not_taken_for_readings(file):
+    document = json.loads(answer(FRAME, pd.DataFrame(ALARMS["words"])))
+    document["results"][1]["series"][0]["name"] = "alarms"
+    result = file(json.dumps(document), "a.json")
+    assert (result.values, result.rejects) == (VALUES, [])
 
 
 @pytest.mark.parametrize(("host", "remark"), [("table", ""), ("7", "# restarted\n")])
