@@ -2,10 +2,12 @@
 
 import base64
 import signal
+import threading
 import time
 
 import pytest
 
+from detector.delivery import dispatcher
 from detector.monitor import web
 from detector.monitor.server import serve
 from tests.support.command import wait_for
@@ -95,17 +97,18 @@ def test_an_outage_loses_neither_an_open_incident_nor_a_brief_one(manager, hook,
 
 def test_an_alert_that_alertmanager_took_and_forgot_fires_again(tmp_path, hook):
     """Both die before the notification, and neither sees the other down."""
-    with Alertmanager(tmp_path, hook, group_wait="1s") as manager:
+    with Alertmanager(tmp_path, hook, group_wait="10m") as manager:
         with dispatching(alertmanager=[manager.url]) as run:
             run.emit(live("a"), live("a", "resolved"))
             wait_for(lambda: run.couriers[0].delivered == 2)
             manager.kill()
             run.emit()
-        time.sleep(2.2)
+        Alertmanager(tmp_path, hook, group_wait="1s")  # rewrites the config for the next start
+        time.sleep(2.2)  # longer than an alert must fire under that config
         assert not hook.bodies()
         manager.start()
         with dispatching(SavingFeed(run.feed.saved), alertmanager=[manager.url]):
-            wait_for(lambda: hook.notified("firing"), 10)
+            wait_for(lambda: hook.notified("firing"))
 
 
 def test_a_frozen_member_holds_up_neither_scoring_nor_the_other_member(manager, monkeypatch):
@@ -158,12 +161,13 @@ def test_one_member_of_a_cluster_is_enough(cli, manager, hook, tmp_path):
     assert f"warning: alertmanager {manager.url} did not get 2 events" in result.stderr
 
 
-def test_an_incident_that_ended_long_ago_pages_only_if_asked_for(cli, manager, tmp_path):
-    result = run_brief_fault(cli, tmp_path, "--alertmanager", manager.url, ended_ago=7200)
-    assert (result.exit_code, manager.alerts()) == (0, [])
-    assert "paged nobody for 1 incident" in result.stderr
-    run_brief_fault(cli, tmp_path, "--alertmanager", manager.url, "--set", "max_page_age=3h")
-    assert len(manager.alerts()) == 1
+def test_an_incident_that_ended_long_ago_pages_only_if_asked_for(cli, hook, tmp_path):
+    with Alertmanager(tmp_path, hook, group_interval="5m") as manager:  # a brief incident's alert lasts that long
+        result = run_brief_fault(cli, tmp_path, "--alertmanager", manager.url, ended_ago=7200)
+        assert (result.exit_code, manager.alerts()) == (0, [])
+        assert "paged nobody for 1 incident" in result.stderr
+        run_brief_fault(cli, tmp_path, "--alertmanager", manager.url, "--set", "max_page_age=3h")
+        assert len(manager.alerts()) == 1
 
 
 def test_check_sends_a_test_that_fires_and_ends(cli, manager, hook):
@@ -172,11 +176,18 @@ def test_check_sends_a_test_that_fires_and_ends(cli, manager, hook):
 
 
 @pytest.mark.parametrize("status", [302, 401, 500])
-def test_a_refusal_or_a_redirect_is_no_delivery_and_the_password_is_not_shown(cli, hook, tmp_path, status):
+def test_a_refusal_or_a_redirect_is_no_delivery_and_the_password_is_not_shown(cli, hook, tmp_path, monkeypatch, status):
+    def lose_patience_after_a_retry():
+        wait_for(lambda: len(hook.requests) > 1)
+        dispatcher.UNSAVED_PATIENCE = 0
+
+    monkeypatch.setattr(dispatcher, "UNSAVED_PATIENCE", 60)
+    (watcher := threading.Thread(target=lose_patience_after_a_retry)).start()
     said = 'refused {"password":"s3cret/"} {"token": "s3cret/"} for ann:s3cret/@proxy '
     hook.status, hook.text = status, said.ljust(189, ".") + " ann:s3cret/@proxy"  # the quotation ends in this login
     url = hook.url.replace("//", "//ann:s3cret%2F@") + "/api/v2/alerts"
     result = run_brief_fault(cli, tmp_path, "--alertmanager", url)
+    watcher.join()
     assert len(hook.requests) > 1
     assert hook.requests[0].headers["Authorization"] == "Basic " + base64.b64encode(b"ann:s3cret/").decode()
     assert f"Alertmanager at {hook.url} answered {status}" in result.stderr

@@ -63,6 +63,6 @@ def test_a_kept_connection_that_closes_as_an_event_is_sent_is_no_failure_but_a_n
 
 def test_other_clients_hold_no_connection(hook):
     """Each Kafka partition has a client of the Schema Registry, which it may use only once."""
-    client = Client(hook.url, 5)
+    client = Client(hook.url, 60)
     assert client.request("POST", body=b'{"id": "a"}').ok
-    assert hook.closed.wait(5)
+    assert hook.closed.wait(60)

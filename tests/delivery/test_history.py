@@ -116,7 +116,7 @@ def test_a_topic_that_has_caught_up_pages_while_another_is_behind(monkeypatch):
         (dispatcher,) = feed.sinks
         dispatcher.write(Output([live("a", time=time.time() - DAY)], source="pumps", partition=0))
         assert not dispatcher.paging()
-        wait_for(lambda: dispatcher.checkpoint(final=False) or dispatcher.paging() == {"a"}, 5)
+        wait_for(lambda: dispatcher.checkpoint(final=False) or dispatcher.paging() == {"a"})
 
 
 def test_an_outage_that_began_long_ago_pages_although_the_stream_cannot_catch_up():

@@ -48,7 +48,8 @@ def test_a_person_hears_what_is_wrong_then_that_it_is_worse_then_that_it_is_over
     assert [name for name in run.feed.saved if name.startswith("outbox/")] == ["outbox/receivers"]
 
 
-def test_a_storm_is_one_short_summary_that_leads_with_what_is_open_and_critical(hook):
+def test_a_storm_is_one_short_summary_that_leads_with_what_is_open_and_critical(hook, monkeypatch):
+    monkeypatch.setattr(notify, "QUIET_SECONDS", notify.GATHER_SECONDS)  # no pause between the turns ends the storm
     with dispatching(notify=[url(hook)]) as run:
         run.emit(*(live(f"s{number}", key=f"fan-{number}", kind="stuck", sensor="rpm") for number in range(3000)))
         run.emit(live("brief", key="mill"), live("brief", "resolved", key="mill"), live("a"))

@@ -94,6 +94,7 @@ def test_a_fault_pages_once_with_its_key_and_sensor_survives_a_crash_and_resolve
     wait_for(lambda: len(plant.refusing.taken()) > 1)
     assert [body["status"] for body in plant.refusing.bodies()] == ["firing", "resolved"]
     assert plant.refusing.taken()[0].body == plant.refusing.requests[0].body
+    wait_for(lambda: total(plant.url, "detector_records_total") >= 300)
     assert samples(plant.url, "detector_records_total") == [({}, 300)]
 
     assert cli("hold", "pump-*", env=plant.environment).exit_code == 0
@@ -127,10 +128,16 @@ def every_dashboard_query_has_an_answer(prometheus):
     def filled(text):
         return re.sub(r"\$\w+", lambda variable: VARIABLES[variable[0]], text)
 
+    def answer_to(expression):
+        """A rate has none until its series has been scraped twice."""
+        try:
+            return wait_for(lambda: prometheus.query(expression))
+        except AssertionError as error:
+            raise AssertionError(expression) from error
+
     for panel in DASHBOARD["panels"]:
         for target in panel["targets"]:
-            answer = prometheus.query(filled(target["expr"]))
-            assert answer, target["expr"]
+            answer = answer_to(filled(target["expr"]))
             for label in re.findall(r"{{(\w+)}}", target.get("legendFormat", "")):
                 assert label in answer[0]["metric"], target
     for variable in DASHBOARD["templating"]["list"]:

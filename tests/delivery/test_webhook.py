@@ -59,10 +59,12 @@ def test_a_backlog_goes_over_one_connection():
 
 def test_a_retry_has_the_same_id_and_body_and_is_signed_anew_by_every_secret(hook):
     hook.status, hook.headers = 429, {"Retry-After": "1"}
+    hook.open.clear()  # the refusal is held back until the retry is sure to be taken
     with dispatching(webhook=[hook.url], webhook_secret=[SECRET, OTHER_SECRET]) as run:
         run.emit(live("a"))
         wait_for(lambda: hook.requests)
         hook.status = 200
+        hook.open.set()
         wait_for(hook.taken)
     first, second = hook.requests
     assert (first.body, first.headers["webhook-id"]) == (second.body, second.headers["webhook-id"])

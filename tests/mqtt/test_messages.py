@@ -169,7 +169,7 @@ def test_a_property_that_paho_cannot_read_does_not_block_the_subscription(mosqui
     with running(tmp_path / "log", f"{mosquitto.url}/a", "--scores", tmp_path / "scores"):
         tool("mosquitto_pub", *where, "-m", '{"flow": 1}', "-D", "publish", "user-property", "site", "\ufeffmill")
         mosquitto.publish([("a", {"flow": 2})])
-        wait_for(lambda: len(lines_in(tmp_path / "scores")) == 2, 10)
+        wait_for(lambda: len(lines_in(tmp_path / "scores")) == 2)
 
 
 def test_a_filter_that_is_left_out_is_unsubscribed(drain):
