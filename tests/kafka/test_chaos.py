@@ -95,6 +95,7 @@ def test_every_wait_for_the_brokers_is_healthy_but_not_ready(broker):
         finally:
             broker.process.send_signal(signal.SIGCONT)
         wait_for(lambda: all(passes(port, "ready") for port in ports), PATIENCE)
+        wait_for(lambda: all(scored(job) >= 10 for job in jobs[2::3]))
         assert [scored(job) for job in jobs] == [5, 5, 10] * 2
 
 

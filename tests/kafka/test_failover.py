@@ -60,19 +60,21 @@ def test_offsets_are_true_or_refused_while_a_leader_is_dead(cluster):
     cluster.send(topic, [(None, b"1", number) for number in range(6)])
     ends = {Place(topic, number): 1 for number in range(6)}
 
-    def outlast(client):
+    def outlast(attempt, *arguments):
+        """On a busy machine, a timeout of a second runs out with every node up too."""
         while time.monotonic() < deadline:
             with suppress(Interrupted):
-                return client.offsets(ends, "end")
+                return attempt(*arguments)
             time.sleep(0.1)
 
     with ExitStack() as stack:
         kinds = [KafkaSettings(client=each, timeout=seconds) for each in LIBRARIES for seconds in (1, 30)]
-        clients = [stack.enter_context(connect(cluster.address, settings)) for settings in kinds]
-        assert [client.offsets(ends, "end") for client in clients] == [ends] * 4
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        clients = [stack.enter_context(outlast(connect, cluster.address, settings)) for settings in kinds]
+        assert [outlast(client.offsets, ends, "end") for client in clients] == [ends] * 4
         cluster.nodes[cluster.admin.list_topics(topic).topics[topic].partitions[0].leader].kill()
         deadline = time.monotonic() + CATCH_UP_SECONDS
-        assert at_once(clients, outlast) == [ends] * 4
+        assert at_once(clients, lambda client: outlast(client.offsets, ends, "end")) == [ends] * 4
 
 
 @pytest.mark.parametrize("cluster", ["broker.session.timeout.ms=14000\n"], ids=["slow"], indirect=True)

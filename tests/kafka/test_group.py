@@ -1,6 +1,7 @@
 """What a group keeps across stops and crashes, and its answer to each thing that can go missing or change."""
 
 import json
+import math
 import subprocess
 import time
 from contextlib import closing
@@ -9,6 +10,7 @@ import pytest
 from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
+from detector.kafka import intake
 from tests.support.command import COMMAND, json_lines, wait_for
 from tests.support.job import KEYS, START, Job, readings
 from tests.support.registry import gateway
@@ -278,7 +280,7 @@ def test_a_look_at_a_group_ends_while_its_replay_lacks_the_registry(job, registr
     assert "without the Schema Registry" in done.stdout + done.stderr
 
 
-def test_silence_is_raised_once_and_only_when_caught_up(broker, cli, library):
+def test_silence_is_raised_once_and_only_when_caught_up(broker, cli, library, monkeypatch):
     def brisk(ticks):
         return [(key, record | {"time": START + tick / 100}) for tick in ticks for key, record in readings([tick])]
 
@@ -302,6 +304,7 @@ def test_silence_is_raised_once_and_only_when_caught_up(broker, cli, library):
         until(lambda: job.lines("events"))
     with job.running() as until:
         until(twice_the_patience())
+        monkeypatch.setattr(intake, "LOOK_SECONDS", math.inf)  # a slow commit would rightly be a second silence
         job.send(brisk([40]))
         until(job.is_caught_up)
     events = [(event["kind"], event["status"], event["key"], event["offset"]) for event in job.lines("events")]

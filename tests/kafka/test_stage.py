@@ -137,6 +137,8 @@ def test_a_transactional_producer_upstream(each_job, broker):
             producer.produce(each_job.topic, json.dumps(record), key)
         producer.flush()
         end()
+    # A transaction's markers are written after its end is answered.
+    wait_for(lambda: broker.ends(each_job.topic, stable=True) == broker.ends(each_job.topic))
     each_job.run()
     assert len(each_job.lines("scores")) == 20
     assert each_job.is_caught_up()
