@@ -102,11 +102,14 @@ _given_ports = set()
 
 
 def free_port():
-    """Never the same twice: the system may offer a port again until its server has bound it."""
+    """Never the same twice, in any worker: the system may offer a port again until its server has bound it."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % workers
     while True:
         with socket.socket() as listener:
             listener.bind(("127.0.0.1", 0))
-            if (port := listener.getsockname()[1]) not in _given_ports:
+            port = listener.getsockname()[1]
+            if port not in _given_ports and port // 2 % workers == worker:  # Linux offers only odd ports
                 _given_ports.add(port)
                 return port
 

@@ -108,7 +108,7 @@ class Prometheus(Server):
         rules = (DEPLOY / "prometheus/alerts.yml").read_text()
         (folder / "alerts.yml").write_text(rules.replace("offset 6m", "offset 2s"))
         files = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/prometheus"]
-        super().__init__([program("prometheus"), *files, "--rules.alert.resend-delay=500ms"], folder / "prometheus.log")
+        super().__init__([program("prometheus"), *files, "--rules.alert.resend-delay=5s"], folder / "prometheus.log")
 
     def ask(self, route, **parameters):
         status, text = fetch(f"{self.url}/api/v1/{route}?{urlencode(parameters)}")
