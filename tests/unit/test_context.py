@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from detector.model.actions import Command
 from tests.support.driven import OIL, POWER, ROTOR, WIND, timed, turbine, wandering
 from tests.support.engine import engine
 from tests.support.history import machine
@@ -99,3 +100,50 @@ def test_a_slight_lasting_loss_seldom_ends_in_a_calm_or_pages_again_with_the_loa
         said = [(event.status, event.offset // 1000) for event in events if event.offset >= 5000]
         right += said == [("firing", 5), ("adopted", 5), ("resolved", 8)]
     assert right >= 15
+
+
+def array(length, seed):
+    """The power and the sun of a PV array, every half hour."""
+    rng = np.random.default_rng(seed)
+    sky = np.clip(700 + 150 * wandering(length, rng, 0.9), 100, 1000)
+    sun = np.maximum(np.sin(np.arange(length) * np.pi / 24), 0) * sky
+    return np.c_[3 * sun * (1 + 0.1 * rng.normal(size=length)), sun]
+
+
+def accepted(table, at):
+    """The rows from `at` on that page, and the expected power, if everything is accepted there."""
+    model = engine(inputs=("sun",))
+    model.process(timed(table[:at], ("power", "sun"), 1800))
+    model.apply(Command(verb="accept", key="*"))
+    verdicts = model.process(timed(table[at:], ("power", "sun"), 1800, at), expected=True)
+    return [event.offset for event in verdicts.events if event.status == "firing"], verdicts.expected[::2]
+
+
+@pytest.mark.parametrize("at", [6012, 6040], ids=["noon", "night"])
+@pytest.mark.parametrize(("factor", "offset"), [(0.5, 0), (0.7, 0), (1.4, 0), (1, -500), (1, 500)])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_accepted_change_is_normal_at_every_load_and_a_further_loss_pages(seed, factor, offset, at):
+    table = array(8100, seed)
+    table[8000:, 0] *= 0.5
+    anyway = accepted(table, at)[0]
+    table[5900:, 0] = factor * table[5900:, 0] + offset
+    (*earlier, last), expected = accepted(table, at)
+    assert {row // 48 for row in earlier} <= {row // 48 for row in anyway} and 8000 <= last < 8048
+    assert np.nanmedian(np.abs(expected - offset)[table[at:, 1] == 0][:800]) < 10
+
+
+@pytest.mark.parametrize("at", [6020, 6100])
+def test_a_wild_reading_after_accept_leaves_the_floor_where_the_sensor_rests(at):
+    table = array(7000, 0)
+    table[5900:, 0] *= 0.5
+    table[at, 0] = -9999
+    expected = accepted(table, 6012)[1]
+    assert expected[-300:].min() == pytest.approx(0, abs=5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_loss_soon_after_accept_is_not_taken_into_the_accepted_line(seed):
+    table = array(6400, seed)
+    table[5900:, 0] *= 0.7
+    table[6150:, 0] *= 0.6
+    assert any(6150 <= row < 6200 for row in accepted(table, 6012)[0])

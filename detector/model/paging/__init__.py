@@ -2,7 +2,7 @@
 
 from detector.model.layout import Machine, Model
 from detector.model.paging.following import HOLD, follow_all
-from detector.model.paging.misses import blame, blame_gaussian, forecast_of, has_baseline
+from detector.model.paging.misses import blame, blame_gaussian, forecast_of, has_baseline, is_charted
 from detector.model.paging.opening import claim_joint, weigh_sensors
 from detector.model.runtime.jit import compiled, inlined
 from detector.model.stages import incidents
@@ -10,7 +10,7 @@ from detector.model.stages.incidents import FIRING, SLOTS
 from detector.model.stages.views.record import LEVEL
 from detector.model.stages.work import Work
 
-__all__ = ["blame", "blame_gaussian", "forecast_of", "learn"]
+__all__ = ["blame", "blame_gaussian", "forecast_of", "is_charted", "learn"]
 
 
 @compiled

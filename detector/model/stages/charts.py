@@ -7,6 +7,7 @@ given the other sensors' charts; the peers have already done that.
 
 from math import sqrt
 
+from detector.model.maths.line import Line
 from detector.model.maths.long_run import MEMORY
 from detector.model.maths.triangle import (
     UNUSED,
@@ -70,6 +71,9 @@ class Charts(Record):
     fault_load: Vector = live("width")  # the size of the expected reading, and the band, where its fault has shown
     fault_band: Vector = live("width")
     cleared: Vector = live("width")  # records since it was last off that could have shown its fault
+    lines: Table[Line] = live("width")  # while an accepted sensor's new normal is measured
+    by_offset: Vector = live(MEANS, "width")  # what a unit of its line's offset, and of its slope, adds to each mean
+    by_slope: Vector = live(MEANS, "width")
     bias: Vector = live("width")  # the adopted level
     level: Vector = live("width")  # a running mean of the residual, not cut
     means: Vector = live(MEANS, "width")
@@ -250,6 +254,18 @@ def accept(work: Work, charts: Charts, j: int) -> None:
     """The sensor has a new level, which rests on a few records and so is a little off."""
     restart(work, charts, j, 0.0)
     charts.raised[j] = max(charts.raised[j], 2 * RAISE)
+    for mean in range(MEANS):
+        charts.by_offset[mean * padded(work.width) + j] = charts.by_slope[mean * padded(work.width) + j] = 0.0
+
+
+@compiled
+def follow_line(work: Work, charts: Charts, j: int, place: float, band: float, offset: float, slope: float) -> None:
+    """An accepted sensor's line has moved at this row. Measure the misses that the means hold from the new one."""
+    for mean in range(MEANS):
+        at, gain = mean * padded(work.width) + j, charts.gains[mean]
+        charts.by_offset[at] += gain * (1 / band - charts.by_offset[at])
+        charts.by_slope[at] += gain * (place / band - charts.by_slope[at])
+        charts.means[at] -= offset * charts.by_offset[at] + slope * charts.by_slope[at]
 
 
 @compiled

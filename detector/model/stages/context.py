@@ -237,6 +237,17 @@ def _tells(work: Work, context: Context, j: int) -> bool:
 
 
 @compiled
+def keep_floor(context: Context, j: int, offset: float, stretch: float, value: float, repeated: bool) -> None:
+    """The sensor's values are now less `offset`, over `stretch`. It rests at the same reading until it is seen lower.
+
+    A value below its range may be wild, and so counts only once it is repeated.
+    """
+    if context.size and context.explained[j]:
+        floor = (context.floor[j] - offset) / stretch
+        context.floor[j] = min(floor, value) if repeated or value >= context.lowest[j] else floor
+
+
+@compiled
 def _allow_for_columns(work: Work, context: Context, forecast: Forecast) -> None:
     """Widen a band, if a column that explains its sensor is outside its range, or tells nothing."""
     stride, f, count = padded(work.width), forecast.features, context.columns
@@ -404,6 +415,15 @@ def _teaches(work: Work, context: Context, bias: Vector, j: int) -> bool:
 
 
 @compiled
+def _without_fault(context: Context, j: int, value: float, fault: float) -> float:
+    """The value less its adopted fault, as far as that leaves it in the sensor's range.
+
+    Nothing further out is ever expected, so the rest would stay a miss, widen the band, and with that grow itself.
+    """
+    return min(max(value - fault, min(value, context.lowest[j])), max(value, context.highest[j]))
+
+
+@compiled
 def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> None:
     """`bias` is each sensor's adopted level, in plain bands. The old normal stays known without it."""
     context.skipped = context.skipped + 1 if context.skipped + 1 < context.stride else 0
@@ -427,7 +447,8 @@ def learn(work: Work, context: Context, forecast: Forecast, bias: Vector) -> Non
     for j in range(work.width):
         if context.explained[j]:
             band, expected, at = bands[j], forecast.expected[j], j * WAITING + place
-            miss = min(max(work.value[j] - expected - bias[j] * forecast.plain_band[j], -HUBER * band), HUBER * band)
+            healthy = _without_fault(context, j, work.value[j], bias[j] * forecast.plain_band[j])
+            miss = min(max(healthy - expected, -HUBER * band), HUBER * band)
             known = teaches[j] != 0
             if known:
                 context.lowest[j] += WIDENING * min(expected - context.lowest[j], 0.0)
