@@ -72,11 +72,14 @@ def survive(folder, kills, seed):
         assert last.returncode == 0, last.stderr
         printed += last.stdout.splitlines()
 
-    (folder / "all.jsonl").write_text(as_lines(plant.sent))
+    scores = [json.loads(line) for line in dict.fromkeys(printed)]
+    assert len(scores) == len(plant.sent), "a reading was lost, or judged twice or differently"
+    # A gap in time moves a wandering baseline, so the undisturbed run gets the same times of arrival.
+    arrived = [record | {"time": line["time"]} for record, line in zip(plant.sent, scores, strict=True)]
+    (folder / "all.jsonl").write_text(as_lines(arrived))
     undisturbed = [*COMMAND, "run", folder / "all.jsonl", *FLAGS, "--scores", "-", "--events", folder / "expected"]
     expected = json_lines(subprocess.run(undisturbed, capture_output=True, check=True).stdout)
-    scores = [json.loads(line) for line in dict.fromkeys(printed)]
-    assert _only(scores, VERDICT) == _only(expected, VERDICT), "a reading was lost, or judged twice or differently"
+    assert _only(scores, VERDICT) == _only(expected, VERDICT), "the verdicts differ"
 
     events, posts = (folder / "events").read_bytes().splitlines(), defaultdict(set)
     steps = ("id", "status", "offset", "summary")
