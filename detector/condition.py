@@ -30,7 +30,7 @@ BINDING = {"or": 1, "and": 2, "not": 3, **dict.fromkeys(COMPARISONS, 4), "+": 5,
 SIGN_BINDING = 7
 
 _KEYWORD = r"(?i:and|or|not)(?![^\s(\"'`])"
-_NUMBER = r"(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?(?: ?%)?"
+_NUMBER = r"(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?(?: ?%)?"
 _PART = r"(?:\[[^\]]*\]|\{[^}]*\}|[^\s()<>=!+*/&|-]|(?<=\w)&(?=\w))++"
 NUMBER = re.compile(rf"[-+]?{_NUMBER}|(?i:true|false)", re.ASCII)
 TOKEN = re.compile(

@@ -58,6 +58,11 @@ def test_a_missing_value_decides_nothing(source, expected):
     assert truth(source)[3] == expected
 
 
+@pytest.mark.parametrize("number", ["0,5", "0,125"])
+def test_a_decimal_comma_is_no_number(number):
+    assert Condition(f"a < {number}").absent(COLUMNS) == [number]
+
+
 def test_what_is_absent_is_named():
     assert Condition("a + c > d and state == run or e-f < 1").absent(COLUMNS) == ["c", "d", "e", "f"]
 
