@@ -192,7 +192,7 @@ class Dispatcher:
 
     def _take_up(self, stream: Stream) -> Triage:
         now, outbox = time.time(), stream.outbox
-        roster.enrol(outbox, [receiver.name for receiver in self._receivers], now)
+        roster.take_up(outbox, {receiver.name: receiver.fingerprint for receiver in self._receivers}, now)
         people = [outbox.queue(receiver.name) for receiver in self._receivers if receiver.for_people]
         programs = [outbox.queue(receiver.name) for receiver in self._receivers if not receiver.for_people]
         return Triage(people, programs, stream.incidents(), self._config.max_page_age, now)

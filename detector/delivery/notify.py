@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import apprise
 
 from detector.delivery.message import Message, News, compose
-from detector.delivery.receiver import PAGING, Receiver, by_incident
+from detector.delivery.receiver import PAGING, Receiver, by_incident, fingerprint_of
 from detector.errors import DetectorError, UsageError
 from detector.model.results import Event
 from detector.state.outbox import Letter, Queue
@@ -42,6 +42,7 @@ class Notifier(Receiver):
         if (service := apprise.Apprise.instantiate(url, asset)) is None:
             raise UsageError(f"notify URL number {number} is not one that Apprise accepts: see docs/delivery.md")
         self.name = f"notify {service.url(privacy=True).partition('://')[0]}"
+        self.fingerprint = fingerprint_of(url)
         self._apprise = apprise.Apprise(service, asset)
         words = {word for text in (url, unquote(url)) for word in re.split(r"[/:@?&=,#]", text.partition("://")[2])}
         self._secrets = sorted((word for word in words if len(word) >= SHORTEST_SECRET), key=len, reverse=True)

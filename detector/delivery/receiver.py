@@ -1,5 +1,7 @@
 """What every kind of receiver does."""
 
+import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
@@ -28,6 +30,8 @@ class Receiver(ABC):
 
     name: str
     """Its kind, a space, and what tells it from others of the kind. It goes into logs, metrics and the state."""
+    fingerprint = ""
+    """By which its queue is found again when receivers of the same name are added, removed or reordered."""
     for_people = True
     """It is not told of incidents that ended long ago, and keeps an incident's first letter until its end."""
     clustered = False
@@ -57,6 +61,15 @@ def by_incident(letters: Sequence[Letter]) -> dict[str, list[Letter]]:
 
 def kind_of(name: str) -> str:
     return name.partition(" ")[0]
+
+
+def fingerprint_of(url: str) -> str:
+    """It goes into the state, so it leaves out a login, and is too short to confirm a guess at a token."""
+    return hashlib.sha256(re.sub("//[^/]*@", "//", url).encode(errors="replace")).hexdigest()[:4]
+
+
+def unnumbered(name: str) -> str:
+    return name.partition(" #")[0]
 
 
 def number_alike(receivers: Sequence[Receiver]) -> None:

@@ -1,9 +1,9 @@
 """Fitting a saved outbox to the receivers of this run, which may not be those of the last."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from detector.delivery.receiver import kind_of
+from detector.delivery.receiver import kind_of, unnumbered
 from detector.state.outbox import Outbox
 from detector.text import counted
 
@@ -11,6 +11,40 @@ log = logging.getLogger(__name__)
 
 ABSENCE_SECONDS = 7 * 86_400
 """How long letters are kept for a receiver that runs no longer have, in case it was only forgotten."""
+MOVING = "moving "
+"""Before the name of a queue while queues change places."""
+
+
+def take_up(outbox: Outbox, fingerprints: Mapping[str, str], now: float) -> None:
+    """Give each of this run's receivers, which are named with their fingerprints, its queue."""
+    _recognise(outbox, fingerprints)
+    enrol(outbox, list(fingerprints), now)
+    for name, fingerprint in fingerprints.items():
+        outbox.set_fingerprint(name, fingerprint)
+
+
+def _recognise(outbox: Outbox, fingerprints: Mapping[str, str]) -> None:
+    """Receivers of one name are numbered by their order, so a queue follows its receiver to a new number."""
+    saved = dict(outbox.fingerprints)
+    unmatched = [name for name in saved if saved[name] != fingerprints.get(name)]
+    former: dict[str, str] = {}
+    for name, fingerprint in fingerprints.items():
+        alike = (old for old in unmatched if (unnumbered(old), saved[old]) == (unnumbered(name), fingerprint))
+        if saved.get(name) != fingerprint and (old := next(alike, None)):
+            unmatched.remove(old)
+            former[name] = old
+    for displaced in [name for name in unmatched if name in former]:  # it takes the number that has come free
+        free = displaced
+        while free in former:
+            free = former[free]
+        former[free] = displaced
+    for old in former.values():
+        outbox.queue(MOVING + old)
+        outbox.remove(old, MOVING + old)
+    for name, old in former.items():
+        outbox.queue(name)
+        outbox.remove(MOVING + old, name)
+        outbox.set_fingerprint(name, saved[old])
 
 
 def enrol(outbox: Outbox, receivers: Sequence[str], now: float) -> None:

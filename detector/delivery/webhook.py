@@ -12,7 +12,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from detector.delivery.receiver import Receiver, Refused
+from detector.delivery.receiver import Receiver, Refused, fingerprint_of
 from detector.errors import DetectorError, UsageError
 from detector.http_client import Client, NoAnswer
 from detector.model.results import Event
@@ -57,6 +57,7 @@ class Webhook(Receiver):
     def __init__(self, url: str, keys: Sequence[bytes]) -> None:
         parts, login = split_login(url, WRONG_ADDRESS)
         self.name, self._keys = f"webhook {parts.scheme}://{parts.netloc}", keys
+        self.fingerprint = fingerprint_of(url)
         headers = {"Content-Type": "application/json"}
         self._client = Client(parts.geturl(), TIMEOUT_SECONDS, headers, login, keep_alive=True)
 

@@ -2,7 +2,7 @@
 
 These names and shapes are a stored format. A state folder and a group's state topic both hold them as entries:
 
-    outbox/receivers            the names of the receivers
+    outbox/receivers            the names of the receivers, each with its fingerprint
     outbox/RECEIVER/NUMBER      a page of one receiver's letters, named by the first that was put on it
 
 Pages are small, so a save that writes only what changed costs little however long the backlog is.
@@ -50,6 +50,8 @@ class Outbox:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.queues: dict[str, Queue] = {}
+        self.fingerprints: dict[str, str] = {}
+        """By receiver: what tells it from others of its name, wherever it stands among them."""
         self.numbers = count()
         self.saved_to: int | None = None
         """The letters before this number are saved. None if the run keeps no state, so that none need wait."""
@@ -67,14 +69,20 @@ class Outbox:
         with self.lock:
             if receiver not in self.queues:
                 self.queues[receiver] = Queue(self, receiver)
-                self.unsaved[ROSTER] = list(self.queues)
+                self.set_fingerprint(receiver, "")
             return self.queues[receiver]
+
+    def set_fingerprint(self, receiver: str, fingerprint: str) -> None:
+        with self.lock:
+            if self.fingerprints.get(receiver) != fingerprint:
+                self.fingerprints[receiver], self.unsaved[ROSTER] = fingerprint, self.fingerprints
 
     def remove(self, receiver: str, heir: str | None = None) -> None:
         """Forget a receiver. Its letters go to the heir, if there is one."""
         with self.lock:
             queue = self.queues.pop(receiver)
-            self.unsaved[ROSTER] = list(self.queues)
+            del self.fingerprints[receiver]
+            self.unsaved[ROSTER] = self.fingerprints
             letters = queue.letters()
             queue.discard(letters)
             for letter in letters if heir else ():
@@ -86,8 +94,9 @@ class Outbox:
         letters: list[tuple[Queue, Letter]] = []
         for name, blob in self._serialised.items():
             if name == ROSTER:
-                for receiver in deserialise(blob, list[str], name):
+                for receiver, fingerprint in deserialise(blob, dict[str, str], name).items():
                     self.queue(receiver)
+                    self.fingerprints[receiver] = fingerprint
             else:
                 queue = self.queue(name.removeprefix(PREFIX).rpartition("/")[0])
                 letters += [(queue, letter) for letter in deserialise(blob, dict[int, Letter], name).values()]

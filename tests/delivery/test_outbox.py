@@ -6,13 +6,15 @@ from contextlib import contextmanager
 
 import pytest
 
+from detector.config import Config
 from detector.delivery import roster
+from detector.delivery.receivers import receivers_of
 from detector.kafka.archive import Archive
 from detector.state import outbox as module
 from detector.state.outbox import Outbox
 from tests.simulation import world as simulation
 from tests.simulation.oracle import run_seeds
-from tests.support.receivers import live
+from tests.support.receivers import SECRET, live
 
 
 def restored(entries):
@@ -65,6 +67,30 @@ def test_the_letters_of_a_receiver_that_stays_away_are_dropped_after_a_week(capl
     assert {name: len(queue) for name, queue in outbox.queues.items()} == {"notify slack": 1, "webhook b": 0}
     roster.enrol(outbox, ["webhook b"], roster.ABSENCE_SECONDS + 1)
     assert (list(outbox.queues), "dropped 1 event" in caplog.text) == (["webhook b"], True)
+
+
+def taken_up(entries, paths):
+    """The saved outbox as a run with these webhooks of one host has it, and their queues by path."""
+    config = Config(webhook=tuple(f"http://127.0.0.1:9/{path}" for path in paths), webhook_secret=(SECRET,))
+    receivers, outbox = receivers_of(config), restored(entries)
+    roster.take_up(outbox, {receiver.name: receiver.fingerprint for receiver in receivers}, 0)
+    return outbox, {path: outbox.queue(receiver.name) for path, receiver in zip(paths, receivers, strict=True)}
+
+
+@pytest.mark.parametrize("runs", ["cab", "ba", "b", "bc", "b ab", "b ba", "dcba ab", "a ba"])
+def test_a_backlog_follows_its_receiver_when_others_of_its_name_come_go_or_change_places(runs):
+    outbox, queues = taken_up({}, "ab")
+    for path, queue in queues.items():
+        queue.put(live(path), 0)
+    topic = outbox.snapshot()
+    for paths in runs.split():
+        outbox, queues = taken_up(topic, paths)
+        topic |= outbox.snapshot(changed_only=True)
+        assert contents(restored(topic)) == contents(outbox)
+    replaces = {"c": ["a"]} if runs == "bc" else {}
+    assert {path: queue.incidents() for path, queue in queues.items()} == {
+        path: [path] if path in "ab" else replaces.get(path, []) for path in paths
+    }
 
 
 class Post:
