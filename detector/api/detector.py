@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 import msgspec
 
 from detector.api import files
-from detector.api.labels import own_time, read_key, read_time
+from detector.api.labels import is_local, own_time, read_key, read_time
 from detector.api.learned import Learned
 from detector.api.session import Session, error_for
 from detector.api.settings import settings_from, unmatched
@@ -81,6 +81,7 @@ class Detector(Steering):
             raise UsageError("there are no rows to fit")
         new = Session(msgspec.structs.replace(old.engine.settings, evict_after=None))
         new.offset = old.offset
+        table.place_times(new.autumn, new.engine.settings.timezone, learn=True, any_order=True)
         left_out = None if exclude is None else table.mask(exclude, "exclude")
         if (order := table.oldest_first()) is not None:
             table, left_out = table.take(order), None if left_out is None else left_out[order]
@@ -100,6 +101,9 @@ class Detector(Steering):
         engine.pending += events
         old.use(engine)
         old.offset, old.columns = new.offset, old.columns | new.columns
+        old.autumn.passages = {
+            key: each for key, each in old.autumn.passages.items() if key not in table.distinct
+        } | new.autumn.passages
         return self
 
     def _table(self, rows: Any, keys: Any, time: Any, learn: bool) -> Table:
@@ -109,6 +113,7 @@ class Detector(Steering):
         return table
 
     def _judge_many(self, table: Table, learn: bool, expected: bool) -> Verdicts:
+        table.place_times(self._session.autumn, self._session.engine.settings.timezone, learn)
         rows = self._session.rows_of(table, learn)
         out = self._session.many(rows, learn, expected)
         if out.refusals and len(out.refusals) == len(rows):
@@ -138,7 +143,10 @@ class Detector(Steering):
         moment = NO_TIME if time is None else read_time(time, settings.timezone)
         if learn and (settings.min_duration or settings.limits or settings.inputs):
             self._check_settings(names, timed=time is not None)
-        out = self._session.one(names, values, key if type(key) is str else read_key(key), moment, learn, blame=True)
+        key = key if type(key) is str else read_key(key)
+        if settings.timezone and is_local(time):
+            moment = self._session.autumn.place(moment, key, settings.timezone, learn)
+        out = self._session.one(names, values, key, moment, learn, blame=True)
         if out.refusals:
             self._refuse(out)
         score = out.score.item()

@@ -7,6 +7,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
+from numpy.typing import NDArray
 
 from detector.errors import UsageError
 from detector.model.rows import NO_TIME, Ints
@@ -82,6 +83,24 @@ def read_times(given: Any, count: int, zone: str | None = None) -> Ints:
         nanoseconds = times.astype("datetime64[ns]").view(np.int64)
         return np.where(known, nanoseconds - _offsets(nanoseconds * known, zone), NO_TIME) if zone else nanoseconds
     return np.where(known, 1000 * np.rint(np.where(known, times, 0).astype(float) * 1e6).astype(np.int64), NO_TIME)
+
+
+def is_local(time: Any) -> bool:
+    """Whether a time was given with no zone."""
+    return isinstance(time, np.datetime64) or (isinstance(time, datetime) and time.tzinfo is None)
+
+
+def local_times(given: Any, count: int) -> NDArray[np.bool_]:
+    """`is_local` for each row."""
+    kind: Any = getattr(given, "dtype", None)
+    if getattr(kind, "tz", None) or getattr(kind, "time_zone", None):
+        return np.zeros(count, bool)
+    times = np.asarray(given)
+    return (
+        np.fromiter(map(is_local, times), bool, count)
+        if times.dtype == object
+        else np.full(count, times.dtype.kind == "M")
+    )
 
 
 def _offsets(local: Ints, zone: str) -> Ints:

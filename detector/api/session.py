@@ -6,9 +6,11 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from detector.api.autumn import Autumn
 from detector.api.table import Table
 from detector.api.values import Names, positions
 from detector.api.warn import warn
+from detector.decode.wall_clock import Passage
 from detector.errors import UsageError
 from detector.model.engine import Engine
 from detector.model.engine.blocks import Block
@@ -26,6 +28,7 @@ class _Saved(msgspec.Struct):
     offset: int
     columns: list[tuple[Names, list[str]]]
     """Each order of sensors, with the keys that have it."""
+    passages: dict[str, Passage] = {}
 
 
 class Session:
@@ -33,10 +36,12 @@ class Session:
         self.engine, self.offset = Engine(settings), 0
         self.columns: dict[str, Names] = {}
         """The names in each key's first record. The engine has only those with a value, and in order of arrival."""
+        self.autumn = Autumn({})
         models.restore(self.engine, entries or {})
         if entries and ENTRY in entries:
             saved = deserialise(entries[ENTRY], _Saved, "the saved order of sensors")
             self.offset, self.columns = saved.offset, {key: names for names, keys in saved.columns for key in keys}
+            self.autumn = Autumn(saved.passages)
         self._single = Single(self.engine)
 
     def use(self, engine: Engine) -> None:
@@ -49,7 +54,8 @@ class Session:
         for key in sorted(self.columns.keys() & self.engine.table.keys()):
             orders.setdefault(self.columns[key], []).append(key)
         entries = dict(sorted(models.entries_of(self.engine).items()))
-        return entries | {ENTRY: serialise(_Saved(self.offset, list(orders.items())))}
+        passages = {key: passage for key, passage in sorted(self.autumn.passages.items()) if key in self.engine.table}
+        return entries | {ENTRY: serialise(_Saved(self.offset, list(orders.items()), passages))}
 
     @classmethod
     def restored(cls, entries: Mapping[str, bytes]) -> Self:
@@ -128,6 +134,9 @@ class Session:
         table = self.engine.table
         if len(self.columns) > 2 * len(table):  # keys that were refused or evicted
             self.columns = {key: names for key, names in self.columns.items() if key in table}
+            self.autumn.passages = {
+                key: each for key, each in self.autumn.passages.items() if key in table or key in keys
+            }
         self.columns |= dict.fromkeys(keys, names)
 
 

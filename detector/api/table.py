@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from detector.api.autumn import Autumn
 from detector.api.frames import Origin
-from detector.api.labels import own_time, read_keys, read_times
+from detector.api.labels import local_times, own_time, read_keys, read_times
 from detector.api.values import Names, read_table
 from detector.errors import UsageError
 from detector.model.rows import NO_TIME, Floats, Ints
@@ -22,6 +23,8 @@ class Table:
     distinct: set[str]
     time: Ints | None
     origin: Origin
+    local: NDArray[np.bool_] | None = None
+    """The rows whose time came with no zone, and was read in the detector's."""
 
     @classmethod
     def read(cls, rows: Any, keys: Any, time: Any, zone: str | None) -> "Table":
@@ -35,7 +38,14 @@ class Table:
         each, distinct = (None, {""}) if keys is None else read_keys(keys, len(values))
         time = own_time(rows) if time is None else time if column is None else rows[column]
         times = None if time is None else read_times(time, len(values), zone)
-        return cls(names, values, each, distinct, times, Origin.of(rows))
+        local = local_times(time, len(values)) if zone and time is not None else None
+        return cls(names, values, each, distinct, times, Origin.of(rows), local)
+
+    def place_times(self, autumn: Autumn, zone: str | None, learn: bool, any_order: bool = False) -> None:
+        """Put the hour that repeats in order. With `any_order`, the rows may be the newest first."""
+        if zone and self.time is not None and self.local is not None:
+            steps = np.sign(np.diff(self.time)).sum() if any_order else 0
+            self.time = autumn.place_all(self.time, self.local, self.keys, zone, learn, -1 if steps < 0 else 1)
 
     def oldest_first(self) -> Ints | None:
         """The rows' places in the order of their times, if each has a time and those of some key ever go back."""

@@ -212,10 +212,10 @@ class Calendar:
         if name in UNIVERSAL:
             return moment
         if name in ABBREVIATIONS:
-            return moment - _offset(ABBREVIATIONS[name], moment)
+            return moment - offset_of(ABBREVIATIONS[name], moment)
         for fold in 0, 1:
             if self.zone and rules_of(self.zone).tzname(_naive(moment, fold)) == name:
-                return moment - _offset(self.zone, moment, fold)
+                return moment - offset_of(self.zone, moment, fold)
         raise BadRecord("ambiguous", f"several time zones are called {name}: set --timezone to the one that is meant")
 
     def _of_any_day(self, moment: int) -> int:
@@ -226,10 +226,17 @@ class Calendar:
     def _from_local(self, moment: int) -> int:
         if self.zone is None:
             return moment
-        offset = _offset(self.zone, moment)
-        if self.in_stream and _offset(self.zone, moment + HOUR, fold=1) < offset and EARLIEST < moment < LATEST - DAY:
-            raise Recurring(moment - offset, offset - _offset(self.zone, moment, fold=1))
+        offset = offset_of(self.zone, moment)
+        if self.in_stream and (period := period_of(self.zone, moment, offset)) is not None:
+            raise Recurring(moment - offset, period)
         return moment - offset
+
+
+def period_of(zone: str, moment: int, offset: int) -> int | None:
+    """The period of a local time with this offset, if it is `Recurring`."""
+    if offset_of(zone, moment + HOUR, fold=1) < offset and EARLIEST < moment < LATEST - DAY:
+        return offset - offset_of(zone, moment, fold=1)
+    return None
 
 
 def _parsed(spelled: str, format: str) -> datetime:
@@ -245,7 +252,7 @@ def _naive(moment: int, fold: int) -> datetime:
     return naive.replace(fold=1) if fold else naive
 
 
-def _offset(zone: str, moment: int, fold: int = 0) -> int:
+def offset_of(zone: str, moment: int, fold: int = 0) -> int:
     """Of a local time from UTC. `fold` is 1 for its second occurrence."""
     offset = rules_of(zone).utcoffset(_naive(moment, fold))
     return int(offset.total_seconds()) * SECOND if offset else 0

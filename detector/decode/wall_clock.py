@@ -25,19 +25,21 @@ class WallClock:
     def place(self, time: Recurring, key: str, series: str) -> int:
         """Raises BadRecord at the limit on keys."""
         passage = self._keyed.use(key, time.first)[0]
-        if time.period == DAY:  # a step back of over an hour is taken for midnight
-            moment = time.first + max(0, -((time.first + HOUR - passage.newest) // DAY)) * DAY
-        else:
-            moment = self._in_autumn(time, passage, series)
+        if time.period != DAY:
+            return in_autumn(time, passage, series, self._lateness, self._max_sensors)
+        # A step back of over an hour is taken for midnight.
+        moment = time.first + max(0, -((time.first + HOUR - passage.newest) // DAY)) * DAY
         passage.newest = max(passage.newest, moment)
         return moment
 
-    def _in_autumn(self, time: Recurring, passage: Passage, series: str) -> int:
-        """When the clocks go back, a series steps back by the period less its usual step. Half of that is proof."""
-        latest, step = passage.series.get(series, (NO_TIME, 0))
-        has_stepped_back = 2 * (latest - time.first) >= time.period - min(step, time.period)
-        others_have = 2 * (passage.newest - self._lateness - time.first) > time.period
-        moment = time.first + time.period * (has_stepped_back or others_have)
-        if moment > latest and (series in passage.series or len(passage.series) < self._max_sensors):
-            passage.series[series] = moment, 0 if latest == NO_TIME else moment - latest
-        return moment
+
+def in_autumn(time: Recurring, passage: Passage, series: str = "", lateness: int = 0, most_series: int = 1) -> int:
+    """When the clocks go back, a series steps back by the period less its usual step. Half of that is proof."""
+    latest, step = passage.series.get(series, (NO_TIME, 0))
+    has_stepped_back = 2 * (latest - time.first) >= time.period - min(step, time.period)
+    others_have = 2 * (passage.newest - lateness - time.first) > time.period
+    moment = time.first + time.period * (has_stepped_back or others_have)
+    if moment > latest and (series in passage.series or len(passage.series) < most_series):
+        passage.series[series] = moment, 0 if latest == NO_TIME else moment - latest
+    passage.newest = max(passage.newest, moment)
+    return moment

@@ -4,13 +4,14 @@ import os
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 import numpy as np
 
 from detector.decode.preview import Preview
 from detector.decode.roles import Roles
-from detector.decode.times import DAY, HOUR, SECOND
-from detector.decode.zones import is_region, rules_of
+from detector.decode.times import DAY, HOUR, SECOND, offset_of
+from detector.decode.zones import is_region
 from detector.inspect.guess import Proposal
 from detector.inspect.source import Source
 from detector.model.rows import NO_TIME, Ints, iso_time
@@ -74,12 +75,7 @@ def _about_the_future(latest: int, is_local: bool) -> Iterator[str]:
 
 def _changes(zone: str, times: Ints) -> list[tuple[int, int]]:
     """Each hour that is skipped or repeated on the days of these local times, and how far the clocks move."""
-    rules, found = rules_of(zone), []
-
-    def offset(moment: int, fold: int) -> int:
-        local = datetime.fromtimestamp(moment // SECOND, UTC).replace(tzinfo=rules, fold=fold)
-        return round(local.utcoffset().total_seconds()) * SECOND  # type: ignore[union-attr]
-
+    offset, found = partial(offset_of, zone), []
     for day in (np.unique(times // DAY) * DAY).tolist():
         if offset(day - HOUR, 0) != offset(day + DAY, 1):
             shifts = ((hour, offset(hour, 1) - offset(hour, 0)) for hour in range(day, day + DAY, HOUR))
