@@ -165,13 +165,29 @@ def _in_columns(document: dict[str, Any]) -> list[Any]:
     for cells in columns.values():
         is_timed = all(map(looks_like_time, islice(cells.values(), 2)))
         if is_timed or all(map(looks_like_time, islice(cells, 2))):
-            alike = {name: other for name, other in columns.items() if other.keys() == cells.keys()}
+            alike = {
+                name: other
+                for name, other in columns.items()
+                if other.keys() == cells.keys()
+                or (type(document[name]) is dict and _has_rows_of(other, cells, is_timed))
+            }
             if len(alike) <= is_timed or any(type(cell) in (list, dict) for cell in cells.values()):
                 break
+            rows = list(dict.fromkeys(chain(cells, *alike.values())))
+            if len(rows) > len(cells):  # ISO times and counts since 1970 sort as text; the reader sorts the rest
+                rows.sort()
             return [
-                ({} if is_timed else {"time": row}) | {name: each[row] for name, each in alike.items()} for row in cells
+                ({} if is_timed else {"time": row}) | {name: each[row] for name, each in alike.items() if row in each}
+                for row in rows
             ]
     return []
+
+
+def _has_rows_of(column: dict[Any, Any], first: dict[Any, Any], is_timed: bool) -> bool:
+    """A column whose cells are named may lack some, or if they are named by their times, have others."""
+    if any(type(cell) in (list, dict) for cell in column.values()):
+        return False
+    return column.keys() <= first.keys() if is_timed else all(map(looks_like_time, islice(column, 2)))
 
 
 def _has_time(record: Any) -> bool:

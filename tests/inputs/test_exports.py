@@ -629,3 +629,16 @@ def test_no_row_of_annotated_csv_is_taken_for_a_header(file, host, remark):
     head = "#datatype measurement,tag,double,double,dateTime:RFC3339\nm,host,flow,amps,time\n"
     result = file(head + first + remark + "".join(rest))
     assert (result.values, result.column("time")) == (VALUES, ISO)
+
+
+@pytest.mark.parametrize("lacking", ["flow", "amps"])
+@pytest.mark.parametrize("by_time", [True, False])
+def test_a_column_of_a_document_that_lacks_one_cell_is_kept(file, lacking, by_time):
+    rows = ISO[:10] if by_time else list("0123456789")
+    document = {} if by_time else {"time": dict(zip(rows, ISO, strict=False))}
+    document |= {name: {row: number + 0.5 for number, row in enumerate(rows)} for name in ("flow", "amps")}
+    del document[lacking][rows[4]]
+    result = file(json.dumps(document), "a.json")
+    expected = [{"flow": number + 0.5, "amps": number + 0.5} for number in range(10)]
+    del expected[4][lacking]
+    assert (result.values, result.rejects) == (expected, [])

@@ -295,3 +295,15 @@ def test_sensors_are_not_denied_because_their_records_were_rejected_for_the_time
 def test_a_format_of_dates_with_no_year_is_refused(file, format):
     with pytest.raises(UsageError, match="no year"):
         file("time,flow\n", time_format=format)
+
+
+@pytest.mark.parametrize(
+    "names", [("12-2023", "01-2024"), ("31122023", "01012024"), ("122023", "012024"), ("31.12.2023", "01.01.2024")]
+)
+def test_files_whose_names_have_the_year_last_are_read_in_the_order_of_their_times(cli, tmp_path, names):
+    (folder := tmp_path / "in").mkdir()
+    for name, day in zip(names, ("2023-12-31", "2024-01-01"), strict=True):
+        lines = [f"{day} 10:{minute:02},{minute % 7}.5\n" for minute in range(40)]
+        (folder / f"pump_{name}.csv").write_text("time,flow\n" + "".join(lines))
+    result = cli("run", folder)
+    assert (result.exit_code, " 0 rejected" in result.stderr) == (0, True), result.stderr
