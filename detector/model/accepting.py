@@ -124,6 +124,8 @@ def measure(work: Work, machine: Machine, model: Model, j: int, scored: bool) ->
     scales = model.scaling
     centre, scale, refining = scales.centre[j], scales.scale[j], scales.trials[j].refining
     if scales.trials[j].accepting:
+        if refining and not machine.runs.run[j]:  # it may saturate elsewhere now. One that stands still may be frozen
+            machine.runs.lowest[j] = machine.runs.highest[j] = work.reading[j]
         _accept(work, machine, model, j, scored)
     else:
         _refine(work, machine, model, j)

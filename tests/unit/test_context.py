@@ -147,3 +147,17 @@ def test_a_loss_soon_after_accept_is_not_taken_into_the_accepted_line(seed):
     table[5900:, 0] *= 0.7
     table[6150:, 0] *= 0.6
     assert any(6150 <= row < 6200 for row in accepted(table, 6012)[0])
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(0.8, 0), (1, -15)])
+def test_an_accepted_sensor_may_saturate_lower_and_its_freeze_still_pages(factor, offset):
+    rng, rows, at = np.random.default_rng(0), np.arange(8000), 5300
+    load = 60 + 55 * np.sin(rows / 37) + 8 * np.sin(rows / 11) + rng.normal(size=8000)
+    table, names = np.c_[np.clip(1.2 * load + rng.normal(size=8000), 0, 100), load], ("valve", "load")
+    table[5000:, 0] = factor * table[5000:, 0] + offset
+    table[7500:, 0] = 40
+    model = engine(inputs=("load",))
+    model.process(timed(table[:at], names, 60))
+    model.apply(Command(verb="accept", key="*"))
+    pages = [event for event in model.process(timed(table[at:], names, 60, at)).events if event.status == "firing"]
+    assert pages and pages[0].offset >= 7500
