@@ -33,6 +33,8 @@ _KEYWORD = r"(?i:and|or|not)(?![^\s(\"'`])"
 _NUMBER = r"(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?(?: ?%)?"
 _PART = r"(?:\[[^\]]*\]|\{[^}]*\}|[^\s()<>=!+*/&|-]|(?<=\w)&(?=\w))++"
 NUMBER = re.compile(rf"[-+]?{_NUMBER}|(?i:true|false)", re.ASCII)
+ONE_COMMA = re.compile(r"[-+]?\d+,\d+(?: ?%)?", re.ASCII)
+"""Such a comma marks thousands for some users, and decimals for others."""
 TOKEN = re.compile(
     rf"\s*+(?:(?P<quoted>\"[^\"]*\"|'[^']*'|`[^`]*`)|(?P<sign>[=!<>]=|[-+*/<>()]|{_KEYWORD})"
     rf"|(?P<word>{_NUMBER}(?=\s*(?:[-+*/()<>=!]|{_KEYWORD}|$))"
@@ -207,7 +209,11 @@ class _Parser:
         self._at += 1
         if token.kind in ("word", "quoted"):
             is_compared = first > 0 and self._tokens[first - 1].text in COMPARISONS  # as in `gear == '2'`
-            return Node("", token.text, number=_number(token.text) if token.kind == "word" or is_compared else None)
+            number = _number(token.text) if token.kind == "word" or is_compared else None
+            if (token.kind == "word" or number is not None) and ONE_COMMA.fullmatch(token.text):
+                whole = "" if number is None else f" or {token.text.replace(',', '')}"
+                raise self._error(f"write {token.text} with no comma, as {token.text.replace(',', '.')}{whole}")
+            return Node("", token.text, number=number)
         if token.text in ("not", "-", "+"):
             operand = self._expression(BINDING["not"] if token.text == "not" else SIGN_BINDING, depth)
             return self._node(token.text, first, operand)

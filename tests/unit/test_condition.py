@@ -28,7 +28,7 @@ def truth(source):
         ("(a > 2 or b > 2) and a < 2", "T..."), ("not a < 2 and b > 1", ".T.."), ("not(a < 2)", ".TT."),
         ("a + b * 2 == 7", "T..."), ("(a + b) * 2 == 8", "TTT."), ("a-b > 0", "..T."), ("a - b - 1 == 1", "..T."),
         ("-a < -2.5e0", "..T."), ("b / a > 1", "T..."), ("1 < a < 3", ".T.."), ("a == true", "T..."),
-        ("a == '2'", ".T.."), ("a < 2%", "T..."), ("a * 600 > 1,000", ".TT."), ("a == b + 2", "..T."),
+        ("a == '2'", ".T.."), ("a < 2%", "T..."), ("a * 600 > 1,000.0", ".TT."), ("a == b + 2", "..T."),
         ("state == run", "T..."), ("state != 'run'", ".TT."), ("state == shut down", ".T.."),
         ("state == shut-down", "..T."), ('state == "a or b"', "...."), ("error != none", ".T.T"),
         ("error == 17", ".T.."), ("error == b", "...T"),
@@ -58,9 +58,17 @@ def test_a_missing_value_decides_nothing(source, expected):
     assert truth(source)[3] == expected
 
 
-@pytest.mark.parametrize("number", ["0,5", "0,125"])
-def test_a_decimal_comma_is_no_number(number):
-    assert Condition(f"a < {number}").absent(COLUMNS) == [number]
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [("a < 1,250", "1.250 or 1250"), ("a < -0,125", "0.125"), ("a != 0,5", "0.5"), ("a > '1,250'", "1.250 or 1250")],
+)
+def test_a_comma_that_may_mark_decimals_is_refused(source, said):
+    with pytest.raises(UsageError, match=f"with no comma, as {said}$"):
+        Condition(source)
+
+
+def test_a_comma_in_quotes_is_text():
+    assert Condition("gears == '1,2'").holds({"gears": np.array(["1,2", "1"])}, 2).tolist() == [True, False]
 
 
 def test_what_is_absent_is_named():
