@@ -64,8 +64,11 @@ def kind_of(name: str) -> str:
 
 
 def fingerprint_of(url: str) -> str:
-    """It goes into the state, so it leaves out a login, and is too short to confirm a guess at a token."""
-    return hashlib.sha256(re.sub("//[^/]*@", "//", url).encode(errors="replace")).hexdigest()[:4]
+    """It goes into the state, so it leaves out a password, and is too short to confirm a guess at a token.
+
+    The user stays in, since it may be all that tells two recipients apart, as in `pover://USER@TOKEN`.
+    """
+    return hashlib.sha256(re.sub("(//[^/:]*):[^/]*@", r"\1@", url).encode(errors="replace")).hexdigest()[:4]
 
 
 def unnumbered(name: str) -> str:

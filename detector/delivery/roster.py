@@ -12,11 +12,11 @@ log = logging.getLogger(__name__)
 ABSENCE_SECONDS = 7 * 86_400
 """How long letters are kept for a receiver that runs no longer have, in case it was only forgotten."""
 MOVING = "moving "
-"""Before the name of a queue while queues change places."""
+"""The prefix of a queue's temporary name, so that two queues can swap their names."""
 
 
 def take_up(outbox: Outbox, fingerprints: Mapping[str, str], now: float) -> None:
-    """Give each of this run's receivers, which are named with their fingerprints, its queue."""
+    """Give each of this run's receivers its queue. `fingerprints` has each one's, by its name."""
     _recognise(outbox, fingerprints)
     enrol(outbox, list(fingerprints), now)
     for name, fingerprint in fingerprints.items():
@@ -27,13 +27,14 @@ def _recognise(outbox: Outbox, fingerprints: Mapping[str, str]) -> None:
     """Receivers of one name are numbered by their order, so a queue follows its receiver to a new number."""
     saved = dict(outbox.fingerprints)
     unmatched = [name for name in saved if saved[name] != fingerprints.get(name)]
-    former: dict[str, str] = {}
+    former: dict[str, str] = {}  # the saved name of each queue that moves, by its new name
     for name, fingerprint in fingerprints.items():
         alike = (old for old in unmatched if (unnumbered(old), saved[old]) == (unnumbered(name), fingerprint))
         if saved.get(name) != fingerprint and (old := next(alike, None)):
             unmatched.remove(old)
             former[name] = old
-    for displaced in [name for name in unmatched if name in former]:  # it takes the number that has come free
+    # A queue that no receiver claims may have lost its name to another. It gets the name that those moves left free.
+    for displaced in [name for name in unmatched if name in former]:
         free = displaced
         while free in former:
             free = former[free]

@@ -93,6 +93,19 @@ def test_a_backlog_follows_its_receiver_when_others_of_its_name_come_go_or_chang
     }
 
 
+def test_receivers_that_differ_only_in_their_user_keep_their_own_backlogs_under_a_new_password():
+    def queues_of(outbox, *logins):
+        receivers = receivers_of(Config(notify=tuple(f"json://{login}@127.0.0.1:9" for login in logins)))
+        roster.take_up(outbox, {receiver.name: receiver.fingerprint for receiver in receivers}, 0)
+        return [outbox.queue(receiver.name) for receiver in receivers]
+
+    outbox = restored({})
+    for user, queue in zip(["ann", "bob"], queues_of(outbox, "ann:one", "bob:two"), strict=True):
+        queue.put(live(user), 0)
+    (queue,) = queues_of(restored(outbox.snapshot()), "bob:three")
+    assert queue.incidents() == ["bob"]
+
+
 class Post:
     """Stands for the dispatcher and its courier, with no thread. The receiver is often down in a storm."""
 
