@@ -29,6 +29,7 @@ RECEIVE_MAXIMUM = 2**15
 A resent one is known by its packet id, so this is well short of the 65,535 after which ids repeat.
 """
 KEEPALIVE_SECONDS = 20
+LONGEST_TEXT = 65_535
 BATCH_MESSAGES, BATCH_BYTES, BATCH_SECONDS = 8192, 2**23, 0.2
 LINGER_SECONDS = 0.002
 """A batch goes on while messages come this close together."""
@@ -132,6 +133,7 @@ class Connection:
         client.on_subscribe, client.on_unsubscribe = self._on_subscribe, self._on_answer
         client.on_publish = self._on_publish
         if login := settings.login():
+            _require_sendable(*login)
             client.username_pw_set(*login)
         if trust := _tls_context(broker, settings):
             client.tls_set_context(trust)
@@ -345,6 +347,14 @@ def _past_properties(body: bytes, start: int) -> int:
     return start + size + length
 
 
+def _require_sendable(username: str, password: str | None) -> None:
+    """A flag or a variable may hold bytes that are not UTF-8."""
+    with suppress(UnicodeError):
+        if max(len(username.encode()), len((password or "").encode())) <= LONGEST_TEXT:
+            return
+    raise UsageError(f"mqtt.username and its password must be UTF-8 text of at most {LONGEST_TEXT:,} bytes")
+
+
 def _tls_context(broker: Broker, settings: MqttSettings) -> ssl.SSLContext | None:
     """It checks the broker's certificate and name. The files are read for each connection, so they may be renewed."""
     if broker.scheme != "mqtts":
@@ -359,4 +369,6 @@ def _tls_context(broker: Broker, settings: MqttSettings) -> ssl.SSLContext | Non
             context.load_cert_chain(settings.cert_file, settings.key_file, settings.key_password or "")
     except OSError as error:
         raise UsageError(f"cannot load {what}: {error.strerror}") from None
+    except ValueError:
+        raise UsageError(f"cannot load {what}: a setting is too long, or is not UTF-8 text") from None
     return context

@@ -6,6 +6,9 @@ from contextlib import suppress
 
 import pytest
 
+from detector.config.mqtt import Broker, MqttSettings
+from detector.errors import UsageError
+from detector.mqtt.connection import connect
 from tests.support.mosquitto import Mosquitto
 from tests.support.servers import tool
 
@@ -69,6 +72,16 @@ def test_a_password_comes_from_the_address_a_variable_or_a_file_and_is_never_sho
 def test_a_wrong_password_is_one_line(cli, guarded, version):
     result = cli("run", guarded.url.replace("//", "//ann:s3cret@") + "/a", "--set", f"mqtt.version={version}")
     assert (result.exit_code, result.stderr) == (1, f"error: {guarded.url} refused the connection: not authorized\n")
+
+
+@pytest.mark.parametrize("text", ["s3cret\udce9", "s3cret" * 11_000], ids=["latin-1", "long"])
+@pytest.mark.parametrize("name", ["username", "password", "key_password"])
+def test_a_login_that_cannot_be_sent_is_refused(encrypted, files, name, text):
+    given = {"username": "ann", "cert_file": str(files / "client.pem"), "key_file": str(files / "client.key")}
+    settings = MqttSettings(ca_file=str(files / "broker.pem"), **given | {"key_password": "lock", name: text})
+    with pytest.raises(UsageError, match=name) as refusal:
+        connect(Broker("mqtts", "127.0.0.1", encrypted.port), settings)
+    assert "s3cret" not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
