@@ -15,6 +15,7 @@ from detector.decode.settings import SECRETS, InputSettings
 from detector.errors import UsageError
 from detector.model.settings import ModelSettings
 from detector.spelling import build, convert, nearest, read_yaml, unknown_key
+from detector.text import masked
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +140,10 @@ def _from_file(path: str, witness: Witness) -> dict[str, Any]:
         text = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
-    given = read_yaml(text, path) or {}
+    try:
+        given = read_yaml(text, path) or {}
+    except UsageError as error:  # it may name a key that a password ran into, as in `password:hunter2`
+        raise UsageError(masked(str(error))) from None
     if not isinstance(given, dict):
         raise UsageError(f"{path}: a config is a set of `key: value` lines")
     for name in SECTIONS:
