@@ -124,6 +124,16 @@ def test_fitting_one_key_again_ends_its_incident_and_keeps_the_other(cli):
     assert {(line["key"], line["score"] > 6) for line in scores} == {("a", False), ("b", True)}
 
 
+def test_fitting_a_key_named_like_every_key_again_keeps_the_other(cli):
+    fit(cli, **{"*": columns(0, 800), "b": columns(0, 800, seed=1)})
+    _, opened = run(cli, **{"*": columns(800, 900, loss=range(850, 900))})
+    assert pages(opened) == [("*", "anomaly", "power")]
+    fit(cli, **{"*": columns(0, 800)})
+    scores, events = run(cli, b=columns(800, 810, seed=1))
+    assert [line.get("state") for line in scores] == [None] * 10
+    assert (opened[0]["id"], "reset") in [(event["id"], event.get("reason")) for event in events]
+
+
 @pytest.mark.parametrize("earlier", ["a", "ab"], ids=["alone", "beside another"])
 @pytest.mark.parametrize(("flags", "first"), [((), 590), (("--counters", "oil"), 600)], ids=["overlap", "counter"])
 def test_a_key_that_is_fitted_again_goes_on_as_after_its_first_fit(cli, earlier, flags, first):
