@@ -43,7 +43,7 @@ def run(paths: Sequence[str], config: Config, folder: str, exclude: str | None, 
     directory, feed = StateDirectory(folder), FitFeed(paths, config, exclusion)
     engine, summary, counting = feed.stream.engine, Summary(), Counting(feed)
     with directory.lock():
-        earlier, ledger = directory.load()
+        earlier, ledger = directory.open()
         engine.begin_fit(fleet)
         with progress_bar(feed) as bar:
             pipeline.run(feed, [feed, counting, summary, *bar], threading.Event())
