@@ -67,6 +67,12 @@ def test_a_hold_ends_by_event_time(cli, end):
     assert carry_on(cli)["pump-0"] == ["held"] * 50 + [None] * 200
 
 
+@pytest.mark.parametrize("names", [["K\udcfchler"], ["new", "--sensor", "K\udcfchler"], ["pump-[0\udcfc]"]])
+def test_a_name_that_is_not_utf_8_is_refused(cli, names):
+    result = cli("hold", *names, *MODELS)
+    assert (result.exit_code, "is not UTF-8" in result.stderr) == (2, True)
+
+
 def test_a_hold_by_the_clock_on_old_records_gets_a_warning(cli):
     assert "is from 2024-01-01T00:05:49Z" in cli("hold", "pump-0", *MODELS, "--for", "2h").stderr
 
