@@ -56,11 +56,14 @@ def check(send_test: bool, **flags: Any) -> None:
     from detector.config.mqtt import is_mqtt
     from detector.delivery.receivers import receivers_of
     from detector.job import input_files
+    from detector.monitor import address
     from detector.sinks.outputs import local_outputs
     from detector.sinks.overwrite import refuse_clashes
 
     paths = input_files(config) if config.source else []
-    refuse_clashes(local_outputs(config), paths, config.state)
+    refuse_clashes(local_outputs(config), [*paths, *filter(None, [flags["config"]])], config.state)
+    if config.metrics:
+        address.parse(config.metrics)
     receivers = receivers_of(config)
     if send_test and not receivers:
         raise UsageError("--send-test needs a receiver: give --notify, --webhook or --alertmanager")

@@ -1,5 +1,6 @@
 """`detector demo`: a simulated plant, with no broker and no files of one's own."""
 
+import math
 from typing import Any
 
 import click
@@ -30,6 +31,8 @@ def demo(report: str | None, save: str | None, to: str | None, interval: float, 
       detector demo --to - --interval 0.1 | detector run - --key machine
     """
     config = options.load(flags)
+    if math.isnan(interval):  # click's range lets it through
+        raise UsageError("--interval must be a number of seconds")
     if to is None:
         from detector.demo import replay
 

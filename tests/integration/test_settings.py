@@ -116,3 +116,17 @@ def test_the_form_of_an_address_is_shown_whole_and_a_real_login_is_not(cli, flag
     address = "source=mqtt://me:hunter2@/" if flag == "--set" else "http://me:hunter2@/"
     said = cli("check", flag, address).stderr
     assert ("USER:PASSWORD@" in said, "hunter2" in said) == (True, False)
+
+
+@pytest.mark.parametrize("flags", [("--metrics", "localhost"), ("--events", "c.yaml")])
+def test_check_refuses_what_a_run_would(cli, tmp_path, monkeypatch, flags):
+    monkeypatch.chdir(tmp_path)
+    Path("c.yaml").write_text("key: pump")
+    arguments = readings.write(Path("a.csv"), LINES[:5]), "--config", "c.yaml", *flags
+    checked, ran = cli("check", *arguments), cli("run", *arguments)
+    assert (checked.exit_code, checked.output) == (2, ran.output)
+
+
+def test_the_demo_s_interval_must_be_a_number(cli):
+    result = cli("demo", "--to", "-", "--interval", "nan")
+    assert (result.exit_code, "--interval" in result.stderr) == (2, True)
