@@ -16,7 +16,7 @@ from detector.model.rows import NO_TIME, Ints
 
 @lru_cache(1024)
 def _period(zone: str, quarter: int) -> int | None:
-    """Of the times in this quarter of an hour of UTC, if they are near the change and not yet past it."""
+    """The period of `Recurring` in this quarter of an hour since 1970, or None unless the clocks soon go back."""
     moment = datetime.fromtimestamp(quarter * QUARTER, ZoneInfo(zone))
     offset = round((moment.utcoffset() or timedelta()).total_seconds())
     return None if moment.fold else period_of(zone, (quarter * QUARTER + offset) * SECOND, offset * SECOND)
@@ -27,7 +27,7 @@ class Autumn:
         self.passages = passages
 
     def place(self, time: int, key: str, zone: str, learn: bool) -> int:
-        """`time` was read as in its first pass."""
+        """`time` is a local time's first occurrence. Gives its second, if the key's earlier times call for that."""
         if time == NO_TIME or (period := _period(zone, time // (QUARTER * SECOND))) is None:
             return time
         passage = self.passages.setdefault(key, Passage()) if learn else deepcopy(self.passages.get(key, Passage()))

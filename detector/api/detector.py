@@ -113,8 +113,9 @@ class Detector(Steering):
         return table
 
     def _judge_many(self, table: Table, learn: bool, expected: bool) -> Verdicts:
+        rows = self._session.rows_of(table, learn)  # first, so that rows of the wrong width change nothing
         table.place_times(self._session.autumn, self._session.engine.settings.timezone, learn)
-        rows = self._session.rows_of(table, learn)
+        rows.time = table.time
         out = self._session.many(rows, learn, expected)
         if out.refusals and len(out.refusals) == len(rows):
             self._refuse(out)
@@ -145,6 +146,7 @@ class Detector(Steering):
             self._check_settings(names, timed=time is not None)
         key = key if type(key) is str else read_key(key)
         if settings.timezone and is_local(time):
+            names = self._session.names_for(key, len(values)) if names is None else names  # a wrong width raises
             moment = self._session.autumn.place(moment, key, settings.timezone, learn)
         out = self._session.one(names, values, key, moment, learn, blame=True)
         if out.refusals:

@@ -15,6 +15,8 @@ from detector.model.rows import NO_TIME, Ints
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LAST_SECOND = 9.2e9
 """Nanoseconds fit 64 bits until the year 2262. A count of milliseconds is far beyond it."""
+TIME_KINDS = "Mfiu"
+"""numpy's codes for times, floats and whole numbers."""
 
 
 def read_key(key: Any) -> str:
@@ -52,15 +54,17 @@ def own_time(given: Any) -> Any:
 
 def read_time(time: Any, zone: str | None = None) -> int:
     """Nanoseconds since 1970. A time with no zone is in `zone`, or else in UTC."""
-    if time is None or time != time:  # NaN and NaT
-        return NO_TIME
     if isinstance(time, datetime):
+        if time != time:  # pandas' NaT
+            return NO_TIME
         zoned = time.replace(tzinfo=time.tzinfo or (ZoneInfo(zone) if zone else UTC))
         microseconds = (zoned - EPOCH) // timedelta(microseconds=1)
         _require_in_range(microseconds / 1e6, time)
         return 1000 * microseconds
-    if isinstance(time, np.datetime64 | Real):
-        return int(read_times(np.array([time]), 1, zone)[0])
+    if isinstance(time, np.datetime64 | Real) and (one := np.array([time])).dtype.kind in TIME_KINDS:
+        return int(read_times(one, 1, zone)[0])
+    if time is None or type(time).__name__ == "NAType":
+        return NO_TIME
     raise UsageError(f"a time is a datetime, a numpy time or seconds since 1970, not {time!r}")
 
 
@@ -72,8 +76,9 @@ def read_times(given: Any, count: int, zone: str | None = None) -> Ints:
     elif getattr(kind, "time_zone", None):  # polars, which always does
         zone = None
     times = _one_a_row(np.asarray(given), count, "time")
-    if times.dtype.kind not in "Mfiu":
-        return np.fromiter((read_time(time, zone) for time in times.tolist()), np.int64, count)
+    if times.dtype.kind not in TIME_KINDS:
+        items = times if times.dtype.kind == "m" else times.tolist()  # a list would have durations as plain numbers
+        return np.fromiter((read_time(time, zone) for time in items), np.int64, count)
     known = times == times
     seconds = times[known].astype("datetime64[s]").astype(float) if times.dtype.kind == "M" else times[known]
     if len(seconds):

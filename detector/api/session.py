@@ -91,7 +91,7 @@ class Session:
     ) -> Verdicts:
         """The verdicts of a batch of this one row. The next call overwrites them."""
         if names is None:
-            names = self._names_for(key, len(values))
+            names = self.names_for(key, len(values))
         if learn and key not in self.engine.table:
             self._remember([key], names)
         verdicts = self._single.judge(names, values, key, time, self.offset, learn, blame)
@@ -109,7 +109,7 @@ class Session:
         if learn:
             self._remember(new, rows.layouts[0])
         if table.names is None:
-            layouts = {key: rows.layouts[0] if key in new else self._names_for(key, width) for key in table.distinct}
+            layouts = {key: rows.layouts[0] if key in new else self.names_for(key, width) for key in table.distinct}
             rows.layouts = list(set(layouts.values())) or rows.layouts
             if table.keys and len(rows.layouts) > 1:
                 number = {layout: i for i, layout in enumerate(rows.layouts)}
@@ -123,7 +123,8 @@ class Session:
             warn(notice)
         return verdicts
 
-    def _names_for(self, key: str, width: int) -> Names:
+    def names_for(self, key: str, width: int) -> Names:
+        """Of a vector's items. Raises UsageError if the key has another number of sensors."""
         names = self.sensors(key) or positions(width)
         if len(names) != width:
             owner = f"the key {key!r}" if key else "the model"

@@ -26,7 +26,7 @@ class Verdict:
     sensors: list[Blame]
     """Up to five, most to blame first, each with `name`, `observed`, `expected` and `share`."""
     events: list[Event]
-    """The incidents that began, were adopted or ended at this record."""
+    """The steps that incidents took at this record."""
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from detector import Detector
+from detector import Detector, UsageError
 
 CHANGES = [
     ("Europe/Berlin", "2024-10-27 01:00Z"),
@@ -55,3 +55,15 @@ def test_a_time_with_its_zone_is_never_moved_to_the_second_pass():
     with pytest.warns(UserWarning, match="refused"):
         verdicts = Detector(timezone="Europe/Berlin").update_many(zoned.iloc[[*range(150), 95]])
     assert list(verdicts.rejects) == [150]
+
+
+def test_rows_of_the_wrong_width_do_not_move_the_next_into_the_second_pass():
+    local = frames(*CHANGES[0], 1)[1]
+    model, undisturbed = (Detector(timezone="Europe/Berlin", warmup=50) for _ in range(2))
+    for each in model, undisturbed:
+        each.update_many(local[:60])
+    with pytest.raises(UsageError, match="2 sensors, not 3"):
+        model.update_many(np.ones((240, 3)), time=local.index[60:])
+    with pytest.raises(UsageError, match="2 sensors, not 3"):
+        model.update(np.ones(3), time=local.index[149])
+    assert model.update_many(local[60:]).events == undisturbed.update_many(local[60:]).events == []

@@ -155,7 +155,7 @@ def test_every_form_of_time_dates_an_event_alike(times):
     assert (many.events[0].kind, many.events[0].time) == ("missing", "2024-03-01T12:01:09.250000Z")
 
 
-@pytest.mark.parametrize("time", [np.nan, pd.NaT, np.datetime64("NaT")])
+@pytest.mark.parametrize("time", [np.nan, pd.NaT, pd.NA, np.datetime64("NaT")])
 def test_a_time_may_be_missing(time):
     assert_identical([taught().update(RECORDS[0], time=time)], [taught().update_many(RECORDS[:1], time=[time])])
 
@@ -180,6 +180,11 @@ def test_a_time_may_be_missing(time):
         (lambda model: model.update({}), "no sensor has a usable value"),
         (lambda model: model.update(DICTS[0], key=1.5), "a key is text or a whole number"),
         (lambda model: model.update(DICTS[0], time="noon"), "a time is a datetime"),
+        (lambda model: model.update(DICTS[0], time=True), "a time is a datetime"),
+        (lambda model: model.update(DICTS[0], time=10**30), "a time is a datetime"),
+        (lambda model: model.update(DICTS[0], time=np.arange(2)), "a time is a datetime"),
+        (lambda model: model.update_many(FRAME, time=FRAME["flow"] > 0), "a time is a datetime"),
+        (lambda model: model.update_many(FRAME, time=np.arange(120).astype("m8[ns]")), "a time is a datetime"),
         (lambda model: model.update(DICTS[0], time=1.7e12), "a number is seconds since 1970"),
         (lambda model: model.update(DICTS[0], time=np.datetime64("3000-01-01")), "not between the years"),
         (lambda model: model.update_many(RECORDS[0]), r"not of shape \(3,\)"),
