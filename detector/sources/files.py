@@ -45,8 +45,11 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 ROTATED = re.compile(r"(?<=[a-z])[._-](\d[\d_.-]*)$")
 """What logrotate adds after a file's extension: `pump.csv.1` or `pump.csv-20240301`."""
-YEAR_LAST = re.compile(r"(?<!\d)(?:\d\d?[._-]|\d\d|\d{4})(?:19|20)\d\d(?!\d)")
-"""A date in a name that may not sort as time does: 31-12-2023, 12-2023 or 31122023."""
+YEAR_LAST = re.compile(
+    r"(?<![\d.-])\d\d?([._-])\d\d?\1(?:19|20)\d\d(?!\d)|"
+    r"(?<!\d)(?:\d\d?[._-]|\d\d|\d{4})(?:19|20)\d\d(?!\d|([._-])\d\d\2\d\d)"
+)
+"""A date in a name that may not sort as time does: 31-12-2023, 12-2023 or 31122023, but not pump1_2023-12-31."""
 MOST_PEEKED, PEEKED_RECORDS = 1000, 30
 """A folder's files are put in the order of their times if there are at most so many, by so many records of each."""
 

@@ -3,7 +3,9 @@ import json
 import pandas as pd
 import pytest
 
+from detector.decode.settings import InputSettings
 from detector.errors import UsageError
+from detector.sources.files import expand
 from tests.support.records import decode
 
 MOMENT = "2024-03-17T14:05:09Z"
@@ -307,3 +309,11 @@ def test_files_whose_names_have_the_year_last_are_read_in_the_order_of_their_tim
         (folder / f"pump_{name}.csv").write_text("time,flow\n" + "".join(lines))
     result = cli("run", folder)
     assert (result.exit_code, " 0 rejected" in result.stderr) == (0, True), result.stderr
+
+
+@pytest.mark.parametrize("name", ["pump1_2024-03-0{}.csv", "pump_12_2024_03_0{}.csv"])
+def test_a_number_before_a_date_with_the_year_first_leaves_the_files_in_the_order_of_their_names(tmp_path, name):
+    paths = [tmp_path / name.format(day) for day in (1, 2)]
+    for path, hour in zip(paths, (9, 7), strict=True):
+        path.write_text("time,flow\n" + "".join(f"{hour}:{minute:02}:00,1.5\n" for minute in range(40)))
+    assert expand([tmp_path], InputSettings()) == list(map(str, paths))
