@@ -11,8 +11,8 @@ import msgspec
 
 from detector.decode.lines import Lines
 from detector.decode.names import is_identifier
-from detector.decode.record import some
-from detector.decode.times import looks_like_time
+from detector.decode.record import BadRecord, some
+from detector.decode.times import Calendar, looks_like_time
 from detector.decode.values import loose_number
 from detector.sources import influxql
 
@@ -157,14 +157,14 @@ def _in_columns(document: dict[str, Any]) -> list[Any]:
 
     Only times tell such a table from one record that holds vectors.
     """
-    columns = {
+    columns: dict[str, dict[Any, Any]] = {
         name: dict(enumerate(cells)) if type(cells) is list else cells
         for name, cells in document.items()
-        if type(cells) in (list, dict) and len(cells) > 1
+        if type(cells) in (list, dict) and cells
     }
-    for cells in columns.values():
+    for own, cells in columns.items():
         is_timed = all(map(looks_like_time, islice(cells.values(), 2)))
-        if is_timed or all(map(looks_like_time, islice(cells, 2))):
+        if len(cells) > 1 and (is_timed or all(map(looks_like_time, islice(cells, 2)))):
             alike = {
                 name: other
                 for name, other in columns.items()
@@ -173,21 +173,33 @@ def _in_columns(document: dict[str, Any]) -> list[Any]:
             }
             if len(alike) <= is_timed or any(type(cell) in (list, dict) for cell in cells.values()):
                 break
-            rows = list(dict.fromkeys(chain(cells, *alike.values())))
-            if len(rows) > len(cells):  # ISO times and counts since 1970 sort as text; the reader sorts the rest
-                rows.sort()
+            if passed := [name for name in columns if name not in alike]:
+                log.info("Not read, having other rows than the times: %s.", some(passed))
+            fullest = max(alike.values(), key=len)
+            rows = list(dict.fromkeys(chain(fullest, *alike.values())))
             return [
-                ({} if is_timed else {"time": row}) | {name: each[row] for name, each in alike.items() if row in each}
-                for row in rows
+                ({own: None} if is_timed else {"time": row})
+                | {name: each[row] for name, each in alike.items() if row in each}
+                for row in (rows if is_timed or len(rows) == len(fullest) else _oldest_first(rows))
             ]
     return []
 
 
 def _has_rows_of(column: dict[Any, Any], first: dict[Any, Any], is_timed: bool) -> bool:
-    """A column whose cells are named may lack some, or if they are named by their times, have others."""
+    """Whether most of the column's rows are among those of `first`, or the rows of both are named by their times."""
     if any(type(cell) in (list, dict) for cell in column.values()):
         return False
-    return column.keys() <= first.keys() if is_timed else all(map(looks_like_time, islice(column, 2)))
+    if is_timed:
+        return 2 * len(column.keys() & first.keys()) > len(column)
+    return all(map(looks_like_time, islice(column, 2)))
+
+
+def _oldest_first(times: list[str]) -> list[str]:
+    """As they are, if some cannot be read with the day first and some not with the month first."""
+    for order in "dmy", "mdy":
+        with suppress(BadRecord):
+            return sorted(times, key=Calendar(order).read)
+    return times
 
 
 def _has_time(record: Any) -> bool:

@@ -51,7 +51,7 @@ def read_workbook(file: IO[bytes], path: str, inputs: InputSettings) -> Iterator
             raise DetectorError(f"{path}: no sheet has a row of names above rows of numbers: set --columns")
         if passed := [name for name in names if name not in read]:
             log.info("%s: not read, having no table of readings: the sheets %s", path, some(passed))
-    except (CalamineError, zipfile.BadZipFile, OSError) as error:
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError, OSError) as error:
         raise DetectorError(f"cannot read {path} as a workbook: {error}. If it is text, name it .csv") from None
 
 

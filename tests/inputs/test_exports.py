@@ -642,3 +642,45 @@ def test_a_column_of_a_document_that_lacks_one_cell_is_kept(file, lacking, by_ti
     expected = [{"flow": number + 0.5, "amps": number + 0.5} for number in range(10)]
     del expected[4][lacking]
     assert (result.values, result.rejects) == (expected, [])
+
+
+@pytest.mark.parametrize("spelling", ["%d.%m.%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d %b %Y %H:%M", "%Y-%m-%dT%H:%M"])
+def test_columns_with_different_times_are_merged_in_the_order_of_those(file, spelling):
+    times = pd.date_range("2023-12-31 20:00", periods=60, freq="10min")
+    rows = list(times.strftime(spelling))
+    document = {"flow": dict.fromkeys(rows[:4] + rows[5:], 1.5), "amps": dict.fromkeys(rows[1:], 2.5)}
+    document["rpm"] = {rows[3]: 9}
+    result = file(json.dumps(document), "a.json")
+    assert result.column("nanoseconds") == [time.value for time in times]
+    assert result.values[3:5] == [{"amps": 2.5, "flow": 1.5, "rpm": 9}, {"amps": 2.5}]
+
+
+def test_a_cell_that_the_column_of_times_lacks_costs_only_its_row(file):
+    rows = list("0123456789")
+    document = {"time": dict(zip(rows, ISO, strict=False)), "flow": dict.fromkeys(rows, 1.5)}
+    del document["time"]["4"]
+    result = file(json.dumps(document), "a.json")
+    assert (result.values, result.causes) == ([{"flow": 1.5}] * 9, [(4, "time")])
+
+
+def test_a_list_that_is_not_as_long_as_the_times_is_named_in_the_log(file, caplog):
+    caplog.set_level(logging.INFO)
+    result = file(json.dumps({"time": ISO[:10], "flow": [1.5] * 10, "amps": [2.5] * 9}), "a.json")
+    assert result.values == [{"flow": 1.5}] * 10
+    assert "Not read, having other rows than the times: amps." in caplog.messages
+
+
+def test_a_parquet_cell_that_python_cannot_hold_is_empty(file, tmp_path):
+    pumps = pa.array([b"a", b"caf\xe9", b"a"]).view(pa.string())
+    days = pa.array([[1], [1], [2**31 - 1]], pa.list_(pa.date32()))
+    for more in {}, {"services": days}:
+        parquet.write_table(pa.table({"pump": pumps, "flow": [1.5, 2.5, 3.5]} | more), path := tmp_path / "written")
+        result = file(path.read_bytes(), "a.parquet", key="pump")
+        assert (result.values, result.causes) == ([{"flow": 1.5}, {"flow": 3.5}], [(1, "no_field")])
+
+
+def test_a_workbook_whose_zip_directory_is_damaged_is_refused(file, tmp_path):
+    book = bytearray(workbook(tmp_path / "a.xlsx", one=sheet(TABLE)).read_bytes())
+    book[book.rindex(b"PK\1\2") + 6] = 99  # the version of zip that the last part needs
+    with pytest.raises(DetectorError, match="as a workbook"):
+        file(bytes(book), "a.xlsx")

@@ -70,7 +70,7 @@ class ParquetRows(Sequence[bytes]):
         return numbers
 
     def values(self, field: Field, rows: Any = slice(None)) -> list[Any]:
-        values = self._columns[field].to_pylist()
+        values = _cells(self._columns[field])
         if str(self._columns[field].type) == "double":  # as JSON has them
             values = [value if value is not None and abs(value) < np.inf else None for value in values]
         return values[rows] if isinstance(rows, slice) else list(map(values.__getitem__, rows.tolist()))
@@ -101,8 +101,16 @@ class ParquetRows(Sequence[bytes]):
             self._columns[name] = column
 
 
+def _cells(column: Any) -> list[Any]:
+    """None for a cell that Python cannot hold: text that is not UTF-8, or a date beyond the year 9999."""
+    try:
+        return column.to_pylist()
+    except (UnicodeDecodeError, OverflowError):
+        return [None] if len(column) == 1 else [_cells(column.slice(at, 1))[0] for at in range(len(column))]
+
+
 def _as_python(column: Any) -> list[Any]:
-    values = column.to_pylist()
+    values = _cells(column)
     return [_with_maps(value, column.type) for value in values] if "map<" in str(column.type) else values
 
 
@@ -122,7 +130,7 @@ def _with_maps(value: Any, kind: Any) -> Any:
 def _texts(array: Any) -> list[bytes]:
     if str(array.type) in ("string", "large_string"):
         return array.cast("large_binary").to_pylist()
-    return [str(value).encode() for value in array.to_pylist()]
+    return [str(value).encode() for value in _cells(array)]
 
 
 def _floats(array: Any) -> Floats:
