@@ -38,7 +38,7 @@ class Holding(Entry):
     now: Memory = msgspec.field(default_factory=Memory)
     latest: int = NO_TIME
     left: tuple[int, Memory] | None = None
-    """The time and the memory from which the key stepped back. Rows from the past must not outlast themselves."""
+    """The time and the memory from which the key stepped back, so that old rows' values go when its clock returns."""
 
 
 class Holder:
