@@ -64,7 +64,7 @@ def match(history: History, run: Run, truth: Truth) -> Matches:
     """A fault is caught by an incident that fires during it. One that was open already told nobody anything."""
     if not run.incidents:
         return Matches({}, np.zeros(0, np.bool_))
-    paged = history.gather([incident.first.place for incident in run.incidents], truth.faulty)
+    paged = history.gather([incident.first.row for incident in run.incidents], truth.faulty, by="row")
     known = truth.known
     spans, false, first = spans_of([each.fault for each in known]), ~paged.faulty, {}
     for fault, numbers in during(paged.clock, spans):

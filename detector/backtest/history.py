@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,11 +121,11 @@ class History:
             yield Part(columns)
             first += len(row)
 
-    def gather(self, places: Any, *beside: Tape) -> Part:
-        """The rows at these places, in their order."""
-        wanted = np.unique(np.asarray(places, np.int64))
-        found = Part.joined([part[found_in(wanted, part.place)[0]] for part in self.parts(*beside)])
-        return found[np.argsort(found.place)[wanted.searchsorted(places)]]
+    def gather(self, numbers: Any, *beside: Tape, by: Literal["place", "row"] = "place") -> Part:
+        """The rows with these numbers, in their order. Only `row` can name one that was rejected."""
+        wanted = np.unique(np.asarray(numbers, np.int64))
+        found = Part.joined([part[found_in(wanted, getattr(part, by))[0]] for part in self.parts(*beside)])
+        return found[np.argsort(getattr(found, by))[wanted.searchsorted(numbers)]]
 
     def points(self, places: Sequence[int]) -> list[Point]:
         return list(map(self.gather(places).point, range(len(places)))) if places else []

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from detector import pipeline
 from detector.backtest.history import History, Part, Point
 from detector.backtest.recorder import Judgement, Recorder
 from detector.backtest.tape import Tape
+from detector.backtest.truth import during
 from detector.config import Config
 from detector.decode.decoder import Decoder
 from detector.errors import DetectorError
@@ -135,13 +137,13 @@ def _run_of(history: History, judgement: Judgement, opened: list[Event]) -> Run:
 
 
 def _incidents(history: History, events: list[list[Event]], inherited: list[Incident]) -> list[Incident]:
-    """From each batch's events, which also end the inherited ones. A saved key that the history lacks is left out."""
-    keys = {None, *history.key_names}
+    """From each batch's events, which also end the inherited ones. A saved key with no usable row is left out."""
+    keys = {None, *(history.key_names[key] for key in history.keys)}
     events = [[event for event in batch if event.key in keys] for batch in events]
     flat = [event for batch in events for event in batch]
     fired = list(inherited)
     latest_of_id = {incident.firing.id: incident for incident in inherited if incident.firing}
-    for event, point in zip(flat, history.points(_places(history, events)), strict=True):
+    for event, point in zip(flat, _points(history, events), strict=True):
         if event.status == "firing":
             fired.append(Incident(point, point, point.clock, event))
             latest_of_id[event.id] = fired[-1]
@@ -157,26 +159,58 @@ def _incidents(history: History, events: list[list[Event]], inherited: list[Inci
             incident.final = last
         incident.end = incident.final.clock
         if incident.kind == "no_data":
-            incident.end = history.end if following == incident.first else following.clock
+            incident.end = history.end if following.place == incident.first.place else following.clock
     return fired[len(inherited) :]
 
 
-def _places(history: History, events: list[list[Event]]) -> list[int]:
-    """The row that each event names. One that is not in the event's batch is its key's last before."""
+def _points(history: History, events: list[list[Event]]) -> list[Point]:
+    """The row that each event names. One that is not in the event's batch is its key's last before.
+
+    A row with no values is rejected, and can still raise `missing`. It takes the place of its key's last row before.
+    """
     codes = {name: code for code, name in enumerate(history.key_names)}
-    places, latest, latest_of_all = [], history.key_starts[:-1].copy(), 0
+    places: list[int] = []
+    rejected: dict[int, Point] = {}
+    latest, latest_of_all = history.key_starts[:-1].copy(), 0
+    heard = _last_heard(history, list(chain(*events)), codes)
     for batch, part in zip(events, history.parts(), strict=True):
-        part = part[part.kept]
-        order = np.argsort(part.offset, kind="stable")
+        kept, order = part.kept, np.argsort(part.offset, kind="stable")
         offsets = part.offset[order]
         for event in batch:
             rows = order[offsets.searchsorted(event.offset) : offsets.searchsorted(event.offset, "right")]
-            if len(rows := _named(part, rows, event, codes)):
-                places.append(int(part.place[rows[0]]))
+            rows = _named(part, rows, event, codes)
+            if len(places) in heard:
+                place = heard[len(places)]
+            elif kept[rows].any():
+                place = part.place[rows[kept[rows]][0]]
+            elif event.key is None:
+                place = latest_of_all
+            elif len(rows):
+                rejected[len(places)] = named = part.point(rows[0])
+                place = part.place[(part.key == named.key) & (part.row < named.row)].max(initial=latest[named.key])
             else:
-                places.append(latest_of_all if event.key is None else int(latest[codes[event.key]]))
+                place = latest[codes[event.key]]
+            places.append(int(place))
         np.maximum.at(latest, part.key, part.place)
-        latest_of_all = int(part.place[-1]) if len(part) else latest_of_all
+        latest_of_all = int(part.place[kept][-1]) if kept.any() else latest_of_all
+    points = history.points(places)
+    return [rejected[at]._replace(place=point.place) if at in rejected else point for at, point in enumerate(points)]
+
+
+def _last_heard(history: History, events: list[Event], codes: dict[str, int]) -> dict[int, int]:
+    """The place of the row before each silence, by the number of its `firing` event.
+
+    That row can lie in an earlier file than the event, and offsets start again in each, so it is found by its time.
+    """
+    fired = {n: e.time for n, e in enumerate(events) if e.kind == "no_data" and e.status == "firing" and e.time}
+    times = np.array([time.removesuffix("Z") for time in fired.values()], "datetime64[ns]").astype(np.int64)
+    numbers, places = list(fired), {}
+    for part in history.parts() if numbers and history.timed else ():
+        kept = part.kept
+        for at, rows in during(part.clock, np.array([times, times + 999])):  # an event's time is in whole microseconds
+            event = events[numbers[at]]
+            if len(rows := _named(part, rows[kept[rows] & (part.offset[rows] == event.offset)], event, codes)):
+                places[numbers[at]] = int(part.place[rows[-1]])
     return places
 
 

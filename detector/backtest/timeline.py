@@ -46,9 +46,11 @@ def timeline(backtest: Backtest, featured: Sequence[int], missed: Sequence[int],
         )
     covered = np.median([lane["range"][1] - lane["range"][0] for lane in lanes])
     whole = axis(history, (history.start, history.end))
-    for each in lanes:  # a silence can outlast the lane's records
+    is_shared = covered >= OVERLAP * (whole[1] - whole[0])
+    for each in lanes:  # a silence, or a page at a rejected record, can come after the lane's usable records
         each["range"][1] = max([each["range"][1], *(incident["span"][1] for incident in each["incidents"])])
-    return {"lanes": lanes, "range": whole if covered >= OVERLAP * (whole[1] - whole[0]) else None}
+        whole[1] = max(whole[1], each["range"][1])
+    return {"lanes": lanes, "range": whole if is_shared else None}
 
 
 def _keys_to_show(backtest: Backtest, featured: Sequence[int], missed: Sequence[int]) -> list[int]:

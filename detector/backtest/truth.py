@@ -101,7 +101,7 @@ def _joined(pieces: list[Ints]) -> Ints:
 
 
 def from_intervals(history: History, faults: Sequence[Fault]) -> Truth:
-    """An interval with no record in it still counts if it lies between two judged ones: it is an outage."""
+    """An interval with no usable record in it still counts if it lies between two judged ones: it is an outage."""
     codes = {history.key_names[key]: key for key in history.keys}
     matched = {fault.key: fault for fault in reversed(faults)}
     keys_by_name = {name: _keys_of(fault, codes) for name, fault in matched.items()}
@@ -117,11 +117,11 @@ def from_intervals(history: History, faults: Sequence[Fault]) -> Truth:
     tape, has_rows, counts = Tape(), np.zeros(len(faults), np.bool_), np.zeros(len(faults), np.bool_)
     spans = spans_of(faults)
     for part in history.parts():
-        faulty, judged = np.zeros(len(part), np.bool_), part.judged
+        faulty, kept, judged = np.zeros(len(part), np.bool_), part.kept, part.judged
         for at, rows in during(part.clock, spans):
             rows = rows[np.isin(part.key[rows], keys[at])]
             faulty[rows] = True
-            has_rows[at] |= len(rows) > 0
+            has_rows[at] |= kept[rows].any()
             counts[at] |= judged[rows].any()
         tape.append({"faulty": faulty})
     for at in np.flatnonzero(~has_rows).tolist():

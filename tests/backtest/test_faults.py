@@ -180,3 +180,23 @@ def test_the_baselines_warm_up_on_the_history_when_the_detector_starts_from_a_st
     assert plain["limits"]["caught"] == 2
     for name, figures in plain.items():
         assert all(fitted[name][each] == figures[each] for each in ("alarms", "pages", "caught"))
+
+
+def test_a_page_at_a_record_with_no_values_is_dated_there(cli, tmp_path, flags):
+    table = machine("a")
+    table.loc[1000:1100, ["flow", "power", "speed"]] = None
+    result = backtest(cli, *flags(f"start,end\n{minute(1000)},{minute(1100)}\n", write(tmp_path / "empty.csv", table)))
+    (page,) = (each for each in result["incidents"] if each["kind"] == "missing")
+    assert (page["false_page"], page["seconds"], page["records"]) == (False, 60 * (1101 - page["offset"]), 1)
+    (fault,) = result["faults"]
+    assert (fault["incident"], fault["delay_seconds"]) == (page["id"], 60 * (page["offset"] - 1000))
+
+
+@pytest.mark.parametrize("keys", ["a", "ab"])
+def test_an_outage_between_two_files_is_not_taken_for_the_same_offset_in_the_second(cli, tmp_path, flags, keys):
+    tables = [machine(key, seed=seed) for seed, key in enumerate(keys)]
+    first = write(tmp_path / "1.csv", *(table[:900] for table in tables))
+    second = write(tmp_path / "2.csv", *(table[1000:] for table in tables))
+    result = backtest(cli, first, *flags(f"start,end\n{minute(900)},{minute(999)}\n", second))
+    (page,), (fault,) = result["incidents"], result["faults"]
+    assert (page["kind"], page["seconds"], fault["incident"]) == ("no_data", 101 * 60, page["id"])

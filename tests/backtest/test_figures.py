@@ -165,3 +165,12 @@ def test_saved_keys_that_the_history_lacks_have_no_part_in_it(cli, tmp_path):
     for more in [], ["--set", "evict_after=1h"], ["--ignore", "label,flow"]:
         result = backtest(cli, write(tmp_path / "new.csv", a[1000:]), *flags, *more)
         assert [(each["key"], each["sensors"][0]["name"]) for each in result["incidents"]] == [("a", "power")]
+
+
+def test_a_saved_key_whose_records_are_all_rejected_has_no_part_in_the_history(cli, tmp_path):
+    flags = "--key", "unit", "--ignore", "label", "--state", tmp_path / "models"
+    a, b = machine("a", 900), machine("b", 900, seed=1)
+    assert cli("run", write(tmp_path / "old.csv", a[:600], b[:600]), *flags).exit_code == 0
+    b[["flow", "power", "speed"]] = np.nan
+    result = backtest(cli, write(tmp_path / "new.csv", a[600:], b[600:]), *flags)
+    assert (result["keys"], result["rejects"], result["incidents"]) == (1, 300, [])

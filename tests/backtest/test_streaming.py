@@ -109,3 +109,13 @@ def test_a_full_temporary_folder_is_named(cli, tmp_path, monkeypatch):
     path = write(tmp_path / "h.csv", machine())
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda buffering: open("/dev/full", "r+b", buffering))  # noqa: SIM115
     assert "No space left on device; set TMPDIR" in refusal(cli, path, status=1)
+
+
+def test_the_timeline_reaches_a_page_after_the_last_usable_record(cli, tmp_path):
+    table = machine("a", 700)
+    table.loc[600:, ["flow", "power", "speed"]] = None
+    flags = write(tmp_path / "h.csv", table), *FLAGS, "--ignore", "label", "--report", tmp_path / "r.html"
+    (page,) = (each for each in backtest(cli, *flags)["incidents"] if each["kind"] == "missing")
+    drawn = charts(tmp_path / "r.html")["timeline"]
+    (mark,) = (each for each in drawn["lanes"][0]["incidents"] if each["kind"] == "missing")
+    assert pd.Timestamp(page["time"]).timestamp() * 1000 == mark["span"][0] <= drawn["range"][1]
