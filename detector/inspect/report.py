@@ -27,6 +27,8 @@ MOST_SENSORS = 200
 """Rows of the table."""
 WIDE = 10_000
 """No line is wrapped: the rest of it would not be a comment."""
+CLIENT_OPTIONS = ("options", "consumer_options", "producer_options")
+"""Settings that are passed to a Kafka client as they are. Any of their values may be a secret."""
 
 
 class Findings(NamedTuple):
@@ -104,7 +106,12 @@ def _about_rules(found: Findings, model: ModelSettings) -> Iterator[str]:
     else:
         yield from ("If you agree, take the # from the lines below.", "rules:")
     for name, rule in rules.items():
-        yield "  " + yaml.safe_dump({name: rule}, default_flow_style=True, allow_unicode=True, width=WIDE).strip()[1:-1]
+        yield f"  {_flow([name])[1:-1]}: {_flow(rule)}"
+
+
+def _flow(value: object) -> str:
+    """A list or a mapping on one line."""
+    return yaml.safe_dump(value, default_flow_style=True, allow_unicode=True, width=WIDE).strip()
 
 
 def _plain(value: float) -> float:
@@ -136,6 +143,8 @@ def _settings(config: Config, proposal: Proposal) -> Iterator[str]:
         changed = _changed(getattr(config, name), owner())
         for secret in [key for key in mqtt.SECRETS if changed.pop(key, None)]:
             yield _comment(f"{name}.{secret} is left out: set {variable(f'{name}.{secret}')}.")
+        for options in [key for key in CLIENT_OPTIONS if changed.pop(key, None)]:
+            yield _comment(f"{name}.{options} is left out, since it may hold secrets: copy it from your config.")
         chosen |= {name: changed} if changed else {}
     for key, value in chosen.items():
         if key in proposal.reasons:
@@ -144,8 +153,10 @@ def _settings(config: Config, proposal: Proposal) -> Iterator[str]:
 
 
 def _line(key: str, value: object) -> str:
+    """A mapping keeps its order, since of the globs in `rules` the first that matches wins."""
     flow = None if isinstance(value, list) else False
-    return yaml.safe_dump({key: value}, default_flow_style=flow, allow_unicode=True, width=WIDE).rstrip("\n")
+    text = yaml.safe_dump({key: value}, default_flow_style=flow, allow_unicode=True, width=WIDE, sort_keys=False)
+    return text.rstrip("\n")
 
 
 def _comment(line: str) -> str:

@@ -55,8 +55,9 @@ def _sentinels(series: Series) -> list[float]:
     suspects = [at for at in ends if levels[at] and (_is_code(levels[at]) or (counts[at] >= 3 and levels[at] % 1 == 0))]
     if len(rest := np.delete(levels, suspects)) < FEWEST_LEVELS:
         return []
-    low, high = np.quantile(rest, [0.005, 0.995])
-    beyond = {float(level): max(low - level, level - high) / (high - low) for level in levels[suspects]}
+    with np.errstate(over="ignore"):
+        low, high = np.quantile(rest, [0.005, 0.995])
+        beyond = {float(level): max(low - level, level - high) / (high - low) for level in levels[suspects]}
     return [level for level, distance in beyond.items() if distance > (1 if _is_code(level) else FAR)]
 
 

@@ -297,3 +297,25 @@ def test_suggestions_build_on_the_rules_and_inputs_that_are_set(saved):
     assert ("- speed:" in report, "- north:" in report, "take the #" in report) == (True, False, False)
     assert accepted(report) == {"flow": {"direction": "down", "sentinels": [-1, 65535]}}
     assert "- speed:" not in saved(table, "--set", "inputs=sp*")[0]
+
+
+def test_rules_keep_their_order_since_the_first_glob_wins(saved):
+    _, settings = saved(pump(100), "--set", "rules={'fl*': {max: 90}, '*': {max: 9}}")
+    assert list(settings["rules"]) == ["fl*", "*"]
+
+
+def test_options_for_the_kafka_client_stay_out_since_they_may_be_secrets(saved, tmp_path):
+    options = {f"{client}options": {"sasl.password": "s3cret"} for client in ("", "consumer_", "producer_")}
+    (tmp_path / "given.yaml").write_text(yaml.safe_dump({"kafka": options | {"timeout": 5}}))
+    report, settings = saved(pump(100), "--config", tmp_path / "given.yaml")
+    assert ("s3cret" in report, settings) == (False, {"kafka": {"timeout": 5}})
+    assert "# kafka.consumer_options is left out" in report
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("name", "sentinel"), [("f" * 200, 65535), ("amps", 1.7e308)], ids=["long", "greatest"])
+def test_a_rule_is_suggested_for_a_long_name_and_for_the_greatest_number(saved, name, sentinel):
+    table = pump(2000)
+    table.loc[100:109, "amps"] = sentinel
+    report, _ = saved(table.rename(columns={"amps": name}), rejects=10 * (sentinel > 1e150))
+    assert accepted(report)["rules"] == {name: {"sentinels": [sentinel]}}
