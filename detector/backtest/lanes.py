@@ -26,7 +26,8 @@ def thinned(history: History, run: Run, lanes: Sequence[Sequence[int]], points: 
     usual, gaps = np.zeros(firsts[-1], np.int64), np.zeros((3, 0), np.int64)
     ranks, steps = Ranks(), Steps(len(history.key_names))
     for part in history.parts(run.verdicts):
-        part = part[np.where(is_shared[lane_of[part.key]], part.judged, part.kept)]  # a warm-up would break the others
+        # A row with no score breaks the line, so a lane of several keys takes only their judged rows.
+        part = part[np.where(is_shared[lane_of[part.key]], part.judged, part.kept)]
         of_row, step = lane_of[part.key], steps.take(part.key, part.clock)
         stretch = firsts[of_row] + ranks.take(of_row) // size[of_row]
         usual[stretch] = step

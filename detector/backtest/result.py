@@ -15,6 +15,7 @@ from detector.backtest.machines import Machine, ranked
 from detector.backtest.misses import Miss, Reason, explain, with_muted
 from detector.backtest.replay import Incident, Run
 from detector.backtest.truth import Fault, Truth
+from detector.decode.record import path_as_text
 from detector.decode.times import SECOND
 from detector.model.results import Blame
 from detector.model.settings import ModelSettings
@@ -137,7 +138,7 @@ def assess(files: Sequence[str], history: History, run: Run, truth: Truth | None
     ]
     counted = len(truth.faults) if truth else 0
     result = Result(
-        files=[os.fsencode(path).decode(errors="backslashreplace") for path in files],
+        files=list(map(path_as_text, files)),
         profile=settings.profile,
         records=int(history.key_starts[-1]) + history.rejects,
         judged=history.judged,

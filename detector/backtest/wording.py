@@ -7,11 +7,11 @@ from detector.backtest.figures import Figures
 from detector.backtest.machines import Machine
 from detector.backtest.result import LONGEST_NAME, FaultLine, IncidentLine, Result
 from detector.backtest.tables import Table
+from detector.model.engine.wording import in_unit
 from detector.text import counted, printable, shortened
 
 LONGEST_SENTENCE = 800
 METHODS = {"textbook": "textbook", "limits": "per-sensor limits", "trees": "HalfSpaceTrees"}
-UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 
 
 def clip(text: str) -> str:
@@ -39,8 +39,8 @@ def duration(seconds: float | None, records: float | None = None) -> str:
     """
     if seconds is None:
         return "–" if records is None else counted(round(records), "record")
-    unit, length = next(((unit, length) for unit, length in UNITS if seconds >= 2 * length), ("s", 1))
-    return f"{amount(seconds / length)} {unit}"
+    count, unit = in_unit(seconds)
+    return f"{amount(count)} {unit}"
 
 
 def moment(when: str | int) -> str:

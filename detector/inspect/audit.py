@@ -7,8 +7,9 @@ import numpy as np
 
 from detector.decode.record import shown
 from detector.decode.settings import InputSettings
-from detector.decode.times import DAY, HOUR, SECOND
+from detector.decode.times import SECOND
 from detector.inspect.profile import Profile, Series
+from detector.model.engine.wording import in_unit
 from detector.model.rows import NO_TIME, iso_time
 from detector.records import Messages
 from detector.sources.order import NEWEST_FIRST, SHUFFLED
@@ -19,7 +20,7 @@ GAP_STEPS = 5
 FLAT_ROWS = 20
 """At least. A flat stretch is also far longer than the sensor's other runs of one value."""
 LISTED = 10
-UNITS = (("day", DAY), ("hour", HOUR), ("minute", 60 * SECOND), ("second", SECOND))
+UNITS = {"d": "days", "h": "hours", "min": "minutes", "s": "seconds"}
 
 
 def findings(profile: Profile, sample: Sequence[Messages], inputs: InputSettings, is_whole: bool) -> list[str]:
@@ -99,6 +100,5 @@ def _of_key(profile: Profile, row: int) -> str:
 
 
 def _duration(nanoseconds: float) -> str:
-    name, length = next((unit for unit in UNITS if nanoseconds >= 2 * unit[1]), UNITS[-1])
-    count = nanoseconds / length
-    return f"{count:.3g} {name}s" if count < 100 else f"{count:,.0f} {name}s"
+    count, unit = in_unit(nanoseconds / SECOND)
+    return f"{count:.3g} {UNITS[unit]}" if count < 100 else f"{count:,.0f} {UNITS[unit]}"

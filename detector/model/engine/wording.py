@@ -21,15 +21,25 @@ def _pair(observed: float | None, expected: float | None) -> tuple[str, str]:
     return first, second
 
 
+def in_unit(seconds: float) -> tuple[float, str]:
+    """A length of time, in the longest unit of which it has at least two.
+
+    >>> in_unit(90), in_unit(7200)
+    ((90, 's'), (2.0, 'h'))
+    """
+    for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
+        if seconds >= 2 * length:
+            return seconds / length, unit
+    return seconds, "s"
+
+
 def duration(seconds: float) -> str:
     """
     >>> duration(45), duration(600), duration(20_000), duration(900_000)
     ('45 s', '10 min', '5.56 h', '10.4 d')
     """
-    for unit, length in ("d", 86_400), ("h", 3600), ("min", 60):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.3g} {unit}"
-    return f"{seconds:.3g} s"
+    count, unit = in_unit(seconds)
+    return f"{count:.3g} {unit}"
 
 
 def seconds_of(time: str) -> float:
