@@ -5,14 +5,16 @@ from math import sqrt
 from detector.model import offsets, paging
 from detector.model.layout import Machine, Model
 from detector.model.maths import line
-from detector.model.maths.triangle import add_outer, add_scaled, clear, padded
+from detector.model.maths.triangle import add_outer, add_scaled, clear, padded, row_start
 from detector.model.runtime.jit import compiled
 from detector.model.stages import charts, context, gaussian, history, projection, scaling
 from detector.model.stages.views import learning
-from detector.model.stages.work import NOTABLE, Work
+from detector.model.stages.work import NOTABLE, SHRUNK, SILENT, Work, note
 
 NOISIER = 4.0
 """An accepted sensor's variance is raised only if it has grown by more than this factor."""
+SMALLER = 3.0
+"""If its variance has fallen by that factor, and its readings are this many times smaller, it is learned anew."""
 
 
 @compiled
@@ -61,6 +63,21 @@ def _take_line(model: Model, j: int) -> tuple[float, float]:
 
 
 @compiled
+def _variance(work: Work, model: Model, j: int) -> float:
+    """That of the sensor's healthy points."""
+    if work.projected:
+        return projection.level(work, model.projection, j)[1]
+    return model.views.sd[j] ** 2 if work.series else model.gaussian.scatter[row_start(j) + j] / model.gaussian.weight
+
+
+@compiled
+def _has_shrunk(trial: scaling.Trial, zero: float, variance: float) -> bool:
+    """As after a change from W to kW, for which the old band is far too wide. `zero` is the value of a reading of 0."""
+    level, wanted = trial.own_mean - zero, max(trial.scatter, (trial.count - 1) * variance)
+    return SMALLER * abs(level) < abs(level - trial.mean) and 0 < NOISIER * trial.own_scatter < wanted
+
+
+@compiled
 def _accept(work: Work, machine: Machine, model: Model, j: int, scored: bool) -> None:
     """Measure how far an accepted sensor now is from its expected value, and at the end move its centre by that."""
     scales, expected, band = model.scaling, work.guess[j], 1.0
@@ -78,7 +95,12 @@ def _accept(work: Work, machine: Machine, model: Model, j: int, scored: bool) ->
         expected = work.peers.expected[j]
     value, centre = scaling.value_of(scales, j, work.reading[j], scales.scale[j]), scales.centre[j]
     usual = band * (model.views.sd[j] if paging.has_baseline(work) else 1.0)
-    variance = scaling.accept(scales, j, value - expected, usual) / band**2
+    variance = scaling.accept(scales, j, value, value - expected, usual) / band**2
+    # This does not wait for the trial's end, by which the machine may rest, and so have begun the trial again.
+    if scales.trials[j].refining and 2 * scales.trials[j].count >= scaling.ACCEPTING:
+        scalable = not (machine.readings.sensors[j].turn or context.has_column(model.drivers, j))
+        if scalable and _has_shrunk(scales.trials[j], -centre / scales.scale[j], band**2 * _variance(work, model, j)):
+            note(work, SHRUNK, SILENT, j)
     if scales.trials[j].refining and paging.is_charted(model, j):
         sums, forecast = model.charts.lines[j], paging.forecast_of(work, model)
         if scales.trials[j].count == 1:
@@ -122,7 +144,7 @@ def _refine(work: Work, machine: Machine, model: Model, j: int) -> None:
 def measure(work: Work, machine: Machine, model: Model, j: int, scored: bool) -> None:
     """Learn from an accepted sensor's reading. A fleet's new key is not refined: it gets only levels of its own."""
     scales = model.scaling
-    centre, scale, refining = scales.centre[j], scales.scale[j], scales.trials[j].refining
+    centre, scale, refining = scales.centre[j], scales.scale[j], scales.trials[j].refining and model.charts.size
     if scales.trials[j].accepting:
         if refining and not machine.runs.run[j]:  # it may saturate elsewhere now. One that stands still may be frozen
             machine.runs.lowest[j] = machine.runs.highest[j] = work.reading[j]

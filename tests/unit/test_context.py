@@ -110,11 +110,11 @@ def array(length, seed):
     return np.c_[3 * sun * (1 + 0.1 * rng.normal(size=length)), sun]
 
 
-def accepted(table, at):
+def accepted(table, at, **command):
     """The rows from `at` on that page, and the expected power, if everything is accepted there."""
     model = engine(inputs=("sun",))
     model.process(timed(table[:at], ("power", "sun"), 1800))
-    model.apply(Command(verb="accept", key="*"))
+    model.apply(Command(**{"verb": "accept", "key": "*"} | command))
     verdicts = model.process(timed(table[at:], ("power", "sun"), 1800, at), expected=True)
     return [event.offset for event in verdicts.events if event.status == "firing"], verdicts.expected[::2]
 
@@ -130,6 +130,15 @@ def test_an_accepted_change_is_normal_at_every_load_and_a_further_loss_pages(see
     (*earlier, last), expected = accepted(table, at)
     assert {row // 48 for row in earlier} <= {row // 48 for row in anyway} and 8000 <= last < 8048
     assert np.nanmedian(np.abs(expected - offset)[table[at:, 1] == 0][:800]) < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_power_that_is_accepted_in_kilowatts_is_learned_anew_and_a_loss_pages(seed):
+    table = array(10_100, seed)
+    table[10_000:, 0] *= 0.5
+    table[5900:, 0] /= 1000
+    pages, after_reset = accepted(table, 6004)[0], accepted(table, 6004, verb="reset", sensor="power")[0]
+    assert len(pages) <= len(after_reset) and 10_000 <= pages[-1] < 10_048
 
 
 @pytest.mark.parametrize("at", [6020, 6100])

@@ -8,7 +8,8 @@ from operator import itemgetter
 import numpy as np
 
 from detector.model import loop
-from detector.model.engine import silence, wording
+from detector.model.actions import Command
+from detector.model.engine import silence, steering, wording
 from detector.model.engine.blocks import Block, without_first_rows
 from detector.model.engine.fleet import Fleet
 from detector.model.engine.growth import Growth, Refused
@@ -26,6 +27,7 @@ MOST_NOTICES = 20
 SENSOR_NOTICES = {
     kernel.JOINED: "has warmed up and joined its model",
     kernel.LEFT: "stopped, so the warm-up goes on without it",
+    kernel.SHRUNK: "was accepted on a much smaller scale, so it warms up again",
 }
 
 
@@ -144,6 +146,9 @@ class Driver:
             elif kind in SENSOR_NOTICES:
                 name = self._machine(slot).names[which]
                 self._tell(f"the sensor {name!r}{of_key} {SENSOR_NOTICES[kind]}", verdicts)
+                if kind == kernel.SHRUNK:
+                    reset = Command(verb="reset", key=key, sensor=name)
+                    verdicts.events += steering.obey(reset, self._table, self._ledger, slot)
             else:
                 named = self._named(slot, cited[first : first + count])
                 verdicts.events += self._step(slot, Subject(kind, which), status, named, at, mode)

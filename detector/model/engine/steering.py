@@ -195,7 +195,7 @@ def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
     for model in models:
         if model["scaling.active"][j]:
             model["scaling.trials.accepting"][j], model["scaling.trials.count"][j] = True, 0
-            model["scaling.trials.refining"][j], model["scaling.plain"] = REFINING * model.shape.charted, False
+            model["scaling.trials.refining"][j], model["scaling.plain"] = REFINING, False
         if model.shape.charted:  # or the old miss would be blamed on the others while this sensor is not judged
             model["charts.means"][:, j], model["charts.level"][j] = 0.0, 0.0
         if model.shape.series and model.shape.projected:

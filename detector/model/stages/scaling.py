@@ -37,6 +37,8 @@ class Trial(Record):
 
     mean: float
     scatter: float
+    own_mean: float  # of an accepted sensor's values, while the two above are of its misses
+    own_scatter: float
     count: Small  # it goes on after a sensor has joined, while that is young
     accepting: Flag  # and one more for each time that its measuring has begun again
     refining: Small  # records for which an accepted level is still improved, though it is judged again
@@ -202,13 +204,12 @@ def measure(work: Work, scaling: Scaling, unscaled: bool) -> bool:
 
 
 @compiled
-def _add(trial: Trial, x: float, count: int) -> None:
-    """Welford's update, for the trial's `count`-th reading."""
+def _added(mean: float, scatter: float, x: float, count: int) -> tuple[float, float]:
+    """Welford's update, for a trial's `count`-th reading."""
     if count == 1:
-        trial.mean, trial.scatter = x, 0.0
-    delta = x - trial.mean
-    trial.mean += delta / count
-    trial.scatter += delta * (x - trial.mean)
+        return x, 0.0
+    moved = mean + (x - mean) / count
+    return moved, scatter + (x - mean) * (x - moved)
 
 
 @compiled
@@ -223,7 +224,7 @@ def try_out(scaling: Scaling, j: int, reading: float, warmup: int) -> bool:
     count = trial.count if trial.count <= first else trial.count - first
     if trial.count > first and scaling.changes[j]:
         reading = min(max(reading, scaling.centre[j] - reach), scaling.centre[j] + reach)
-    _add(trial, reading, count)
+    trial.mean, trial.scatter = _added(trial.mean, trial.scatter, reading, count)
     if trial.count != first and trial.count < length:
         return False
     spread = sqrt(trial.scatter / max(count - 1, 1))
@@ -234,8 +235,8 @@ def try_out(scaling: Scaling, j: int, reading: float, warmup: int) -> bool:
 
 
 @compiled
-def accept(scaling: Scaling, j: int, miss: float, usual: float) -> float:
-    """Take an accepted sensor's miss, as a value. At the end, move its centre and return its variance; else NaN.
+def accept(scaling: Scaling, j: int, value: float, miss: float, usual: float) -> float:
+    """Take an accepted sensor's value and miss. At the end, move its centre and return its variance; else NaN.
 
     `usual` is the standard deviation of its healthy misses.
     """
@@ -243,7 +244,8 @@ def accept(scaling: Scaling, j: int, miss: float, usual: float) -> float:
     if trial.count and trial.accepting <= RESTARTS and abs(miss - trial.mean) > WILD * usual:
         trial.accepting, trial.count = trial.accepting + 1, 0
     trial.count += 1
-    _add(trial, miss, trial.count)
+    trial.mean, trial.scatter = _added(trial.mean, trial.scatter, miss, trial.count)
+    trial.own_mean, trial.own_scatter = _added(trial.own_mean, trial.own_scatter, value, trial.count)
     if trial.count < ACCEPTING:
         return nan
     scaling.centre[j] += trial.mean * scaling.scale[j]

@@ -15,8 +15,8 @@ from detector.model.runtime.records import Count, Flag, Record, Single, Small, T
 SCORED, WARMING, HELD, OFF, REJECTED = range(5)
 """`results.RowState`."""
 
-ANOMALY, DRIFT, STUCK, MISSING, NO_DATA, JOINED, LEFT, CLOCK = range(8)
-"""What a note is about: the kinds of incident, in the order of `results.KINDS`, then three notices."""
+ANOMALY, DRIFT, STUCK, MISSING, NO_DATA, JOINED, LEFT, CLOCK, SHRUNK = range(9)
+"""What a note is about: the kinds of incident, in the order of `results.KINDS`, then four notices."""
 
 SILENT, FIRING, ESCALATED, ADOPTED, RESOLVED, SUPERSEDED = range(6)
 """What a note says of an incident."""
