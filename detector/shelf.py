@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from detector.model.actions import Command
 from detector.model.engine import Engine
+from detector.model.engine.names import only
 from detector.model.rows import NO_TIME
 from detector.state.format import deserialise, serialise
 
@@ -33,7 +34,7 @@ class Shelf:
         for event in engine.incidents() if self._names else ():
             # No reading will end such an incident, and only a reset ends one without taking its fault for normal.
             if event.key is not None and event.sensors and (name := event.sensors[0].name) in self._names:
-                engine.pending += engine.apply(Command(verb="reset", key=event.key, sensor=name))
+                engine.pending += engine.apply(Command(verb="reset", key=only(event.key), sensor=name))
         self.hold("*")
 
     def hold(self, pattern: str) -> None:
@@ -41,7 +42,7 @@ class Shelf:
         shelved = set(self._names)
         for status in self._engine.status(pattern) if shelved else ():
             for name in sorted(shelved.intersection(self._engine.sensors(status.key)).difference(status.held_sensors)):
-                self._engine.apply(Command(verb="hold", key=status.key, sensor=name))
+                self._engine.apply(Command(verb="hold", key=only(status.key), sensor=name))
 
     def snapshot(self, changed_only: bool) -> dict[str, bytes | None]:
         is_news = self._names != (self._saved if changed_only else [])

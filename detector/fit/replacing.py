@@ -1,9 +1,8 @@
 """Puts newly fitted keys in the place of their earlier models, and leaves every other key as it was."""
 
-import glob
-
 from detector.model.actions import Command
 from detector.model.engine import Engine
+from detector.model.engine.names import only
 from detector.model.results import Event
 from detector.state import limits, models
 
@@ -16,7 +15,7 @@ def replace_keys(old: Engine, fitted: Engine) -> tuple[Engine, list[Event]]:
     keys = set(fitted.keys())
     kept = set(old.keys()) - keys
     troubled = {event.key for event in old.incidents() if event.key is not None} & keys
-    patterns = map(glob.escape, sorted(troubled)) if kept else ["*"]
+    patterns = map(only, sorted(troubled)) if kept else ["*"]
     events = old.pending + [event for key in patterns for event in old.apply(Command(verb="reset", key=key))]
     old.pending, replaced = [], {prefix + key for key in keys for prefix in (models.KEY, limits.WATCH)}
     old.table.waiting = {key: holds for key, holds in old.table.waiting.items() if key not in keys}

@@ -32,6 +32,30 @@ def test_an_accepted_change_is_the_new_normal_and_the_next_fault_is_seen(profile
     assert (story(after.events), after.events[0].offset >= 4000) == ([("firing", "anomaly", "flow")], True)
 
 
+@every_model
+@pytest.mark.parametrize("units", [[0.001], [0.1], [1000, 1], [14.5, 1]], ids=str)
+def test_a_sensor_that_is_accepted_in_a_smaller_unit_is_not_left_blind(settings, units):
+    table, detector = healthy(6000), engine(**settings)
+    detector.process(rows(table[:1000]))
+    for at, unit in zip((1000, 3000), units, strict=False):
+        changed = table * np.where(np.arange(len(NAMES)) == FLOW, unit, 1)
+        assert story(detector.process(rows(changed[at : at + 100], at)).events)[0] == ("firing", "anomaly", "flow")
+        detector.apply(Command(verb="accept", key=""))
+        assert detector.process(rows(changed[at + 100 : at + 2000], at + 100)).events == []
+    changed[:, FLOW] += 15 * SD[FLOW] * unit
+    assert story(detector.process(rows(changed[5000:5020], 5000)).events) == [("firing", "anomaly", "flow")]
+
+
+@every_model
+def test_a_sensor_that_is_accepted_far_lower_with_its_old_noise_keeps_its_model(settings):
+    table = healthy(1200)
+    table[1000:, FLOW] -= 0.9 * LEVELS[FLOW]
+    detector = in_an_incident(table, **settings)
+    detector.apply(Command(verb="accept", key=""))
+    assert detector.process(rows(table[1100:1130], 1100)).notices == []
+    assert detector.status()[0].warming_sensors == []
+
+
 def test_accepting_one_sensor_leaves_another_incident_open():
     table = healthy(1400)
     table[1000:, FLOW] += 15 * SD[FLOW]
@@ -116,6 +140,16 @@ def test_a_sensor_that_a_new_config_ignores_leaves_the_model_and_ends_its_incide
     assert story(after.events) == [("reset", "anomaly", "flow")]
     assert (after.state == RowState.SCORED).all()
     assert restored.sensors("") == others
+
+
+def test_shelving_the_faulty_sensor_of_a_key_named_star_resets_no_other_key():
+    table, detector = healthy(1100), engine()
+    detector.process(rows(table, keys=["pump"] * 1100))
+    table[1000:, FLOW] += 15 * SD[FLOW]
+    detector.process(rows(table, keys=["*"] * 1100))
+    Shelf(detector, lambda name: name != "flow").restore({})
+    detector.apply(Command(verb="resume", key="*"))
+    assert ("flow" in detector.sensors("pump"), "flow" in detector.sensors("*")) == (True, False)
 
 
 def test_a_key_that_looks_like_a_glob_is_matched_as_it_is():

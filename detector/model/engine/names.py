@@ -43,6 +43,11 @@ def is_glob(pattern: str) -> bool:
     return not set(pattern).isdisjoint("*?[")
 
 
+def only(key: str) -> str:
+    """The pattern that matches just this key, which must exist."""
+    return "[*]" if key == "*" else key
+
+
 def matching(pattern: str, names: Collection[str], known: Container[str] = (), prefix: str = "") -> list[str]:
     """The key with exactly this name, or else those that match it as a glob, sorted.
 
