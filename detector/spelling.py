@@ -52,11 +52,14 @@ def read_yaml(text: str | bytes, place: str) -> Any:
     import yaml
 
     class Loader(yaml.SafeLoader):
+        def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+            return super().construct_object(node, deep=True)  # which refuses a list that contains itself
+
         def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
             seen = set()
             for key, value in node.value:
                 if (name := str(key.value)) in seen:
-                    shown = name if value.value != "" else "a key with no value"  # it may be a piece of a password
+                    shown = _cut(name) if value.value != "" else "a key with no value"  # it may be part of a password
                     raise yaml.MarkedYAMLError(problem=f"{shown} is set twice", problem_mark=key.start_mark)
                 seen.add(name)
             for (before, secret), (key, value) in pairwise(node.value if node.flow_style else ()):
@@ -79,7 +82,7 @@ def read_yaml(text: str | bytes, place: str) -> Any:
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a secret
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise UsageError(f"{place}{line}: {_unquoted(error.problem or '')}") from None
-    except (yaml.YAMLError, ValueError, KeyError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise UsageError(f"{place} is not YAML in UTF-8: {_unquoted(str(error).splitlines()[0])}") from None
 
 
@@ -105,6 +108,8 @@ def convert(value: Any, kind: Any, key: str, place: str = "") -> Any:
         return {str(name): convert(item, parts[1], f"{key}.{name}", place) for name, item in given.items()}
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         return value if isinstance(value, kind) else _section(_mapping(value, key, place), kind, key, place)
+    if isinstance(value, str) and key not in PATHS:
+        require_text(value, f"{place}{key}")
     try:
         return _word(value, kind, key)
     except (ValueError, KeyError):
@@ -140,8 +145,19 @@ def unknown_key(key: str, known: list[str], place: str, parent: str = "") -> Usa
     """A key in the wrong section is pointed to the right one."""
     misplaced = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
     near = misplaced[0] if misplaced else nearest(key, known, likeness=0)
-    key = re.sub(r"([:=\s]).+", r"\1…", key, flags=re.DOTALL)  # a value that ran into its key may be a password
-    return UsageError(f"{place}unknown key {parent}{key}; did you mean {near}?")
+    return UsageError(f"{place}unknown key {parent}{_cut(key)}; did you mean {near}?")
+
+
+def _cut(key: str) -> str:
+    """A value that ran into its key may be a password."""
+    return re.sub(r"([:=\s]).+", r"\1…", key, flags=re.DOTALL)
+
+
+def require_text(text: str, name: str) -> str:
+    """A flag or a variable may hold any bytes. The error does not show them, since they may be a secret."""
+    if text.encode(errors="replace").decode() != text:
+        raise UsageError(f"{name} is not UTF-8 text: check the terminal's encoding")
+    return text
 
 
 def _word(value: Any, kind: Any, key: str) -> Any:
@@ -156,6 +172,8 @@ def _word(value: Any, kind: Any, key: str) -> Any:
         return seconds(text) if key in DURATIONS else float(re.sub(r"\.(?=inf$)", "", text))
     if kind is int and abs(int(text)) >= 2**63:
         raise OverflowError
+    if key in PATHS and "\0" in text:
+        raise ValueError(text)
     return os.path.expanduser(text) if key in PATHS else kind(text)
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from detector.backtest import baselines, fault_file, intervals, truth
 from detector.backtest.budget import Budget, tune
@@ -19,7 +18,6 @@ from detector.backtest.result import Backtest, assess
 from detector.backtest.truth import Truth
 from detector.config import Config, dump
 from detector.model.results import RowState
-from detector.model.settings import SensorRule
 from detector.monitor.progress import progress_bar
 from detector.sinks.summary import Summary
 from detector.sources.continuity import require_inputs
@@ -125,14 +123,10 @@ def _as_yaml(config: Config, changes: dict[str, float]) -> str:
     inputs = config.inputs
     if inputs.label:
         inputs = replace(inputs, label=None, ignore=(*inputs.ignore, inputs.label))
-    model = replace(config.model, rules={name: _as_given(rule) for name, rule in config.model.rules.items()}, **changes)
+    model = replace(config.model, **changes)
     if inputs.key_by_file and model.no_data_after == 0:  # key_by_file implies it, and the user may drop that
         model = replace(model, no_data_after=None)
     return dump(Config(inputs=inputs, model=model))
-
-
-def _as_given(rule: SensorRule) -> dict[str, Any]:
-    return {name: value for name, value in asdict(rule).items() if value != getattr(SensorRule(), name)}
 
 
 @contextmanager

@@ -99,13 +99,13 @@ def _send(config: "Config", note: str | None, **order: Any) -> None:
     from detector.config.kafka import is_kafka
     from detector.model.actions import Command
     from detector.model.rows import iso_time
+    from detector.spelling import require_text
     from detector.text import listed
 
     if note and len(note) > LONGEST_NOTE:
         raise UsageError(f"--note is longer than {LONGEST_NOTE:,} characters")
     for name in filter(None, (order["key"], order.get("sensor"))):
-        if name.encode(errors="replace").decode() != name:
-            raise UsageError(f"{name!r} is not UTF-8 text, so nothing has that name: check the terminal's encoding")
+        require_text(name, repr(name))
     command = Command(**order, note=note.encode(errors="replace").decode() if note else None)
     if config.group and any(map(is_kafka, config.source)):
         from detector.kafka.commands import send

@@ -14,8 +14,7 @@ from detector.config.mqtt import MqttSettings, is_mqtt, settle_source, split_sou
 from detector.decode.settings import SECRETS, InputSettings
 from detector.errors import UsageError
 from detector.model.settings import ModelSettings
-from detector.spelling import build, convert, nearest, read_yaml, unknown_key
-from detector.text import masked
+from detector.spelling import build, convert, nearest, read_yaml, require_text, unknown_key
 
 log = logging.getLogger(__name__)
 
@@ -112,12 +111,17 @@ def dump(config: Config) -> str:
     """YAML for the settings of the inputs and the model that are not at their defaults, less any secret."""
     import yaml
 
-    changed: dict[str, Any] = {}
-    for part in (config.inputs, config.model):
-        defaults = msgspec.to_builtins(type(part)())
-        changed |= {key: value for key, value in msgspec.to_builtins(part).items() if value != defaults[key]}
-    shown = {key: value for key, value in changed.items() if key not in SECRETS}
+    given = changed(config.inputs) | changed(config.model)
+    shown = {key: value for key, value in given.items() if key not in SECRETS}
+    if "rules" in shown:
+        shown["rules"] = {name: changed(rule) for name, rule in config.model.rules.items()}
     return yaml.safe_dump(shown, sort_keys=False, allow_unicode=True) if shown else ""
+
+
+def changed(part: msgspec.Struct) -> dict[str, Any]:
+    """The settings that are not at their defaults, named as in the file."""
+    defaults = msgspec.to_builtins(type(part)())
+    return {key: value for key, value in msgspec.to_builtins(part).items() if value != defaults[key]}
 
 
 def _merged(file: dict[str, Any], environment: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
@@ -140,10 +144,7 @@ def _from_file(path: str, witness: Witness) -> dict[str, Any]:
         text = Path(path).read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
-    try:
-        given = read_yaml(text, path) or {}
-    except UsageError as error:  # it may name a key that a password ran into, as in `password:hunter2`
-        raise UsageError(masked(str(error))) from None
+    given = read_yaml(text, path) or {}
     if not isinstance(given, dict):
         raise UsageError(f"{path}: a config is a set of `key: value` lines")
     for name in SECTIONS:
@@ -163,7 +164,9 @@ def _from_environment(witness: Witness) -> dict[str, Any]:
         if name in known and text:
             witness(known[name], text)
             values[known[name]] = convert(text, types[known[name]], known[name], f"{name}: ")
-        elif text and name.startswith(ENVIRONMENT_PREFIX) and name not in PASSWORD_VARIABLES:
+        elif name in PASSWORD_VARIABLES:
+            require_text(text, name)
+        elif text and name.startswith(ENVIRONMENT_PREFIX):
             _warn_if_misspelt(name, known)
     return values
 

@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import yaml
 from rich.console import Console
 from rich.table import Column, Table
 
-from detector.config import SECTIONS, Config, dump, mqtt, variable
+from detector.config import SECTIONS, Config, changed, dump, mqtt, variable
 from detector.decode.names import Patterns
 from detector.decode.preview import Preview
 from detector.decode.record import some
@@ -19,7 +19,7 @@ from detector.inspect.guess import Proposal
 from detector.inspect.profile import Profile
 from detector.inspect.rules import Angle, Sentinels
 from detector.model.rows import NO_TIME, iso_time
-from detector.model.settings import ModelSettings, SensorRule
+from detector.model.settings import ModelSettings
 from detector.records import Messages
 from detector.text import counted, printable
 
@@ -90,7 +90,7 @@ def _about_inputs(drivers: Drivers, model: ModelSettings) -> Iterator[str]:
 def _about_rules(found: Findings, model: ModelSettings) -> Iterator[str]:
     """A sensor has one rule, so a suggested one repeats what the sensor's present rule says."""
     sentinels, angles = found.sentinels[:MOST_SENSORS], found.angles[:MOST_SENSORS]
-    rules = {name: _changed(model.rule_for(name), SensorRule()) for name, _, _ in (*sentinels, *angles)}
+    rules = {name: changed(model.rule_for(name)) for name, _, _ in (*sentinels, *angles)}
     if not rules:
         return
     yield ""
@@ -118,11 +118,6 @@ def _plain(value: float) -> float:
     return int(value) if value % 1 == 0 and abs(value) < 1e15 else value
 
 
-def _changed(settings: object, defaults: object) -> dict[str, Any]:
-    usual = msgspec.to_builtins(defaults)
-    return {key: value for key, value in msgspec.to_builtins(settings).items() if value != usual[key]}
-
-
 def _table(profile: Profile) -> Iterator[str]:
     numbers = (Column(title, justify="right") for title in ("min", "max", "missing", "every"))
     table, text = Table("sensor", *numbers, box=None, pad_edge=False), io.StringIO()
@@ -139,13 +134,13 @@ def _table(profile: Profile) -> Iterator[str]:
 def _settings(config: Config, proposal: Proposal) -> Iterator[str]:
     yield _line("source", proposal.paths or (config.source[0] if len(config.source) == 1 else list(config.source)))
     chosen = yaml.safe_load(dump(msgspec.structs.replace(config, inputs=proposal.inputs))) or {}
-    for name, owner in SECTIONS.items():
-        changed = _changed(getattr(config, name), owner())
-        for secret in [key for key in mqtt.SECRETS if changed.pop(key, None)]:
+    for name in SECTIONS:
+        given = changed(getattr(config, name))
+        for secret in [key for key in mqtt.SECRETS if given.pop(key, None)]:
             yield _comment(f"{name}.{secret} is left out: set {variable(f'{name}.{secret}')}.")
-        for options in [key for key in CLIENT_OPTIONS if changed.pop(key, None)]:
+        for options in [key for key in CLIENT_OPTIONS if given.pop(key, None)]:
             yield _comment(f"{name}.{options} is left out, since it may hold secrets: copy it from your config.")
-        chosen |= {name: changed} if changed else {}
+        chosen |= {name: given} if given else {}
     for key, value in chosen.items():
         if key in proposal.reasons:
             yield from ("", _comment(proposal.reasons[key]))

@@ -99,7 +99,7 @@ def test_a_secret_that_is_given_twice_is_not_shown(cli, tmp_path, items):
         assert "is set twice" in said and not re.search(r"\bhun|ter2", said)
 
 
-@pytest.mark.parametrize("key", ["registry_password:hunter2", "sasl.password=hunter2", "ann:hunter2@host"])
+@pytest.mark.parametrize("key", ["registry_password:hunter2", "token hunter2", "slack://hunter2/a", "ann:hunter2@host"])
 def test_a_secret_that_ran_into_a_repeated_key_is_not_shown(cli, tmp_path, key):
     (config := tmp_path / "c.yaml").write_text(f"{key}: a\n{key}: b\n")
     said = cli("run", "-", "--config", config, input="").output

@@ -136,6 +136,11 @@ def test_an_empty_file_or_value_leaves_the_defaults(load):
         ("kafka: yes", "kafka is a section"),
         ("key: !!python/name:os.getcwd", "could not determine a constructor"),
         (b"key: \xe9", "is not YAML in UTF-8"),
+        ("a: !!set [1]", "is not YAML"),
+        ("warmup: !!int ''", "is not YAML"),
+        ("source: &a [*a]", "recursive"),
+        ('state: "a\\0"', "state must be text"),
+        ('mqtt: {client_id: "\\udce9"}', "mqtt.client_id is not UTF-8 text"),
         pytest.param("rules: " + "[" * 2000, "is not YAML", id="deep"),
     ],
 )
@@ -178,6 +183,12 @@ def test_a_misspelt_variable_is_reported_and_those_of_kubernetes_are_not(monkeyp
     assert caplog.messages == ["DETECTOR_WARMUPP is not a setting; did you mean DETECTOR_WARMUP?"]
 
 
+def test_a_password_that_is_not_utf8_is_refused_and_not_shown(load, monkeypatch):
+    monkeypatch.setenv("DETECTOR_KAFKA_PASSWORD", "hunter\udce9")
+    with pytest.raises(UsageError, match=r"^DETECTOR_KAFKA_PASSWORD is not UTF-8 text: check the terminal's encoding$"):
+        load("")
+
+
 def test_a_bad_variable_is_named(monkeypatch):
     monkeypatch.setenv("DETECTOR_WARMUP", "many")
     with pytest.raises(UsageError, match="DETECTOR_WARMUP: warmup must be"):
@@ -201,6 +212,7 @@ def test_events_go_to_standard_output_if_it_is_free(flags, outputs):
 def test_a_dump_loads_back_without_its_secrets(load):
     text = "key: 'no'\nsensors: [a, 1]\nalpha: 1e-5\nrules: {a: {min: 0}}\n"
     assert load(config.dump(load(text + "registry_token: hunter2"))) == load(text)
+    assert config.dump(load(text)).endswith("rules:\n  a:\n    min: 0.0\n")
 
 
 def test_every_flag_duration_and_path_is_a_key():
