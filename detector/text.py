@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-"""Control codes, line breaks, the marks that turn the rest of a line around, and halves of a character."""
+OBEYED = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+"""Control codes, line breaks, the marks that turn the rest of a line around, and codes that are no character."""
 UNSEEN = re.compile(r"[\s\u00ad\u200b-\u200f\u2060-\u2064\ufeff]+")
 """Spaces of any width, and marks that have none."""
 LOGIN = re.compile(r"""(?:(?<=:/)/*|(?<=//)|[^\s/:@'"]*:(?!/))[^\s/]\S*@""")

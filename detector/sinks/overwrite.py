@@ -59,7 +59,7 @@ def refuse_clashes(outputs: Mapping[str, str], inputs: Sequence[str], state: str
         if identity is not None and identity in taken:
             where = "standard output" if sink == STANDARD_STREAM else sink
             raise UsageError(f"cannot write the {name} to {where}: that file is {taken[identity]}")
-        taken[identity] = f"where the {name} go"
+        taken[identity] = f"where the {name} {'go' if name.endswith('s') else 'goes'}"
         if sink != STANDARD_STREAM and content_of(sink) not in (name, EMPTY, TEXT, "scores", "events", "rejects"):
             raise UsageError(
                 f"cannot write the {name} to {sink}: that file holds something else, which would be lost; "

@@ -304,6 +304,11 @@ def test_rules_keep_their_order_since_the_first_glob_wins(saved):
     assert list(settings["rules"]) == ["fl*", "*"]
 
 
+def test_a_name_with_a_code_that_yaml_forbids_leaves_the_config_readable(saved):
+    report, _ = saved(pump(100).rename(columns={"amps": "amps\uffff"}))
+    assert "amps\\uffff" in report
+
+
 def test_options_for_the_kafka_client_stay_out_since_they_may_be_secrets(saved, tmp_path):
     options = {f"{client}options": {"sasl.password": "s3cret"} for client in ("", "consumer_", "producer_")}
     (tmp_path / "given.yaml").write_text(yaml.safe_dump({"kafka": options | {"timeout": 5}}))
