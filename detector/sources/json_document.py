@@ -195,11 +195,11 @@ def _has_rows_of(column: dict[Any, Any], first: dict[Any, Any], is_timed: bool) 
 
 
 def _oldest_first(times: list[str]) -> list[str]:
-    """As they are, if some cannot be read with the day first and some not with the month first."""
+    """Sorted as text, if some cannot be read with the day first and some not with the month first."""
     for order in "dmy", "mdy":
         with suppress(BadRecord):
             return sorted(times, key=Calendar(order).read)
-    return times
+    return sorted(times)
 
 
 def _has_time(record: Any) -> bool:

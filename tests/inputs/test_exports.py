@@ -655,6 +655,12 @@ def test_columns_with_different_times_are_merged_in_the_order_of_those(file, spe
     assert result.values[3:5] == [{"amps": 2.5, "flow": 1.5, "rpm": 9}, {"amps": 2.5}]
 
 
+def test_a_row_of_columns_whose_name_is_no_time_costs_only_itself(file):
+    document = {"flow": dict.fromkeys(ISO[:4] + ISO[5:10], 1.5), "amps": dict.fromkeys([*ISO[1:10], "NaT"], 2.5)}
+    result = file(json.dumps(document), "a.json")
+    assert (result.column("nanoseconds"), result.causes) == (sorted(result.column("nanoseconds")), [(10, "time")])
+
+
 def test_a_cell_that_the_column_of_times_lacks_costs_only_its_row(file):
     rows = list("0123456789")
     document = {"time": dict(zip(rows, ISO, strict=False)), "flow": dict.fromkeys(rows, 1.5)}
