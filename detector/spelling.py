@@ -109,7 +109,7 @@ def convert(value: Any, kind: Any, key: str, place: str = "") -> Any:
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
         return value if isinstance(value, kind) else _section(_mapping(value, key, place), kind, key, place)
     if isinstance(value, str) and key not in PATHS:
-        require_text(value, f"{place}{key}")
+        value = require_text(value, f"{place}{key}")
     try:
         return _word(value, kind, key)
     except (ValueError, KeyError):
@@ -155,9 +155,10 @@ def _cut(key: str) -> str:
 
 def require_text(text: str, name: str) -> str:
     """A flag or a variable may hold any bytes. The error does not show them, since they may be a secret."""
-    if text.encode(errors="replace").decode() != text:
-        raise UsageError(f"{name} is not UTF-8 text: check the terminal's encoding")
-    return text
+    try:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16")  # which joins the halves that JSON escapes
+    except UnicodeError:
+        raise UsageError(f"{name} is not UTF-8 text: check the terminal's encoding") from None
 
 
 def _word(value: Any, kind: Any, key: str) -> Any:

@@ -183,6 +183,10 @@ def test_a_misspelt_variable_is_reported_and_those_of_kubernetes_are_not(monkeyp
     assert caplog.messages == ["DETECTOR_WARMUPP is not a setting; did you mean DETECTOR_WARMUP?"]
 
 
+def test_a_name_may_be_escaped_as_in_json(load):
+    assert load('{"ignore": ["\\ud83d\\udd25 heat"]}').inputs.ignore == ("\N{FIRE} heat",)
+
+
 def test_a_password_that_is_not_utf8_is_refused_and_not_shown(load, monkeypatch):
     monkeypatch.setenv("DETECTOR_KAFKA_PASSWORD", "hunter\udce9")
     with pytest.raises(UsageError, match=r"^DETECTOR_KAFKA_PASSWORD is not UTF-8 text: check the terminal's encoding$"):
