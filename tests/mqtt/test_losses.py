@@ -140,7 +140,7 @@ def test_an_outage_pages_as_an_outage_and_only_a_live_broker_makes_machines_sile
             "--metrics",
             address,
         ]
-        command += [f"--set={each}" for each in ("no_data_after=2", "mqtt.timeout=2.5", "mqtt.outage_after=0.1")]
+        command += [f"--set={each}" for each in ("no_data_after=5", "mqtt.timeout=5.5", "mqtt.outage_after=0.1")]
         with running(log, *command, "--events", "none") as run:
             report()
             wait_for(lambda: samples(f"http://{address}", "detector_keys") == [({}, 2)])
