@@ -14,7 +14,7 @@ from detector.model.stages.work import NOTABLE, SHRUNK, SILENT, Work, note
 NOISIER = 4.0
 """An accepted sensor's variance is raised only if it has grown by more than this factor."""
 SMALLER = 3.0
-"""If its variance has fallen by that factor, and its readings are this many times smaller, it is learned anew."""
+"""An accepted sensor is reset if its readings and their standard deviation are both this many times smaller."""
 
 
 @compiled
@@ -64,17 +64,19 @@ def _take_line(model: Model, j: int) -> tuple[float, float]:
 
 @compiled
 def _variance(work: Work, model: Model, j: int) -> float:
-    """That of the sensor's healthy points."""
+    """The variance of a few healthy points in a row, which is small in a sensor that wanders."""
+    if work.series:
+        return model.history.moments.jitter[j]
     if work.projected:
         return projection.level(work, model.projection, j)[1]
-    return model.views.sd[j] ** 2 if work.series else model.gaussian.scatter[row_start(j) + j] / model.gaussian.weight
+    return model.gaussian.scatter[row_start(j) + j] / model.gaussian.weight
 
 
 @compiled
 def _has_shrunk(trial: scaling.Trial, zero: float, variance: float) -> bool:
     """As after a change from W to kW, for which the old band is far too wide. `zero` is the value of a reading of 0."""
     level, wanted = trial.own_mean - zero, max(trial.scatter, (trial.count - 1) * variance)
-    return SMALLER * abs(level) < abs(level - trial.mean) and 0 < NOISIER * trial.own_scatter < wanted
+    return SMALLER * abs(level) < abs(level - trial.mean) and 0 < SMALLER**2 * trial.own_scatter < wanted
 
 
 @compiled
@@ -96,7 +98,7 @@ def _accept(work: Work, machine: Machine, model: Model, j: int, scored: bool) ->
     value, centre = scaling.value_of(scales, j, work.reading[j], scales.scale[j]), scales.centre[j]
     usual = band * (model.views.sd[j] if paging.has_baseline(work) else 1.0)
     variance = scaling.accept(scales, j, value, value - expected, usual) / band**2
-    # This does not wait for the trial's end, by which the machine may rest, and so have begun the trial again.
+    # The check starts halfway, since a machine that comes to rest restarts the trial. A fleet's new key is not checked.
     if scales.trials[j].refining and 2 * scales.trials[j].count >= scaling.ACCEPTING:
         scalable = not (machine.readings.sensors[j].turn or context.has_column(model.drivers, j))
         if scalable and _has_shrunk(scales.trials[j], -centre / scales.scale[j], band**2 * _variance(work, model, j)):

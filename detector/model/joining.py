@@ -2,13 +2,13 @@
 
 from math import nan, sqrt
 
-from detector.model import accepting, row
+from detector.model import accepting, offsets, row
 from detector.model.layout import Machine, Model
 from detector.model.maths.long_run import PRIOR
 from detector.model.runtime.jit import compiled
 from detector.model.stages import context, gaussian, history, projection, scaling, stuck
 from detector.model.stages.views import learning
-from detector.model.stages.work import JOINED, LEFT, SILENT, Work, note
+from detector.model.stages.work import JOINED, LEFT, NOTABLE, SILENT, Work, note
 
 
 @compiled
@@ -35,14 +35,26 @@ def learn_first_rows(work: Work, machine: Machine, model: Model) -> None:
 
 
 @compiled
+def _as_predicted(work: Work, model: Model, j: int) -> tuple[float, float]:
+    """The mean and sd that a replaced probe's predecessor would have had in its trial. Those of a wanderer vary."""
+    trial, noise = model.scaling.trials[j], model.projection.residuals[j].noise
+    count = trial.count - (trial.count >> 2)
+    return trial.own_mean, sqrt(trial.own_scatter / count + noise / (1 - offsets.leverage(work, model, j)))
+
+
+@compiled
 def _join(work: Work, machine: Machine, model: Model, j: int) -> None:
     """A late sensor starts out uncorrelated with the rest. A late input has the context chosen from a new sample."""
     scales = model.scaling
     mean, variance = 0.0, float(min(scales.changes[j], 1))
     if work.projected:
+        replaces = work.series != 0 and projection.level(work, model.projection, j)[1] > 0
+        guessed = scales.trials[j].own_mean == scales.trials[j].own_mean
+        predicted = replaces and guessed and offsets.is_predicted(work, model, j)
         mean, sd = projection.begin(work, model.projection, j)
-        scales.scale[j] /= sd
-        scales.centre[j] -= mean * scales.scale[j] * variance
+        level, spread = _as_predicted(work, model, j) if predicted else (mean, sd)
+        scales.scale[j] /= spread
+        scales.centre[j] -= level * scales.scale[j] * variance
         variance *= sd * sd
     elif work.series:
         learning.begin(work, model.views, j, variance)
@@ -54,6 +66,7 @@ def _join(work: Work, machine: Machine, model: Model, j: int) -> None:
         stuck.begin(machine.runs, j, variance > 0)
         history.begin(model.history, j, variance)
         history.take_level(model.history, j, mean, 0.0)
+        model.history.lowest, model.history.highest = mean - NOTABLE * sqrt(variance), mean + NOTABLE * sqrt(variance)
         if machine.incidents.suspects[j].is_input and not work.warming:
             model.views.rough, model.review_from, model.sample.count, model.sample.stride = True, 0, 0, 1
     note(work, JOINED, SILENT, j)
@@ -93,6 +106,7 @@ def _forget_standstill(work: Work, model: Model) -> None:
 def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
     """Advance the trials of late and accepted sensors, and drop those that stall or spoil the warm-up."""
     scales = model.scaling
+    guesses = work.projected != 0 and scored and not machine.incidents.open  # another fault spoils a guess
     for j in range(work.width):
         if work.reading[j] != work.reading[j]:
             stalls = work.exact and work.warming and not work.projected and scales.active[j]
@@ -102,7 +116,7 @@ def tend(work: Work, machine: Machine, model: Model, scored: bool) -> None:
         elif not scales.active[j]:
             if context.has_column(model.drivers, j):  # a trial would change the scale in which they are fitted
                 scales.active[j], model.views.fresh = True, 0
-            elif scaling.try_out(scales, j, work.reading[j], model.warmup):
+            elif scaling.try_out(scales, j, work.reading[j], work.guess[j] if guesses else nan, model.warmup):
                 _join(work, machine, model, j)
         elif work.series and machine.runs.stuck[j]:  # a frozen reading tells nothing of an accepted sensor's level
             if scales.trials[j].accepting:

@@ -12,6 +12,7 @@ from detector.model.stages import clock, context, prefetch, reading, scaling, st
 from detector.model.stages.blame import cite_row
 from detector.model.stages.clock import Key, Stream
 from detector.model.stages.incidents import FIRING, pick
+from detector.model.stages.sample import is_oversized
 from detector.model.stages.work import (
     ALARMS,
     BLAMED_ROOM,
@@ -123,7 +124,7 @@ def _wants_review(work: Work, machine: Machine, model: Model) -> bool:
         rough = model.views.rough != 0 or machine.incidents.open != 0
         return rough and model.records >= model.review_from and (work.adapt != 0 or work.warming != 0)
     full = sample.count == sample.room and pick(machine.incidents, FIRING, 1) < 0
-    return full or model.records == model.warmup
+    return full or is_oversized(sample.count, sample.room) or model.records == model.warmup
 
 
 @inlined
@@ -164,7 +165,7 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
     if (work.long_run or work.switched) and work.series and scored and not work.warming:
         joining.allow_for_rounding(work, machine, model)
     if not plain:
-        reading.learn(work, machine.readings, scales.active, _model_at(key.model).following != 0)
+        reading.learn(work, machine.readings, scales, _model_at(key.model).following != 0)
     if scales.first_rows:
         if model.records < scales.first_rows:
             return 0
@@ -216,7 +217,7 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
     if judged and not count:
         _refuse(batch, NO_VALUES)
         if address and not batch.peek:
-            reading.learn(work, machine.readings, model.scaling.active, _model_at(key.model).following != 0)
+            reading.learn(work, machine.readings, model.scaling, _model_at(key.model).following != 0)
             key.changed = True
         return 0
     stop, batch.state[at] = 0, WARMING if judged else HELD if held else OFF

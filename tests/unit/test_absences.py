@@ -93,6 +93,53 @@ def test_a_new_probe_on_a_machine_that_follows_its_load_seldom_pages_and_is_watc
     assert false <= 3
 
 
+@pytest.mark.parametrize("age", [2000, 4000, 7000])
+def test_a_reset_sensor_soon_has_its_inputs_again(age):
+    table, detector = plant(0, age + 1600), engine(inputs=("load",))
+    table[age + 1500 :, 1] += 2
+    pages(detector, table[:age])
+    detector.apply(Command(verb="reset", key="", sensor="power"))
+    last = pages(detector, table[age:], age)[-1]
+    assert (last.sensors[0].name, (last.offset - age) // 20) == ("power", 75)
+
+
+@pytest.mark.parametrize("profile", ["sensors", "independent", "textbook"])
+@pytest.mark.parametrize("readings", [0, 50])
+def test_a_new_probe_that_stops_or_never_reports_is_missing(profile, readings):
+    table, detector = healthy(1500), engine(profile=profile)
+    table[1000 + readings :, TEMPERATURE] = np.nan
+    detector.process(rows(table[:1000]))
+    detector.apply(Command(verb="reset", key="", sensor="temperature"))
+    assert story(detector.process(rows(table[1000:1200], 1000)).events) == [("firing", "missing", "temperature")]
+    assert "temperature" in detector.sensors("")
+    detector.apply(Command(verb="accept", key="", sensor="temperature"))
+    assert detector.process(rows(table[1200:], 1200)).events == detector.incidents() == []
+
+
+@pytest.mark.parametrize(("unit", "spike"), [(1000, 15), (1000, -15), (0.001, -15)])
+def test_a_lone_metric_that_was_reset_forgets_its_old_extremes(unit, spike):
+    table, detector = np.random.default_rng(0).normal(50, 1, (6000, 1)), engine()
+    table[5000] += spike
+    table[3000:] *= unit
+    detector.process(rows(table[:3030], names=("flow",)))
+    detector.apply(Command(verb="reset", key="", sensor="flow"))
+    events = detector.process(rows(table[3030:], 3030, ("flow",))).events
+    assert [event.offset for event in events if event.status == "firing"] == [5000]
+
+
+@pytest.mark.parametrize("verb", ["reset", "accept"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_new_probe_among_projected_sensors_that_wander_together_pages_only_for_its_fault(verb, seed):
+    rng, names, detector = np.random.default_rng(seed), tuple(f"s{j}" for j in range(40)), engine(project=8)
+    table = 1000 + np.outer(wandering(rng, 6100, 0.95), rng.uniform(70, 130, 40)) + rng.normal(0, 5, (6100, 40))
+    table[3000:, 0] /= 1000
+    table[6000:, 0] *= 0.3
+    detector.process(rows(table[:3030], names=names))
+    detector.apply(Command(verb=verb, key="", sensor="s0"))
+    events = detector.process(rows(table[3030:], 3030, names)).events
+    assert (story(events), events[0].offset >= 6000) == ([("firing", "anomaly", "s0")], True)
+
+
 @pytest.mark.parametrize(("frozen", "after", "size"), [(False, 150, 100), (False, 350, 20), (True, 3000, 10)])
 def test_a_young_sensor_pages_for_a_large_step(frozen, after, size):
     table, detector = 20 * slow_heat(0, 6200 + after), engine()

@@ -142,6 +142,15 @@ def test_a_sensor_that_a_new_config_ignores_leaves_the_model_and_ends_its_incide
     assert restored.sensors("") == others
 
 
+def test_a_sensor_that_was_reset_and_then_ignored_is_not_missing():
+    table, detector = healthy(1100), engine()
+    detector.process(rows(table[:1000]))
+    detector.apply(Command(verb="reset", key="", sensor="flow"))
+    Shelf(detector, lambda name: name != "flow").restore({})
+    table[:, FLOW] = np.nan
+    assert detector.process(rows(table[1000:], 1000)).events == []
+
+
 def test_shelving_the_faulty_sensor_of_a_key_named_star_resets_no_other_key():
     table, detector = healthy(1100), engine()
     detector.process(rows(table, keys=["pump"] * 1100))

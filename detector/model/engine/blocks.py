@@ -168,11 +168,13 @@ def columns_of(model: Block, context: str) -> set[int]:
 def drop(model: Block, j: int, returns: bool = False) -> None:
     """Take a sensor out of a model, which keeps all that it knows of the others. A reading starts a trial.
 
+    If it `returns`, its absence pages meanwhile, and a new sample gives it its context again.
     An input keeps the centre and scale in which its context is fitted, and if it `returns`, its place in the model too.
     Peers are not used until they are fitted again.
     """
     drives, is_peer = j in columns_of(model, "drivers"), j in columns_of(model, "peers")
-    if model.shape.sample and (drives or is_peer):
+    model["scaling.awaited"][j] = returns and (known(model)[j] or model["scaling.awaited"][j])
+    if model.shape.sample and (drives or is_peer or returns):
         model["sample.count"], model["sample.stride"] = 0, 1
     if drives:
         model["views.rough"], model["review_from"] = True, 0

@@ -18,8 +18,9 @@ from detector.model.paging.following import SLOW_PATIENCE
 from detector.model.rows import Floats
 from detector.model.settings import ModelSettings
 from detector.model.stages import charts
+from detector.model.stages.sample import FIRST_ROOM, is_oversized
 
-FIRST_ROOM, FULL_ROOM = 128, 4096
+FULL_ROOM = 4096
 """Rows in a sample. A longer warm-up is kept whole, up to the next figure."""
 MOST_CELLS = 1 << 20
 LEAST_ROWS, LEAST_PEER_ROWS = 100, 1000
@@ -63,6 +64,8 @@ class Founding:
             model["sample.stride"] = 1
             return model
         count, warm = int(model["sample.count"]), model["records"] >= model["warmup"]
+        if is_oversized(count, model.shape.sample) and not final:
+            return reshaped(model, sample=max(FIRST_ROOM, 2 * count))
         hours = model["sample.hours"][:count].astype(float)
         span = float(np.nansum(np.diff(hours) % HOURS["week"]))
         kept = ~_lone_fault(model["sample.faulty"][:count], int(model["sample.stride"]))

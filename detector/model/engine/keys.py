@@ -193,10 +193,11 @@ class Keys(dict[str, int]):
         return next((block for block in self.models[slot] if block["mode"] == mode), None)
 
     def sensors(self, slot: int) -> list[str]:
-        """Those that are in some model, on their way in, or held."""
+        """Those that are in some model, on their way in, held or missed."""
         if (machine := self.machines[slot]) is None:
             return []
-        there = np.any([machine["readings.sensors.held"], *map(known, self.models[slot])], axis=0)
+        held, missing = machine["readings.sensors.held"], machine["readings.sensors.missing"]
+        there = np.any([held, missing, *map(known, self.models[slot])], axis=0)
         return [name for name, is_there in zip(machine.names, there.tolist(), strict=True) if is_there]
 
     def put(self, slot: int, block: Block) -> None:

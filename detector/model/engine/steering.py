@@ -58,6 +58,8 @@ def obey(command: Command, keys: Keys, ledger: Ledger, slot: int) -> list[Event]
         is_missing = bool(machine["readings.sensors.missing"][j])
         for subject in leave_incidents(machine, models, j, restore=command.sensor is not None):
             events += ledger.resolve(slot, subject, REASONS[command.verb], at)
+        if at_fault:
+            _restore_projected(models)
         if command.verb == "reset" or is_missing:
             drives = any(j in columns_of(model, "drivers") for model in models)  # no trial will show it to be lively
             forget_sensor(machine, j, kept=("readings.sensors.held", *["runs."] * drives))
@@ -190,6 +192,14 @@ def _restore_level(model: Block, j: int) -> None:
         model["charts.bias"][j] = 0.0
 
 
+def _restore_projected(models: tuple[Block, ...]) -> None:
+    """Every dimension's baseline has followed a sensor's fault, and would blame the others once that has gone."""
+    for model in models:
+        if model.shape.series and model.shape.projected:
+            model["views.mean"] = model["views.long_run.smooth"] = model["views.anchor"]
+            model["views.shift"] = model["views.slow"] = 0.0
+
+
 def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
     machine["incidents.suspects.evidence"][j] = 0.0
     for model in models:
@@ -198,8 +208,6 @@ def _accept(machine: Block, models: tuple[Block, ...], j: int) -> None:
             model["scaling.trials.refining"][j], model["scaling.plain"] = REFINING, False
         if model.shape.charted:  # or the old miss would be blamed on the others while this sensor is not judged
             model["charts.means"][:, j], model["charts.level"][j] = 0.0, 0.0
-        if model.shape.series and model.shape.projected:
-            model["views.shift"] = 0.0
         if model.shape.series:
             model["duties.real"] = model["duties.away"] > 0  # the step is the new level, and no duty
 

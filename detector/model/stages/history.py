@@ -26,7 +26,7 @@ STEADY, STEADY_HISTORY = 0.2, 10_000.0
 WHITE = 0.85
 """The same share from which a sensor had no trend of its own, in a machine that is not steady."""
 TRENDING = 4.0
-"""Not one whose mean moved by this many standard errors."""
+"""A sensor whose mean moved by this many standard errors in the warm-up is neither steady nor white."""
 MARGIN, JUMP = 0.05, 5.5
 """A spike passes all earlier readings by this share of their range, in a jump of this many jitters."""
 EVERY = 16

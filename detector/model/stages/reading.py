@@ -7,6 +7,7 @@ from detector.model.rows import NO_TIME
 from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Table, cache, learned, live
 from detector.model.runtime.simd import LANES
+from detector.model.stages.scaling import Scaling
 from detector.model.stages.work import FIRING, MISSING, MOST_BLAMED, RESOLVED, Layout, Work, cite, is_held, note
 
 LARGEST = 1e150
@@ -108,12 +109,17 @@ def _cite_absent(work: Work, readings: Readings, group: int) -> None:
 
 
 @compiled
-def _report_missing(work: Work, readings: Readings, watched: Table[Flag], lead: int) -> None:
+def _is_watched(scaling: Scaling, j: int) -> bool:
+    return scaling.active[j] != 0 or scaling.awaited[j] != 0
+
+
+@compiled
+def _report_missing(work: Work, readings: Readings, scaling: Scaling, lead: int) -> None:
     is_open = _members(readings, lead + 1) > 0
     for j in range(readings.width):
         sensor = readings.sensors[j]
         together = sensor.absent > 0 and abs(sensor.absent - readings.sensors[lead].absent) <= TOGETHER
-        if together and watched[j] and not sensor.missing and not sensor.muted:
+        if together and _is_watched(scaling, j) and not sensor.missing and not sensor.muted:
             sensor.missing = lead + 1
     if not is_open:
         note(work, MISSING, FIRING, lead)
@@ -136,20 +142,21 @@ def _arrive(work: Work, readings: Readings, j: int) -> None:
 
 
 @compiled
-def learn(work: Work, readings: Readings, watched: Table[Flag], modes: bool) -> None:
-    """Count absences, and page for the `watched` sensors, which are those that this mode's model has."""
+def learn(work: Work, readings: Readings, scaling: Scaling, modes: bool) -> None:
+    """Count absences, and page for the sensors that this mode's model has or awaits."""
     readings.plain = True
     for j in range(readings.width):
         sensor = readings.sensors[j]
         sensor.held = sensor.held and (sensor.held_until == NO_TIME or work.reached < sensor.held_until)
         if work.reading[j] == work.reading[j]:
             _arrive(work, readings, j)
-        elif not is_held(sensor.held, sensor.held_from, sensor.held_until, work.time) and (watched[j] or not modes):
-            sensor.absent = min(sensor.absent + 1, 1 << 30)
+        elif _is_watched(scaling, j) or not modes:
+            held = is_held(sensor.held, sensor.held_from, sensor.held_until, work.time)
+            sensor.absent = min(sensor.absent + (not held), 1 << 30)
         readings.plain &= not (sensor.absent or sensor.held or sensor.turn)
     for j in range(0 if work.warming else readings.width):
         sensor = readings.sensors[j]
         overdue = sensor.absent >= max(MISSING_AFTER, USUAL_ABSENCES * sensor.longest_absence)
         held = is_held(sensor.held, sensor.held_from, sensor.held_until, work.time)
-        if overdue and watched[j] and not (sensor.missing or sensor.muted or held):
-            _report_missing(work, readings, watched, j)
+        if overdue and _is_watched(scaling, j) and not (sensor.missing or sensor.muted or held):
+            _report_missing(work, readings, scaling, j)

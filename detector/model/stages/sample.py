@@ -5,6 +5,9 @@ from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Single, Table, cache, live
 from detector.model.stages.work import Work
 
+FIRST_ROOM = 128
+"""Rows. The room doubles each time that the sample is full."""
+
 
 class Sample(Record):
     room: Count = cache()  # rows, or 0 while no sample is taken
@@ -14,6 +17,12 @@ class Sample(Record):
     values: Table[Single] = live("sample", "width")
     hours: Table[Single] = live("sample")  # of the local week
     faulty: Table[Flag] = live("sample")  # it came during an incident, in a model that had a context
+
+
+@compiled
+def is_oversized(count: int, room: int) -> bool:
+    """A sample that has begun again must go back to its first room, or its next review would be far off."""
+    return room > max(FIRST_ROOM, 4 * count)
 
 
 @compiled

@@ -27,7 +27,7 @@ TRIAL, SHORTEST_TRIAL = 100, 10
 ACCEPTING = 20
 """Records over which an accepted sensor's new normal is measured."""
 RESTARTS = 4
-"""So often that begins again, at a wild reading or the return from one. A sensor that jumps more often is noisy."""
+"""The most times that this measuring restarts, at a wild reading or the return from one. More jumps are noise."""
 REFINING = 600
 """Further records over which that is improved, where the slow charts would otherwise see its error as a drift."""
 
@@ -37,7 +37,7 @@ class Trial(Record):
 
     mean: float
     scatter: float
-    own_mean: float  # of an accepted sensor's values, while the two above are of its misses
+    own_mean: float  # of an accepted sensor's values, beside those of its misses; or of a late sensor's predictions
     own_scatter: float
     count: Small  # it goes on after a sensor has joined, while that is young
     accepting: Flag  # and one more for each time that its measuring has begun again
@@ -50,6 +50,7 @@ class Scaling(Record):
     centre: Vector = learned("width")
     scale: Vector = learned("width")
     active: Table[Flag] = learned("width")  # the sensor is in the model
+    awaited: Table[Flag] = live("width")  # it was reset, so it is missed even before it is in the model again
     changes: Table[Flag] = learned("width")  # how often it has left its centre, counted until its scale is settled
     trials: Table[Trial] = live("width")
     early: Vector = live("first_rows", "width")
@@ -213,7 +214,7 @@ def _added(mean: float, scatter: float, x: float, count: int) -> tuple[float, fl
 
 
 @compiled
-def try_out(scaling: Scaling, j: int, reading: float, warmup: int) -> bool:
+def try_out(scaling: Scaling, j: int, reading: float, guess: float, warmup: int) -> bool:
     """Take a reading of a late sensor, and say whether it now has a centre and a scale.
 
     The trial's first quarter only sets limits for the rest. A wild reading is then either forgotten or cut.
@@ -225,6 +226,7 @@ def try_out(scaling: Scaling, j: int, reading: float, warmup: int) -> bool:
     if trial.count > first and scaling.changes[j]:
         reading = min(max(reading, scaling.centre[j] - reach), scaling.centre[j] + reach)
     trial.mean, trial.scatter = _added(trial.mean, trial.scatter, reading, count)
+    trial.own_mean, trial.own_scatter = _added(trial.own_mean, trial.own_scatter, guess, count)
     if trial.count != first and trial.count < length:
         return False
     spread = sqrt(trial.scatter / max(count - 1, 1))
