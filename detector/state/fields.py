@@ -22,14 +22,14 @@ Schema = list[tuple[str, str, tuple[int, ...]]]
 
 class Fields(msgspec.Struct, array_like=True):
     schema: bytes
-    """A `Schema` in MessagePack, deflated."""
+    """A `Schema` in JSON, which deflates further than MessagePack."""
     values: bytes
 
 
 @lru_cache(maxsize=256)
 def _schema_of(plan: Plan) -> bytes:
     schema = [(path, field.dtype.str, field.packed_shape) for path, field in plan.saved.items()]
-    return zlib.compress(msgspec.msgpack.encode(schema))
+    return zlib.compress(msgspec.json.encode(schema))
 
 
 @lru_cache(maxsize=32)
@@ -62,7 +62,7 @@ def load_unchanged(fields: Fields, plan: Plan, memory: NDArray[np.uint8]) -> boo
 def named(fields: Fields) -> dict[str, NDArray]:
     """Raises ValueError if the values do not fit the schema."""
     try:
-        schema = msgspec.msgpack.decode(zlib.decompress(fields.schema), type=Schema)
+        schema = msgspec.json.decode(zlib.decompress(fields.schema), type=Schema)
         arrays, start = {}, 0
         for path, kind, shape in schema:
             arrays[path] = np.frombuffer(fields.values, kind, math.prod(shape), start).reshape(shape)

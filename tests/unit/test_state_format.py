@@ -140,7 +140,7 @@ def test_fields_go_by_name_so_a_stage_may_gain_lose_or_move_one():
         arrays = fields.named(fields.Fields(*model["fields"]))
         del arrays["review_from"]
         arrays = dict(reversed(arrays.items())) | {"views.retired": np.ones(3)}
-        schema = msgspec.msgpack.encode([(path, array.dtype.str, array.shape) for path, array in arrays.items()])
+        schema = msgspec.json.encode([(path, array.dtype.str, array.shape) for path, array in arrays.items()])
         model["fields"] = [zlib.compress(schema), b"".join(array.tobytes() for array in arrays.values())]
 
     restored = engine()
