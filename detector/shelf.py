@@ -36,9 +36,7 @@ class Shelf:
             # No reading will end such an incident, and only a reset ends one without taking its fault for normal.
             if event.key is not None and event.sensors and (name := event.sensors[0].name) in self._names:
                 engine.pending += engine.apply(Command(verb="reset", key=only(event.key), sensor=name))
-        for model in chain(
-            *engine.table.models
-        ):  # a sensor that was reset needs no hold, but must not be missed
+        for model in chain(*engine.table.models):  # a sensor that was reset needs no hold, but must not be missed
             for j in model["scaling.awaited"].nonzero()[0]:
                 model["scaling.awaited"][j] = self._wanted(model.names[j])
         self.hold("*")
