@@ -37,7 +37,8 @@ class Continuity:
         self._no_longer_pivoted = bool(ledger.pivot) and not inputs.narrow
         sensors_matter = self._no_longer_counted or self._no_longer_pivoted
         self._keys = set(engine.keys("*")) if sensors_matter or ledger.keyed_by != self._keyed_by else set()
-        self._sensors = {name for key in self._keys for name in engine.sensors(key)} if sensors_matter else set()
+        keys = self._keys if sensors_matter else ()
+        self._sensors = {name for key in keys for name in engine.sensors(key, awaited=False)}
         if ledger.mode and inputs.mode is None:
             raise self._refusal(f"--mode {ledger.mode}", "none", 'to do without modes from now on, say --mode ""')
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from detector import Detector
 from detector.model.actions import Command
 from detector.model.engine.growth import GONE_AFTER
 from tests.support.engine import TEMPERATURE, engine, healthy, rows, story
@@ -101,6 +102,31 @@ def test_a_reset_sensor_soon_has_its_inputs_again(age):
     detector.apply(Command(verb="reset", key="", sensor="power"))
     last = pages(detector, table[age:], age)[-1]
     assert (last.sensors[0].name, (last.offset - age) // 20) == ("power", 75)
+
+
+@pytest.mark.parametrize("seed", [16, 28, 33])
+def test_the_blank_readings_of_a_reset_sensors_trial_do_not_bend_its_fit(seed):
+    table, detector = plant(seed, 6000), engine(inputs=("load",))
+    pages(detector, table[:3000])
+    detector.apply(Command(verb="reset", key="", sensor="power"))
+    assert pages(detector, table[3000:], 3000) == []
+
+
+def test_a_reset_late_in_the_warm_up_leaves_the_other_sensors_their_inputs():
+    table, detector = plant(0, 900, keep=0.9), engine(inputs=("load",), adapt=False)
+    pages(detector, table[:350])
+    detector.apply(Command(verb="reset", key="", sensor="power"))
+    expected = detector.process(rows(table[350:], 350, NAMES), expected=True).expected.reshape(-1, 4)
+    assert np.median(np.abs(expected - table[350:])[200:, 2]) < 0.2 and detector.table.models[0][0].shape.drivers
+
+
+def test_a_reset_sensor_can_be_held_until_its_probe_is_there():
+    table, model = healthy(1100), Detector()
+    model.update_many(table[:1000])
+    model.reset(sensor="0")
+    model.hold(sensor="0")
+    table[:, 0] = np.nan
+    assert model.update_many(table[1000:]).events == []
 
 
 @pytest.mark.parametrize("profile", ["sensors", "independent", "textbook"])

@@ -110,11 +110,11 @@ def array(length, seed):
     return np.c_[3 * sun * (1 + 0.1 * rng.normal(size=length)), sun]
 
 
-def accepted(table, at, **command):
+def accepted(table, at):
     """The rows from `at` on that page, and the expected power, if everything is accepted there."""
     model = engine(inputs=("sun",))
     model.process(timed(table[:at], ("power", "sun"), 1800))
-    model.apply(Command(**{"verb": "accept", "key": "*"} | command))
+    model.apply(Command(verb="accept", key="*"))
     verdicts = model.process(timed(table[at:], ("power", "sun"), 1800, at), expected=True)
     return [event.offset for event in verdicts.events if event.status == "firing"], verdicts.expected[::2]
 
@@ -132,13 +132,16 @@ def test_an_accepted_change_is_normal_at_every_load_and_a_further_loss_pages(see
     assert np.nanmedian(np.abs(expected - offset)[table[at:, 1] == 0][:800]) < 10
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_power_that_is_accepted_in_kilowatts_is_learned_anew_and_a_loss_pages(seed):
-    table = array(10_100, seed)
-    table[10_000:, 0] *= 0.5
-    table[5900:, 0] /= 1000
-    pages, after_reset = accepted(table, 6004)[0], accepted(table, 6004, verb="reset", sensor="power")[0]
-    assert len(pages) <= len(after_reset) and 10_000 <= pages[-1] < 10_048
+def test_power_that_is_accepted_in_kilowatts_pages_no_more_than_in_watts_and_a_loss_pages():
+    in_watts = in_kilowatts = 0
+    for seed in range(12):
+        table = array(10_100, seed)
+        table[10_000:, 0] *= 0.5
+        in_watts += len(accepted(table, 6004)[0])
+        table[5900:, 0] /= 1000
+        in_kilowatts += len(pages := accepted(table, 6004)[0])
+        assert 10_000 <= pages[-1] < 10_048
+    assert in_kilowatts <= in_watts
 
 
 @pytest.mark.parametrize("at", [6020, 6100])

@@ -15,6 +15,7 @@ from detector.model.results import KINDS
 from detector.model.runtime.records import ADDRESS
 from detector.model.runtime.simd import LANES
 from detector.model.settings import ModelSettings
+from detector.model.stages.sample import FIRST_ROOM
 
 LINE = 8 * LANES
 """Vectors start on a multiple of this many bytes, so that no lane straddles two cache lines."""
@@ -174,7 +175,8 @@ def drop(model: Block, j: int, returns: bool = False) -> None:
     """
     drives, is_peer = j in columns_of(model, "drivers"), j in columns_of(model, "peers")
     model["scaling.awaited"][j] = returns and (known(model)[j] or model["scaling.awaited"][j])
-    if model.shape.sample and (drives or is_peer or returns):
+    nearly_warm = 0 < model["warmup"] - model["records"] <= FIRST_ROOM  # a new sample would be too short at its end
+    if model.shape.sample and (drives or is_peer or (returns and not nearly_warm)):
         model["sample.count"], model["sample.stride"] = 0, 1
     if drives:
         model["views.rough"], model["review_from"] = True, 0

@@ -220,8 +220,8 @@ class Engine:
         ended = {each.id: self.table.names[slot] for slot, marked in self.table.ended.items() for each in marked}
         return {**ended, **{event.id: event.key for event in self.incidents()}}
 
-    def sensors(self, key: str) -> list[str]:
-        return self.table.sensors(self.table[key]) if key in self.table else []
+    def sensors(self, key: str, awaited: bool = True) -> list[str]:
+        return self.table.sensors(self.table[key], awaited) if key in self.table else []
 
     def census(self) -> Census:
         return status.census(self.table, self._now)

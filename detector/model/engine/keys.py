@@ -192,12 +192,12 @@ class Keys(dict[str, int]):
         mode = self.records["current"][slot]
         return next((block for block in self.models[slot] if block["mode"] == mode), None)
 
-    def sensors(self, slot: int) -> list[str]:
-        """Those that are in some model, on their way in, held or missed."""
+    def sensors(self, slot: int, awaited: bool = True) -> list[str]:
+        """Those that are in some model, on their way in, or held. With `awaited`, also those that were just reset."""
         if (machine := self.machines[slot]) is None:
             return []
-        held, missing = machine["readings.sensors.held"], machine["readings.sensors.missing"]
-        there = np.any([held, missing, *map(known, self.models[slot])], axis=0)
+        reset = [model["scaling.awaited"] for model in self.models[slot] if awaited]
+        there = np.any([machine["readings.sensors.held"], *reset, *map(known, self.models[slot])], axis=0)
         return [name for name, is_there in zip(machine.names, there.tolist(), strict=True) if is_there]
 
     def put(self, slot: int, block: Block) -> None:

@@ -23,7 +23,7 @@ KIN = 0.8
 """The correlation from which a sensor moves with a column."""
 YOUNG = 60
 """A curve fitted to n rows may be wrong by YOUNG / n of the sensor's standard deviation, so no band is narrower."""
-PATCHY = 0.05
+PATCHY = 0.02
 """A sensor that lacks this share of its readings is first fitted to the rest. No round would undo a poor guess."""
 ROUNDS = 6
 """History holds faults, so the misses are cut and the fit is made again this many times."""
