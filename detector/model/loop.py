@@ -128,6 +128,12 @@ def _wants_review(work: Work, machine: Machine, model: Model) -> bool:
 
 
 @inlined
+def _count_absences(work: Work, key: Key, machine: Machine, model: Model) -> None:
+    has_modes = _model_at(key.model).following != 0
+    reading.learn(work, machine.readings, model.scaling.active, model.scaling.awaited, has_modes)
+
+
+@inlined
 def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, plain: bool) -> int:
     """Score a row whose readings are in place, and unless the batch only peeks, learn it."""
     scales, at = model.scaling, batch.row
@@ -165,7 +171,7 @@ def _judge(work: Work, batch: Batch, key: Key, machine: Machine, model: Model, p
     if (work.long_run or work.switched) and work.series and scored and not work.warming:
         joining.allow_for_rounding(work, machine, model)
     if not plain:
-        reading.learn(work, machine.readings, scales, _model_at(key.model).following != 0)
+        _count_absences(work, key, machine, model)
     if scales.first_rows:
         if model.records < scales.first_rows:
             return 0
@@ -217,7 +223,7 @@ def _step(work: Work, stream: Stream, batch: Batch) -> int:
     if judged and not count:
         _refuse(batch, NO_VALUES)
         if address and not batch.peek:
-            reading.learn(work, machine.readings, model.scaling, _model_at(key.model).following != 0)
+            _count_absences(work, key, machine, model)
             key.changed = True
         return 0
     stop, batch.state[at] = 0, WARMING if judged else HELD if held else OFF

@@ -7,7 +7,6 @@ from detector.model.rows import NO_TIME
 from detector.model.runtime.jit import compiled
 from detector.model.runtime.records import Count, Flag, Record, Table, cache, learned, live
 from detector.model.runtime.simd import LANES
-from detector.model.stages.scaling import Scaling
 from detector.model.stages.work import FIRING, MISSING, MOST_BLAMED, RESOLVED, Layout, Work, cite, is_held, note
 
 LARGEST = 1e150
@@ -109,17 +108,12 @@ def _cite_absent(work: Work, readings: Readings, group: int) -> None:
 
 
 @compiled
-def _is_watched(scaling: Scaling, j: int) -> bool:
-    return scaling.active[j] != 0 or scaling.awaited[j] != 0
-
-
-@compiled
-def _report_missing(work: Work, readings: Readings, scaling: Scaling, lead: int) -> None:
+def _report_missing(work: Work, readings: Readings, active: Table[Flag], awaited: Table[Flag], lead: int) -> None:
     is_open = _members(readings, lead + 1) > 0
     for j in range(readings.width):
         sensor = readings.sensors[j]
         together = sensor.absent > 0 and abs(sensor.absent - readings.sensors[lead].absent) <= TOGETHER
-        if together and _is_watched(scaling, j) and not sensor.missing and not sensor.muted:
+        if together and (active[j] or awaited[j]) and not sensor.missing and not sensor.muted:
             sensor.missing = lead + 1
     if not is_open:
         note(work, MISSING, FIRING, lead)
@@ -142,7 +136,7 @@ def _arrive(work: Work, readings: Readings, j: int) -> None:
 
 
 @compiled
-def learn(work: Work, readings: Readings, scaling: Scaling, modes: bool) -> None:
+def learn(work: Work, readings: Readings, active: Table[Flag], awaited: Table[Flag], modes: bool) -> None:
     """Count absences, and page for the sensors that this mode's model has or awaits."""
     readings.plain = True
     for j in range(readings.width):
@@ -150,7 +144,7 @@ def learn(work: Work, readings: Readings, scaling: Scaling, modes: bool) -> None
         sensor.held = sensor.held and (sensor.held_until == NO_TIME or work.reached < sensor.held_until)
         if work.reading[j] == work.reading[j]:
             _arrive(work, readings, j)
-        elif _is_watched(scaling, j) or not modes:
+        elif active[j] or awaited[j] or not modes:
             held = is_held(sensor.held, sensor.held_from, sensor.held_until, work.time)
             sensor.absent = min(sensor.absent + (not held), 1 << 30)
         readings.plain &= not (sensor.absent or sensor.held or sensor.turn)
@@ -158,5 +152,5 @@ def learn(work: Work, readings: Readings, scaling: Scaling, modes: bool) -> None
         sensor = readings.sensors[j]
         overdue = sensor.absent >= max(MISSING_AFTER, USUAL_ABSENCES * sensor.longest_absence)
         held = is_held(sensor.held, sensor.held_from, sensor.held_until, work.time)
-        if overdue and _is_watched(scaling, j) and not (sensor.missing or sensor.muted or held):
-            _report_missing(work, readings, scaling, j)
+        if overdue and (active[j] or awaited[j]) and not (sensor.missing or sensor.muted or held):
+            _report_missing(work, readings, active, awaited, j)
