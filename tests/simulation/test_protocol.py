@@ -13,7 +13,6 @@ from detector.kafka.group_feed import GroupFeed
 from detector.kafka.intake import Intake
 from detector.kafka.partition import Partition
 from detector.kafka.ranges import Scanner
-from detector.model.actions import Silence
 from tests.simulation.oracle import amid_doubts, at_least_once, exactly_once, run_seeds, verified
 from tests.simulation.world import World
 
@@ -67,11 +66,12 @@ def test_an_outage_of_the_brokers_is_no_silence():
     def with_an_outage(seed):
         world = World(seed).run()
         world.outage(60)
+        before = world.silences
         for _ in range(30):
             world.turn()
-        return [step for process in world.processes.values() for _, _, step in process.trace]
+        return world.silences - before  # the world has checked the length of each
 
-    assert all(any(isinstance(step, Silence) for step in steps) for steps in run_seeds(with_an_outage, QUICK_SEEDS[:5]))
+    assert all(run_seeds(with_an_outage, QUICK_SEEDS[:5]))
 
 
 def test_a_crash_before_and_after_each_request_of_a_run():

@@ -75,6 +75,7 @@ class Process:
             if isinstance(step, Silence):
                 assert stream.next >= ends[stream.place], "lag was taken for silence"
                 assert step.seconds <= self.world.cluster.now - spoke_at[stream.place], "a silence was overstated"
+                self.world.silences += 1
             output = stream.step(step)
             self.trace.append((stream.place, self.config, step))
             for sink in self.sinks:
@@ -107,7 +108,7 @@ class World:
         self.processes, self.running, self.history, self.commands = {}, [], [], []
         self.spoke_at = dict.fromkeys(self.cluster.inputs, 0.0)
         """When each input partition last got a usable record, or came back from an outage."""
-        self.is_down = False
+        self.is_down, self.silences = False, 0
         self.steps, self.crash_at = 0, None
         self.join_rate, self.stop_rate, self.doubt_rate = 0.03, 0.02, 0.05
 
